@@ -1,0 +1,1 @@
+"""Private array helpers that every layer may use."""

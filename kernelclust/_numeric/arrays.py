@@ -1,0 +1,63 @@
+"""Operations that treat dense and sparse matrices alike."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+BLOCK_ENTRIES = 1 << 22  # 32 MB of float64: large enough for BLAS, small enough not to matter
+
+
+def dense(matrix: Any) -> np.ndarray:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def row_blocks(n_rows: int, row_entries: int, entries: int = BLOCK_ENTRIES) -> Iterator[slice]:
+    """Slices of rows that each hold about `entries` numbers."""
+    step = max(1, entries // max(1, row_entries))
+    return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
+
+
+def squared_norms(rows: Any) -> np.ndarray:
+    if sparse.issparse(rows):
+        return np.asarray(rows.multiply(rows).sum(axis=1)).ravel()
+    return np.einsum("ij,ij->i", rows, rows)
+
+
+def inner_products(rows: Any, columns: Any) -> np.ndarray:
+    """A dense block of dot products, with no sparse intermediate of that size."""
+    if not (sparse.issparse(rows) and sparse.issparse(columns)):
+        return np.ascontiguousarray(rows @ columns.T)
+    transposed = columns.T.tocsr()
+    products = np.empty((rows.shape[0], columns.shape[0]))
+    for block in row_blocks(*products.shape):
+        (rows[block] @ transposed).toarray(out=products[block])
+    return products
+
+
+def squared_distances(rows: Any, columns: Any) -> np.ndarray:
+    """Squared Euclidean distances; exactly zero between equal samples."""
+    row_norms, column_norms = squared_norms(rows), squared_norms(columns)
+    distances = inner_products(rows, columns)
+    for block in row_blocks(*distances.shape, entries=1 << 16):
+        norms = row_norms[block, None] + column_norms
+        part = distances[block]
+        part *= -2
+        part += norms
+        norms *= 64 * np.finfo(part.dtype).eps  # below this the difference is rounding error
+        part[part <= norms] = 0
+    return distances
+
+
+def distinct_groups(matrix: Any) -> np.ndarray:
+    """Number the rows so that equal rows, up to rounding error, share a number."""
+    probe = np.random.default_rng(0).standard_normal((matrix.shape[1], 2))
+    groups = np.zeros(matrix.shape[0], dtype=np.int64)
+    # Two random projections: rows that differ almost surely differ in one of them.
+    for projection in np.asarray(matrix @ probe).T:
+        order = np.lexsort((projection, groups))
+        tolerance = 1e-11 * np.median(np.abs(projection))
+        new = (np.diff(projection[order]) > tolerance) | (np.diff(groups[order]) > 0)
+        groups[order] = np.concatenate([[0], np.cumsum(new)])
+    return groups

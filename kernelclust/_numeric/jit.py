@@ -1,0 +1,16 @@
+"""Compilation with numba."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+
+def native(function: Callable[..., Any]) -> Any:
+    """Compile on first call, release the GIL, and keep the machine code on disk where possible."""
+    # Full fastmath would break the infinite sentinels; these two flags suffice to vectorise sums.
+    options: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # no writable cache folder
+        return numba.njit(**options)(function)

@@ -1,0 +1,126 @@
+"""The objective J of two clusters under one kernel, kept up to date as labels flip."""
+
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+
+from kernelclust.engine.variance import variance_from_sums
+from kernelclust.protocols import Box, DualSolution, GradientWeights, checked, describe
+
+# Two repeated points have E = 0. The floor is relative, so that J stays scale-invariant.
+_VARIANCE_FLOOR = 1e-8
+
+
+@attrs.frozen
+class MarginSettings:
+    """Which objective to compute, and with what."""
+
+    solver: Any
+    C: float
+    ratio: bool = True
+    """True for variance over margin (s = E); False for the plain margin (s = 1)."""
+
+
+class MarginState(NamedTuple):
+    """Labels and everything derived from them. Never changed, so it serves as a checkpoint."""
+
+    labels: np.ndarray
+    label_sums: tuple[float, float, float]
+    """Σy, yᵀK1 and yᵀKy, from which E follows."""
+    scale: float
+    solution: DualSolution
+    value: float
+
+
+class MarginObjective:
+    """The `LabelObjective` that label searches work on."""
+
+    def __init__(
+        self, kernel: np.ndarray, labels: np.ndarray, settings: MarginSettings, beta: np.ndarray | None = None
+    ) -> None:
+        """`beta` is a warm start, which may come from another kernel."""
+        self.kernel, self.settings = kernel, settings
+        self.tolerance = settings.solver.tol
+        self._box = Box(settings.C)
+        self._solver = settings.solver.prepare(kernel)
+        self._row_sums = kernel @ np.ones(len(kernel))
+        self._trace, self._total = float(kernel.trace()), float(self._row_sums.sum())
+        spread = self._trace / len(kernel) - self._total / len(kernel) ** 2
+        self._floor = _VARIANCE_FLOOR * (spread if spread > 0 else 1.0)
+        self.reset(labels, beta)
+
+    def reset(self, labels: np.ndarray, beta: np.ndarray | None = None) -> float:
+        """Jump to unrelated labels."""
+        y = np.array(labels, dtype=float)
+        start = None if beta is None else DualSolution(beta, self.kernel @ beta, 0.0, False)
+        self._solve(y, (y.sum(), y @ self._row_sums, y @ (self.kernel @ y)), start)
+        for what in ("beta", "kernel_beta"):
+            checked(self.settings.solver, what, getattr(self.state.solution, what), y.shape)
+        return self.value
+
+    def flip(self, samples: int | np.ndarray) -> float:
+        y = self.state.labels.copy()
+        total, cross, form = self.state.label_sums
+        for i in samples if isinstance(samples, np.ndarray | list) else (samples,):
+            sign, row = y.item(i), self.kernel[i]
+            total -= 2 * sign
+            cross -= 2 * sign * self._row_sums.item(i)
+            form += 4 * (row.item(i) - sign * float(row.dot(y)))
+            y[i] = -sign
+        self._solve(y, (total, cross, form), self.state.solution)
+        return self.state.value
+
+    def _solve(self, y: np.ndarray, sums: tuple[float, float, float], start: DualSolution | None) -> None:
+        n, (total, cross, form) = len(y), sums
+        if abs(total) == n:
+            raise ValueError("the labels leave a cluster empty")
+        scale = 1.0
+        if self.settings.ratio:
+            within = (self._total + form + 2 * cross) / 4, (self._total + form - 2 * cross) / 4
+            variance = variance_from_sums(self._trace, within, ((n + total) / 2, (n - total) / 2))
+            scale = max(variance, self._floor)
+        solution = self._solver.solve(y, self._box, scale, start)
+        beta = solution.beta
+        value = float(y.dot(beta) - beta.dot(solution.kernel_beta) / (2 * scale)) if beta.shape == y.shape else np.nan
+        if value != value or solution.bias != solution.bias:
+            raise ValueError(f"{describe(self.settings.solver)} returned NaN, or a β of the wrong shape")
+        self.state = MarginState(y, sums, scale, solution, value)
+
+    @property
+    def value(self) -> float:
+        return self.state.value
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.state.labels
+
+    @property
+    def beta(self) -> np.ndarray:
+        return self.state.solution.beta
+
+    @property
+    def margins(self) -> np.ndarray:
+        state = self.state
+        return state.labels * (state.solution.kernel_beta / state.scale + state.solution.bias)
+
+    def distances(self, sample: int) -> np.ndarray:
+        return self.kernel.diagonal() + self.kernel[sample, sample] - 2 * self.kernel[sample]
+
+    def checkpoint(self) -> MarginState:
+        return self.state
+
+    def restore(self, checkpoint: Any) -> None:
+        self.state = checkpoint
+
+
+def gradient_weights(state: MarginState, ratio: bool) -> GradientWeights:
+    """The W for which ∂J/∂θᵥ = ⟨W, ∂K/∂θᵥ⟩: both βᵀK′β and E(K′) are linear in K′."""
+    beta, scale, n = state.solution.beta, state.scale, len(state.labels)
+    margin_term = -1 / (2 * scale)
+    if not ratio:
+        return GradientWeights(0.0, beta[None], np.array([margin_term]))
+    per_sample = beta @ state.solution.kernel_beta / (2 * scale**2 * n)
+    members = np.array([state.labels > 0, state.labels < 0], dtype=float)
+    coefficients = np.append(margin_term, -per_sample / members.sum(axis=1))
+    return GradientWeights(per_sample, np.vstack([beta, members]), coefficients)

@@ -1,0 +1,36 @@
+"""Two-cluster starting partitions, and the balance limit that they must meet."""
+
+import numpy as np
+
+
+def balance_limit(balance: float, n_samples: int) -> int:
+    """The largest |Σy| allowed, which always leaves a sample in each cluster."""
+    limit = min(int(balance * n_samples + 1e-9), n_samples - 2)
+    if limit < n_samples % 2:
+        raise ValueError(
+            f"no labelling meets balance={balance}: {n_samples} samples cannot be split evenly; "
+            f"use a balance of at least {1 / n_samples:.3g}"
+        )
+    return limit - (limit - n_samples) % 2
+
+
+def size_range(n_samples: int, limit: int) -> tuple[int, int]:
+    """The smallest and largest cluster sizes within the limit."""
+    return (n_samples - limit + 1) // 2, (n_samples + limit) // 2
+
+
+def split_by_score(scores: np.ndarray, limit: int) -> np.ndarray:
+    """The signs of the scores, with the threshold moved as little as the balance limit demands."""
+    n_positive = np.clip(np.count_nonzero(scores > 0), *size_range(len(scores), limit))
+    labels = np.full(len(scores), -1.0)
+    labels[np.argsort(-scores, kind="stable")[:n_positive]] = 1.0
+    return labels
+
+
+def random_pair_scores(kernel: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """How much nearer each sample is to one random sample than to another, distinct one."""
+    diagonal = kernel.diagonal()
+    first = rng.integers(len(kernel))
+    to_first = diagonal + diagonal[first] - 2 * kernel[first]
+    second = rng.choice(np.flatnonzero(to_first >= min(1e-9 * to_first.max(), to_first.max())))
+    return diagonal + diagonal[second] - 2 * kernel[second] - to_first

@@ -1,0 +1,78 @@
+"""Projected gradient descent on the kernel weights θ."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import attrs
+import numpy as np
+
+from kernelclust.protocols import GradientWeights, KernelBlocks, Matrix, checked
+
+_ARMIJO = 1e-4
+_SMALLEST_STEP = 1e-3
+
+Result = TypeVar("Result")
+
+
+@attrs.frozen(eq=False)
+class WeightedKernel:
+    """K(θ) over the feasible set: θ ≥ 0, zero outside `usable`, and of unit norm unless that is None."""
+
+    blocks: KernelBlocks
+    combiner: Any
+    norm: float | None
+    usable: np.ndarray
+
+    def normalize(self, theta: np.ndarray) -> np.ndarray:
+        if self.norm is None:
+            return theta
+        theta = theta / theta.max()  # or a large p would underflow
+        return theta / np.linalg.norm(theta, self.norm)
+
+    def uniform(self) -> np.ndarray:
+        return self.normalize(self.usable / self.usable.sum())
+
+    def combine(self, theta: np.ndarray) -> Matrix:
+        return self.combiner.combine(self.blocks, theta)
+
+    def gradient(self, theta: np.ndarray, weights: GradientWeights) -> np.ndarray:
+        """The gradient of θ ↦ objective(normalize(θ)), which leaves the norm alone to first order."""
+        raw = checked(self.combiner, "a gradient", self.combiner.gradient(self.blocks, theta, weights), theta.shape)
+        if self.norm is not None:
+            normal = (theta == theta.max()) / np.sum(theta == theta.max()) if np.isinf(self.norm) else theta ** (self.norm - 1)
+            raw = raw - (theta @ raw) * normal
+        return np.where(self.usable & ((theta > 0) | (raw < 0)), raw, 0.0)
+
+
+def armijo_step(
+    kernel: WeightedKernel,
+    theta: np.ndarray,
+    value: float,
+    gradient: np.ndarray,
+    evaluate: Callable[[np.ndarray], tuple[float, Result]],
+    step: float,
+    least_gain: float,
+) -> tuple[np.ndarray, Result | None, float]:
+    """Backtrack until the objective falls; return θ, what `evaluate` gave (None if no step) and the next step.
+
+    `step` is relative to ‖θ‖, which makes the path the same at any scale and under any norm.
+    """
+    length = np.linalg.norm(gradient)
+    while length > 0 and step >= _SMALLEST_STEP:
+        trial = np.maximum(theta - step * np.linalg.norm(theta) / length * gradient, 0.0)
+        promised = float(gradient @ (theta - trial))
+        if promised <= least_gain:
+            break
+        if not trial.any():
+            step /= 2
+            continue
+        trial = kernel.normalize(trial)
+        trial_value, result = evaluate(trial)
+        gained = value - trial_value
+        # The minimum of the parabola through both values and the slope, as a share of this step.
+        best = promised / (2 * (promised - gained)) if gained < promised else np.inf
+        if gained >= _ARMIJO * promised:
+            return trial, result, min(1.0, step * min(best, 3.0))
+        del result  # it may hold an N × N matrix
+        step *= max(best, 0.1)
+    return theta, None, min(1.0, max(4 * step, 4 * _SMALLEST_STEP))

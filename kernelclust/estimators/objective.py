@@ -1,0 +1,40 @@
+"""The RMKC objective as a function."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from kernelclust import registry
+from kernelclust._numeric.arrays import dense
+from kernelclust.engine.margin import MarginObjective, MarginSettings
+from kernelclust.estimators.guards import warn
+from kernelclust.estimators.parameters import check_number
+from kernelclust.protocols import KernelBlocks, describe
+from kernelclust.views.read import read_training_views
+from kernelclust.views.split import split_views
+
+
+def ratio_objective(
+    kernels: Any, theta: Any, labels: Any, *, C: float = 1.0, combiner: Any = "linear", solver: Any = "smo"
+) -> float:
+    """J(θ, y), the ratio of variance to margin that RMKC minimises.
+
+    `kernels` is one N × N kernel, a list of them or an N × N × V stack, used as given, without
+    normalisation. `theta` has one weight for each, and `labels` takes exactly two values.
+    """
+    tables, _ = split_views(kernels, None, precomputed=True)
+    views = read_training_views(tables, dict.fromkeys(tables, "kernel"), allow_absent=False)
+    blocks = KernelBlocks.square([dense(view.read().values[:, view.read().positions]) for view in views])
+    weights = np.atleast_1d(np.asarray(theta, dtype=float))
+    if weights.shape != (len(blocks),) or not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
+        raise ValueError(f"theta must be {len(blocks)} non-negative weights, not all zero; got {theta!r}")
+    values, codes = np.unique(labels, return_inverse=True)
+    if len(values) != 2 or codes.shape != (views.n_samples,):
+        raise ValueError(f"labels must give one of two values to each of the {views.n_samples} samples")
+    settings = MarginSettings(registry.resolve("solver", solver), check_number("C", C, above=True))
+    combined = registry.resolve("combiner", combiner).combine(blocks, weights)
+    objective = MarginObjective(combined, 2.0 * codes - 1, settings)
+    if not objective.state.solution.converged:
+        warn(f"{describe(settings.solver)} did not converge", ConvergenceWarning)
+    return objective.value

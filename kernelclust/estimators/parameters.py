@@ -1,0 +1,99 @@
+"""Checks estimators' parameters, and lets a grid search reach inside parts."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import attrs
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from kernelclust import registry
+
+PART_KINDS = {
+    "kernels": "kernel",
+    "combiner": "combiner",
+    "solver": "solver",
+    "label_search": "label_search",
+    "weighting": "weighting",
+}
+
+
+def check_count(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
+def check_number(name: str, value: Any, low: float = 0.0, high: float = np.inf, above: bool = False) -> float:
+    """A finite number from `low` (excluded if `above`) to `high`."""
+    valid = isinstance(value, Real) and np.isfinite(float(value)) and low <= float(value) <= high
+    if not valid or (above and value == low):
+        bounds = f"{'above' if above else 'of at least'} {low:g}" + (f" and at most {high:g}" if high < np.inf else "")
+        raise ValueError(f"{name} must be a number {bounds}, not {value!r}")
+    return float(value)
+
+
+def check_choice(name: str, value: Any, choices: Any) -> Any:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(registry.unknown_name(name, value, choices))
+    return value
+
+
+def is_group(spec: Any) -> bool:
+    """Is this a list of parts, or a dict from view name to parts, rather than one part?"""
+    return isinstance(spec, list | tuple) or (isinstance(spec, Mapping) and "name" not in spec)
+
+
+def _nested(kind: str, prefix: str, spec: Any) -> Iterator[tuple[str, Any]]:
+    if is_group(spec):
+        for key, member in spec.items() if isinstance(spec, Mapping) else enumerate(spec):
+            yield from _nested(kind, f"{prefix}__{key}", member)
+        return
+    try:
+        parameters = registry.parameters_of(registry.resolve(kind, spec))
+    except ValueError:  # a bad part is reported by fit
+        return
+    yield from ((f"{prefix}__{name}", value) for name, value in parameters.items())
+
+
+def _replaced(kind: str, spec: Any, path: str, value: Any) -> Any:
+    """A copy of `spec` with one parameter changed."""
+    if not is_group(spec):
+        instance = registry.resolve(kind, spec)
+        if path not in (known := registry.parameters_of(instance)):
+            raise ValueError(registry.unknown_name(f"{kind} parameter", path, known))
+        if instance is spec:
+            return attrs.evolve(spec, **{path: value})
+        return {**({"name": spec} if isinstance(spec, str) else spec), path: value}
+    members: Any = copy.copy(spec) if isinstance(spec, Mapping) else list(spec)
+    keys = {str(key): key for key in (members if isinstance(spec, Mapping) else range(len(members)))}
+    head, _, rest = path.partition("__")
+    if head not in keys or not rest:
+        raise ValueError(f"name one of several {kind}s first, as in {next(iter(keys), 0)}__{path}")
+    members[keys[head]] = _replaced(kind, members[keys[head]], rest, value)
+    return members
+
+
+class PartParameters(BaseEstimator):
+    """Adds `solver__tol`, `kernels__0__sigma` and the like, however the part was given."""
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        parameters = super().get_params(deep=False)
+        if deep:
+            for name in sorted(PART_KINDS.keys() & parameters.keys()):
+                parameters.update(_nested(PART_KINDS[name], name, parameters[name]))
+        return parameters
+
+    def set_params(self, **parameters: Any) -> Any:
+        inner = {key: value for key, value in parameters.items() if key.partition("__")[2]}
+        super().set_params(**{key: value for key, value in parameters.items() if key not in inner})
+        for key, value in inner.items():
+            name, _, path = key.partition("__")
+            spec = getattr(self, name, None)
+            if name not in PART_KINDS or spec is None:
+                raise ValueError(f"{key!r} names no parameter: {name} is not set to a part")
+            if dict(_nested(PART_KINDS[name], name, spec)).get(key, ...) is not value:
+                setattr(self, name, _replaced(PART_KINDS[name], spec, path, value))
+        return self

@@ -1,0 +1,11 @@
+"""The built-in basis kernels."""
+
+from kernelclust import hookimpl
+from kernelclust.kernels.dot_product import Cosine, Linear, Polynomial
+from kernelclust.kernels.precomputed import Precomputed
+from kernelclust.kernels.radial import RBF, Laplacian, RBFBank
+
+
+@hookimpl
+def kernelclust_parts() -> list[type]:
+    return [Linear, Polynomial, Cosine, RBF, Laplacian, RBFBank, Precomputed]

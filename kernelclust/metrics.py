@@ -1,0 +1,27 @@
+"""Scores of a clustering against true labels."""
+
+from typing import Any
+
+from scipy.optimize import linear_sum_assignment
+from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
+from sklearn.metrics.cluster import contingency_matrix
+
+__all__ = ["accuracy", "adjusted_rand_score", "normalized_mutual_info_score", "purity"]
+
+
+def _table(labels_true: Any, labels_pred: Any) -> Any:
+    if len(labels_true) != len(labels_pred) or not len(labels_true):
+        raise ValueError(f"need two labellings of the same samples; got {len(labels_true)} and {len(labels_pred)}")
+    return contingency_matrix(labels_true, labels_pred)
+
+
+def accuracy(labels_true: Any, labels_pred: Any) -> float:
+    """The share of samples that are right under the best one-to-one matching of clusters to classes."""
+    table = _table(labels_true, labels_pred)
+    return float(table[linear_sum_assignment(table, maximize=True)].sum() / table.sum())
+
+
+def purity(labels_true: Any, labels_pred: Any) -> float:
+    """The share of samples that belong to their cluster's largest class."""
+    table = _table(labels_true, labels_pred)
+    return float(table.max(axis=0).sum() / table.sum())

@@ -1,0 +1,348 @@
+"""The five kinds of pluggable part, and the values that pass between them and the engine.
+
+A part is a small attrs class whose fields are its parameters. It subclasses one of the protocols
+(or just has the same members), states its `name`, and is never changed by a fit: whatever it learns
+goes into a `State`, so that any model can be saved without pickle.
+"""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal, Protocol, TypeAlias
+
+import attrs
+import numpy as np
+from scipy import sparse
+
+from kernelclust._numeric.arrays import dense
+
+__all__ = [
+    "PROTOCOL_VERSION",
+    "BasisKernel",
+    "Box",
+    "DualSolution",
+    "DualSolver",
+    "GradientWeights",
+    "KernelBlocks",
+    "KernelCombiner",
+    "KernelRows",
+    "LabelObjective",
+    "LabelSearch",
+    "Matrix",
+    "PreparedSolver",
+    "Samples",
+    "SpectralProblem",
+    "SpectralWeighting",
+    "State",
+]
+
+PROTOCOL_VERSION = 1
+
+Matrix: TypeAlias = Any
+"""A two-dimensional float array, dense or SciPy CSR."""
+
+Samples: TypeAlias = Any
+"""A `Matrix` with one row per sample, a one-dimensional array of objects, or `KernelRows`."""
+
+State: TypeAlias = dict[str, Any]
+"""What a part learned: numeric or string arrays, sparse matrices and plain numbers, by name."""
+
+
+class KernelclustWarning(UserWarning):
+    """Something about the data, the result or a plugin that the user should know."""
+
+
+@attrs.frozen(eq=False)
+class KernelRows:
+    """Samples given as their rows of a precomputed kernel."""
+
+    values: Matrix
+    diagonal: np.ndarray | None = None
+    positions: np.ndarray | None = None
+    """For training samples, the column of `values` that belongs to each."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape
+
+    def __getitem__(self, rows: Any) -> "KernelRows":
+        return KernelRows(
+            *(None if field is None else field[rows] for field in attrs.astuple(self, recurse=False))
+        )
+
+
+@attrs.frozen(eq=False)
+class KernelBlocks:
+    """The same n × N block of each of V basis kernels. Read-only.
+
+    Where a sample is absent from a kernel's view, its entries are zero and its mask is False.
+    """
+
+    matrices: Any
+    """A (V, n, N) array, or a list of V matrices when any is sparse."""
+    row_diagonals: np.ndarray | None
+    """(V, n) values of k(x, x); None for precomputed blocks that came without them."""
+    column_diagonals: np.ndarray
+    """(V, N)."""
+    row_present: np.ndarray | None = None
+    """(V, n) booleans; None, with `column_present`, when no sample is absent."""
+    column_present: np.ndarray | None = None
+
+    @classmethod
+    def square(cls, matrices: Sequence[Matrix] | np.ndarray) -> "KernelBlocks":
+        """Blocks of training samples against themselves."""
+        if not any(sparse.issparse(matrix) for matrix in matrices):
+            matrices = np.ascontiguousarray(matrices, dtype=float)
+        diagonals = np.array([matrix.diagonal() for matrix in matrices])
+        return cls(matrices, diagonals, diagonals)
+
+    def __len__(self) -> int:
+        return len(self.matrices)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.matrices[0].shape
+
+    def take(self, rows: np.ndarray, columns: np.ndarray) -> "KernelBlocks":
+        """The sub-block at these row and column numbers."""
+
+        def pick(per_sample: Any, index: np.ndarray) -> Any:
+            return None if per_sample is None else per_sample[:, index]
+
+        if isinstance(self.matrices, np.ndarray):
+            matrices: Any = self.matrices[np.ix_(np.arange(len(self)), rows, columns)]
+        else:
+            matrices = [matrix[rows][:, columns] for matrix in self.matrices]
+        return KernelBlocks(
+            matrices,
+            pick(self.row_diagonals, rows),
+            pick(self.column_diagonals, columns),
+            pick(self.row_present, rows),
+            pick(self.column_present, columns),
+        )
+
+
+@attrs.frozen(eq=False)
+class GradientWeights:
+    """The symmetric N × N matrix W = identity·I + Σᵣ coefficientsᵣ·uᵣuᵣᵀ, kept in factored form."""
+
+    identity: float
+    factors: Matrix
+    """The vectors uᵣ, one per row."""
+    coefficients: np.ndarray
+
+    def inner(self, matrix: Matrix) -> float:
+        """⟨W, matrix⟩, without forming W."""
+        forms = np.asarray((self.factors * (self.factors @ matrix)).sum(axis=1)).ravel()
+        return float(self.identity * matrix.diagonal().sum() + self.coefficients @ forms)
+
+    def toarray(self) -> np.ndarray:
+        weights = dense((self.factors.T * self.coefficients) @ self.factors)
+        weights[np.diag_indices_from(weights)] += self.identity
+        return weights
+
+
+@attrs.frozen
+class Box:
+    """The bounds on β: 0 ≤ yᵢβᵢ ≤ C for hinge loss, −C ≤ βᵢ ≤ C for absolute loss."""
+
+    C: float = attrs.field(converter=float)
+    loss: Literal["hinge", "absolute"] = "hinge"
+
+    def bounds(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self.loss == "absolute":
+            return np.full(len(y), -self.C), np.full(len(y), self.C)
+        return np.minimum(0.0, self.C * y), np.maximum(0.0, self.C * y)
+
+
+@attrs.frozen(eq=False)
+class DualSolution:
+    """A solution of the dual problem. Its decision values are kernel_beta / scale + bias."""
+
+    beta: np.ndarray
+    kernel_beta: np.ndarray
+    """K @ beta."""
+    bias: float
+    converged: bool
+
+
+@attrs.frozen(eq=False)
+class SpectralProblem:
+    """A symmetric eigenproblem whose extreme eigenvectors embed the samples."""
+
+    operator: Any
+    """An N × N array, sparse matrix or SciPy LinearOperator."""
+    end: Literal["largest", "smallest"] = "largest"
+    trivial: np.ndarray | None = None
+    """An extreme eigenvector that is known beforehand and separates nothing. Its restriction to any
+    connected piece of the graph must be an eigenvector too."""
+    state: State = attrs.field(factory=dict)
+    """What `extend` needs to know about the training samples."""
+
+
+class Part(Protocol):
+    """What every part declares."""
+
+    kind: ClassVar[str]
+    name: ClassVar[str]
+    aliases: ClassVar[tuple[str, ...]] = ()
+    # Not PROTOCOL_VERSION: a part that is silent was written for the first version.
+    protocol_version: ClassVar[int] = 1
+
+
+class BasisKernel(Part, Protocol):
+    """A similarity between the samples of one view.
+
+    Two methods are optional. `members(training)` returns kernels that stand in for this one, each
+    with a weight of its own. `candidates(training)` returns versions of this kernel for model
+    selection to choose among.
+    """
+
+    kind: ClassVar[str] = "kernel"
+    definite: ClassVar[bool] = True
+    """Positive semi-definite? The margin methods refuse a kernel that is not."""
+    takes: ClassVar[str] = "scaled"
+    """Its input: "scaled" numbers, "raw" numbers, "objects" such as strings, or "kernel" rows."""
+
+    def fit(self, training: Samples) -> State:
+        """Learn from the training samples whatever `block` needs."""
+        return {}
+
+    @abstractmethod
+    def block(self, rows: Samples, training: Samples, state: State) -> Matrix:
+        """k(x, x′) for any samples x, against the samples x′ that `fit` saw."""
+
+    @abstractmethod
+    def diagonal(self, rows: Samples, state: State) -> np.ndarray | None:
+        """k(x, x) for each sample; None only where the input does not tell."""
+
+
+class KernelCombiner(Part, Protocol):
+    """One kernel K(θ) from several basis kernels and their weights θ ≥ 0."""
+
+    kind: ClassVar[str] = "combiner"
+
+    @property
+    def homogeneous(self) -> bool:
+        """Does rescaling θ, or all the basis kernels together, only rescale K?"""
+        return False
+
+    @abstractmethod
+    def combine(self, blocks: KernelBlocks, theta: np.ndarray) -> Matrix:
+        """The block of K(θ). Callers do not write to it, so it may be one of the inputs."""
+
+    @abstractmethod
+    def gradient(self, blocks: KernelBlocks, theta: np.ndarray, weights: GradientWeights) -> np.ndarray:
+        """⟨W, ∂K/∂θᵥ⟩ for each v, on square blocks."""
+
+
+class PreparedSolver(Protocol):
+    """A solver bound to one kernel matrix. Used by one thread at a time."""
+
+    def solve(self, y: np.ndarray, box: Box, scale: float, start: DualSolution | None = None) -> DualSolution:
+        """Maximise yᵀβ − βᵀKβ / (2·scale) subject to Σβ = 0 and the box, for y of ±1.
+
+        `start` is a hint that may be ignored and must not be changed: its `kernel_beta` is right for
+        this K, but its β may lie outside the box.
+        """
+
+
+class DualSolver(Part, Protocol):
+    """Solves the dual problem that all the margin methods share."""
+
+    kind: ClassVar[str] = "solver"
+    tol: float
+    """The largest violation of the KKT conditions to accept, in units of the decision value."""
+
+    @abstractmethod
+    def prepare(self, kernel: np.ndarray) -> PreparedSolver:
+        """Do the work that depends on the dense, read-only N × N kernel alone."""
+
+
+class LabelObjective(Protocol):
+    """The objective J at the current two-cluster labels, re-solved after each flip."""
+
+    @property
+    def value(self) -> float: ...
+
+    @property
+    def labels(self) -> np.ndarray:
+        """y, as ±1.0. Read-only."""
+
+    @property
+    def margins(self) -> np.ndarray:
+        """yᵢ·f(xᵢ): how sure the hyperplane is of each label."""
+
+    @property
+    def beta(self) -> np.ndarray: ...
+
+    @property
+    def tolerance(self) -> float:
+        """Margins that differ by less than this are ties."""
+
+    def distances(self, sample: int) -> np.ndarray:
+        """Squared feature-space distances from one sample to all."""
+
+    def flip(self, samples: int | np.ndarray) -> float:
+        """Move these samples to the other cluster and return the new J. No cluster may be emptied."""
+
+    def checkpoint(self) -> object:
+        """A token for the current labels, at no cost."""
+
+    def restore(self, checkpoint: object) -> None:
+        """Undo, or redo, every flip since that checkpoint, without solving again."""
+
+
+class LabelSearch(Part, Protocol):
+    """Looks for labels with a lower J, the kernel being fixed."""
+
+    kind: ClassVar[str] = "label_search"
+
+    @abstractmethod
+    def search(
+        self, objective: LabelObjective, limit: int, fixed: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        """Leave `objective` at labels no worse than it had, with |Σy| ≤ limit and `fixed` unmoved."""
+
+
+class SpectralWeighting(Part, Protocol):
+    """Turns a kernel matrix Ω into an eigenproblem, and extends its solution to new samples.
+
+    Kernels arrive as SciPy LinearOperators, which hide whether they are dense, sparse or low-rank.
+    """
+
+    kind: ClassVar[str] = "weighting"
+    needs_degrees: ClassVar[bool] = True
+    """Does it read Ω as a graph? Negative degrees are then refused."""
+    unit_rows: ClassVar[bool] = False
+    """Should the embedding's rows be brought to unit length before they are grouped?"""
+
+    @abstractmethod
+    def problem(self, kernel: Any, degrees: np.ndarray) -> SpectralProblem:
+        """The eigenproblem for the N × N kernel, whose row sums are `degrees`."""
+
+    @abstractmethod
+    def extend(
+        self, block: Any, degrees: np.ndarray, vectors: np.ndarray, values: np.ndarray, state: State
+    ) -> np.ndarray:
+        """The relaxed solution for the rows of an n × N block, whose row sums are `degrees`.
+
+        On the training kernel it must give the eigenvectors back, up to one factor per row.
+        """
+
+
+def describe(part: Any) -> str:
+    """How messages refer to a part."""
+    kind = getattr(part, "kind", "part").replace("_", " ")
+    return f"{kind} {getattr(part, 'name', type(part).__name__)!r}"
+
+
+def checked(part: Any, what: str, values: Any, shape: tuple[int, ...], place: str = "") -> Any:
+    """Return what a part produced, or blame the part for a wrong shape or a NaN."""
+    culprit = f"{describe(part)}{place}"
+    if not (isinstance(values, np.ndarray) or sparse.issparse(values)):
+        raise ValueError(f"{culprit} returned {type(values).__name__} as {what}; expected an array")
+    if values.shape != shape:
+        raise ValueError(f"{culprit} returned {what} of shape {values.shape}; expected {shape}")
+    if not np.isfinite(values.sum()):  # one pass, and no temporary of the same size
+        raise ValueError(f"{culprit} returned NaN or infinity in {what}")
+    return values

@@ -1,0 +1,69 @@
+"""An adapter for OSQP (Stellato et al.), a general solver of quadratic programs."""
+
+import attrs
+import numpy as np
+from scipy import linalg, sparse
+
+from kernelclust._numeric.validators import counting, positive
+from kernelclust.protocols import Box, DualSolution, DualSolver
+from kernelclust.solvers.kkt import solution_from
+
+
+class _PreparedOSQP:
+    """Factorises once: new labels, boxes and scales change only the vectors of the program."""
+
+    def __init__(self, solver: "OSQP", kernel: np.ndarray) -> None:
+        import osqp
+
+        self.kernel, self.tol = kernel, solver.tol
+        n = len(kernel)
+        means = kernel.mean(axis=0)
+        centred = kernel - means - means[:, None] + means.mean()  # the same problem, as Σβ = 0
+        self.unit = float(np.abs(centred.diagonal()).mean()) or 1.0
+        centred /= self.unit
+        try:
+            linalg.cholesky(centred + 1e-7 * np.eye(n), overwrite_a=True)
+        except linalg.LinAlgError:  # OSQP takes convex problems only
+            centred -= linalg.eigvalsh(centred)[0] * np.eye(n)
+        self.program = osqp.OSQP(algebra="builtin")
+        self.program.setup(
+            sparse.csc_matrix(np.triu(centred)),
+            np.zeros(n),
+            sparse.csc_matrix(sparse.vstack([np.ones((1, n)), sparse.eye(n)])),
+            np.append(0.0, -np.ones(n)),
+            np.append(0.0, np.ones(n)),
+            max_iter=solver.max_iter,
+            verbose=False,
+        )
+
+    def solve(self, y: np.ndarray, box: Box, scale: float, start: DualSolution | None = None) -> DualSolution:
+        factor = scale / self.unit  # the program's variable is β / factor
+        lower, upper = (bound / factor for bound in box.bounds(y))
+        self.program.update(q=-np.asarray(y, dtype=float), l=np.append(0.0, lower), u=np.append(0.0, upper))
+        # Its residuals are not our KKT gap, so it is run on, more tightly, until that gap closes.
+        for tightening in (1e-1, 1e-2, 1e-3, 1e-4):
+            self.program.update_settings(eps_abs=self.tol * tightening, eps_rel=0.0)
+            result = self.program.solve(raise_error=False)
+            # One projection step lands exactly on the bounds whose multipliers are active.
+            variable = np.clip(result.x + result.y[1:], lower, upper)
+            free = (lower < variable) & (variable < upper)
+            variable[free] -= variable.sum() / max(1, free.sum())
+            beta = factor * np.clip(variable, lower, upper)
+            solution = solution_from(self.kernel, beta, y, box, scale, self.tol)
+            if abs(beta.sum()) > 1e-9 * np.abs(beta).sum():
+                solution = attrs.evolve(solution, converged=False)
+            if solution.converged or result.info.status != "solved":
+                break
+        return solution
+
+
+@attrs.define
+class OSQP(DualSolver):
+    """OSQP, a general quadratic-program solver: slow here, but an independent check."""
+
+    name = "osqp"
+    tol: float = attrs.field(default=1e-3, validator=positive)
+    max_iter: int = attrs.field(default=100_000, validator=counting)
+
+    def prepare(self, kernel: np.ndarray) -> _PreparedOSQP:
+        return _PreparedOSQP(self, kernel)

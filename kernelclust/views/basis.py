@@ -1,0 +1,226 @@
+"""The basis kernels of a model: fitted on the training views, evaluated on any."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+from scipy import sparse
+
+from kernelclust._numeric.arrays import dense
+from kernelclust.protocols import KernelBlocks, KernelRows, Matrix, Samples, State, checked, describe
+from kernelclust.views.convert import as_objects
+from kernelclust.views.precomputed import looks_definite
+from kernelclust.views.scaling import Scaler, fit_scaler
+from kernelclust.views.table import View, Views
+
+
+def form_for(name: str, kernels: list[Any]) -> str:
+    """The form in which a view must be read to serve these kernels."""
+    takes = {kernel.takes for kernel in kernels}
+    if "kernel" in takes and len(takes) > 1:
+        raise ValueError(f"view {name!r} cannot be both a precomputed kernel and the input of other kernels")
+    return "kernel" if "kernel" in takes else "objects" if takes == {"objects"} else "numbers"
+
+
+@attrs.frozen(eq=False)
+class ViewInputs:
+    """A view's training samples in each form that its kernels take, and the way to those forms."""
+
+    name: str
+    scaler: Scaler
+    training: dict[str, Samples]
+    present: np.ndarray
+
+    @classmethod
+    def fit(cls, view: View, takes: set[str], scaling: Any) -> "ViewInputs":
+        samples = view.read()
+        scaler = fit_scaler(view.name, samples, scaling) if "scaled" in takes else Scaler("none")
+        inputs = cls(view.name, scaler, dict.fromkeys(sorted(takes)), view.present)
+        for form, rows in inputs.convert(samples).items():
+            if isinstance(rows, KernelRows):  # only the column numbers are needed later
+                rows = attrs.evolve(rows, values=np.empty((rows.shape[0], 0)))
+            elif rows is samples:  # the caller may change their array after the fit
+                rows = rows.copy()
+            inputs.training[form] = rows
+        return inputs
+
+    def convert(self, samples: Samples) -> dict[str, Samples]:
+        converted = dict.fromkeys(self.training, samples)
+        if "scaled" in converted:
+            converted["scaled"] = self.scaler.transform(samples)
+        if "objects" in converted and samples.ndim == 2:
+            converted["objects"] = as_objects(self.name, dense(samples))
+        return converted
+
+
+@attrs.frozen(eq=False)
+class FittedKernel:
+    """One basis kernel on one view."""
+
+    name: str
+    view: int
+    part: Any
+    state: State
+    divisor: float
+    definite: bool
+    constant: bool
+
+
+def _block(part: Any, state: State, inputs: ViewInputs, rows: Samples) -> tuple[Matrix, np.ndarray | None]:
+    training, place = inputs.training[part.takes], f" on view {inputs.name!r}"
+    n_rows = rows.shape[0]
+    block = checked(part, "a block", part.block(rows, training, state), (n_rows, training.shape[0]), place)
+    diagonal = part.diagonal(rows, state)
+    if diagonal is not None or part.takes != "kernel":
+        checked(part, "a diagonal", diagonal, (n_rows,), place)
+    return (sparse.csr_array(block) if sparse.issparse(block) else block), diagonal
+
+
+class _BlockStore:
+    """Collects normalised blocks in one stack, spreading them out where samples are absent."""
+
+    def __init__(self, n_kernels: int, n_rows: int, n_columns: int) -> None:
+        self.shape = (n_kernels, n_rows, n_columns)
+        self.stack: np.ndarray | None = None
+        self.matrices: list[Matrix] = []
+        self.diagonals: np.ndarray | None = np.zeros((n_kernels, n_rows))
+
+    def add(self, block: Matrix, diagonal: Any, divisor: float, rows: np.ndarray, columns: np.ndarray) -> None:
+        position = len(self.matrices)
+        if diagonal is None:
+            self.diagonals = None
+        elif self.diagonals is not None:
+            self.diagonals[position, rows] = diagonal / divisor
+        complete = rows.all() and columns.all()
+        if sparse.issparse(block):
+            block = block.astype(float) / divisor
+            if not complete:
+                cells = block.tocoo()
+                places = np.flatnonzero(rows)[cells.row], np.flatnonzero(columns)[cells.col]
+                block = sparse.csr_array((cells.data, places), shape=self.shape[1:])
+            self.matrices.append(block)
+            return
+        # A lone block that is the kernel's own work can be scaled where it lies.
+        own = block.flags.owndata and block.flags.writeable and block.flags.c_contiguous
+        if self.shape[0] == 1 and complete and own and block.dtype == float:
+            self.stack = block[None]
+        elif self.stack is None:
+            self.stack = np.zeros(self.shape)
+        if complete:
+            np.multiply(block, 1 / divisor, out=self.stack[position], dtype=float)
+        else:
+            self.stack[position][np.ix_(rows, columns)] = block / divisor
+        self.matrices.append(self.stack[position])
+
+    def result(self) -> Any:
+        return self.matrices if any(map(sparse.issparse, self.matrices)) else self.stack
+
+
+def _spread(block: Matrix, definite: bool) -> float:
+    """The feature-space variance; for a graph, which has none, the mean degree. 0 if constant."""
+    n = block.shape[0]
+    level = float(np.abs(block.diagonal()).mean())
+    if not definite:
+        return float(abs(block).sum()) / n
+    variance = float(block.diagonal().mean(dtype=float) - block.sum(dtype=float) / n**2)
+    return variance if variance > 1e-13 * level else 0.0
+
+
+def _members(kernels: list[Any], inputs: ViewInputs) -> list[Any]:
+    return [
+        member
+        for kernel in kernels
+        for member in (kernel.members(inputs.training[kernel.takes]) if hasattr(kernel, "members") else [kernel])
+    ]
+
+
+def _kernel_name(view: str, part: Any) -> str:
+    fields = attrs.fields(type(part)) if attrs.has(type(part)) else ()
+    changed = [(f.alias, getattr(part, f.name)) for f in fields if not np.array_equal(getattr(part, f.name), f.default)]
+    settings = ", ".join(f"{key}={value:.4g}" if isinstance(value, float) else f"{key}={value}" for key, value in changed)
+    return f"{view}:{getattr(part, 'name', type(part).__name__)}" + (f"({settings})" if settings else "")
+
+
+@attrs.frozen(eq=False)
+class Basis:
+    """Everything needed to compute the basis kernels between new and training samples."""
+
+    inputs: list[ViewInputs]
+    kernels: list[FittedKernel]
+    diagonals: np.ndarray
+
+    @property
+    def n_samples(self) -> int:
+        return self.diagonals.shape[1]
+
+    @property
+    def view_of_kernel(self) -> np.ndarray:
+        return np.array([kernel.view for kernel in self.kernels])
+
+    def blocks(self, views: Views) -> KernelBlocks:
+        """The new × training block of every kernel."""
+        store = _BlockStore(len(self.kernels), views.n_samples, self.n_samples)
+        for position, (view, inputs) in enumerate(zip(views, self.inputs, strict=True)):
+            rows = inputs.convert(view.read()) if view.present.any() else None
+            for kernel in (kernel for kernel in self.kernels if kernel.view == position):
+                if rows is None:
+                    computed = sparse.csr_array((0, inputs.present.sum())), np.empty(0)
+                else:
+                    computed = _block(kernel.part, kernel.state, inputs, rows[kernel.part.takes])
+                store.add(*_borrowed(computed, view), kernel.divisor, view.present, inputs.present)
+        return self._assemble(store, views)
+
+    def _assemble(self, store: _BlockStore, views: Views) -> KernelBlocks:
+        rows = np.array([view.present for view in views])[self.view_of_kernel]
+        columns = np.array([inputs.present for inputs in self.inputs])[self.view_of_kernel]
+        masks = (None, None) if rows.all() and columns.all() else (rows, columns)
+        return KernelBlocks(store.result(), store.diagonals, self.diagonals, *masks)
+
+
+def _borrowed(computed: tuple[Matrix, Any], view: View) -> tuple[Matrix, Any]:
+    """A precomputed block may be the caller's own array, which must not be scaled in place."""
+    block, diagonal = computed
+    return (block.view() if view.form == "kernel" and not sparse.issparse(block) else block), diagonal
+
+
+@attrs.frozen(eq=False)
+class BasisPlan:
+    """Scaled training views and the kernels to put on them; no N × N array yet."""
+
+    views: Views
+    inputs: list[ViewInputs]
+    kernels: list[list[Any]]
+
+    @classmethod
+    def make(cls, views: Views, kernels: Mapping[str, list[Any]], scalings: Mapping[str, Any]) -> "BasisPlan":
+        inputs = [
+            ViewInputs.fit(view, {kernel.takes for kernel in kernels[view.name]}, scalings[view.name])
+            for view in views
+        ]
+        return cls(views, inputs, [_members(kernels[each.name], each) for each in inputs])
+
+    @property
+    def n_kernels(self) -> int:
+        return sum(map(len, self.kernels))
+
+    def fit(self, normalize: bool = True) -> tuple[Basis, KernelBlocks]:
+        """Fit the kernels, and return them with their training blocks."""
+        n = self.views.n_samples
+        store, fitted = _BlockStore(self.n_kernels, n, n), []
+        for position, (view, inputs) in enumerate(zip(self.views, self.inputs, strict=True)):
+            rows = {"kernel": view.read()} if view.form == "kernel" else inputs.training
+            for part in self.kernels[position]:
+                state = part.fit(rows[part.takes])
+                if not isinstance(state, dict):
+                    raise ValueError(f"{describe(part)} must return a dict from fit, not {type(state).__name__}")
+                block, diagonal = _borrowed(_block(part, state, inputs, rows[part.takes]), view)
+                definite = part.definite and (view.form != "kernel" or looks_definite(block))
+                spread = _spread(block, definite)
+                divisor = spread if normalize and spread else 1.0
+                store.add(block, diagonal, divisor, view.present, view.present)
+                name = _kernel_name(view.name, part)
+                fitted.append(FittedKernel(name, position, part, state, divisor, definite, not spread))
+                del block  # or it would still be held while the next one is built
+        basis = Basis(self.inputs, fitted, np.asarray(store.diagonals))
+        return basis, basis._assemble(store, self.views)

@@ -1,0 +1,105 @@
+"""Checks one view and brings it to the form that its kernels take."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array
+
+from kernelclust._numeric.arrays import row_blocks
+from kernelclust.views.table import examples
+
+_KEPT_TYPES = [np.float64, np.float32, np.int64, np.int32, np.int16, np.int8, np.uint16, np.uint8, np.bool_]
+_LARGEST = 1e150  # squares of larger numbers overflow
+
+
+def identifiers(table: Any) -> pd.Index | None:
+    return table.index if isinstance(table, pd.DataFrame | pd.Series) else None
+
+
+def _frame_values(name: str, frame: pd.DataFrame) -> Any:
+    if frame.shape[1] and all(isinstance(dtype, pd.SparseDtype) for dtype in set(frame.dtypes)):
+        return frame
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "fiubc" for dtype in set(frame.dtypes)):
+        values = frame.to_numpy()
+        return values.astype(float) if values.dtype == object else values
+    values = np.empty(frame.shape)
+    for position, (label, column) in enumerate(frame.items()):
+        numbers = pd.to_numeric(column.astype(object), errors="coerce")
+        if (text := column[numbers.isna() & column.notna()]).size:
+            raise ValueError(
+                f"view {name!r}: column {label!r} is not numeric (sample {examples(text.index, 1)} has "
+                f"{text.iloc[0]!r}); drop or encode the column, or make it the index if it names the samples"
+            )
+        values[:, position] = numbers.to_numpy(float, na_value=np.nan)
+    return values
+
+
+def as_numbers(name: str, table: Any) -> Any:
+    """A two-dimensional array or CSR matrix. Narrow types and memory maps are not copied."""
+    if isinstance(table, pd.Series):
+        table = table.to_frame()
+    if isinstance(table, pd.DataFrame):
+        table = _frame_values(name, table)
+    elif isinstance(table, np.ma.MaskedArray):
+        table = table.astype(float).filled(np.nan)
+    try:
+        values = check_array(table, accept_sparse="csr", dtype=_KEPT_TYPES, ensure_all_finite=False)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"view {name!r}: {error}") from None
+    return sparse.csr_array(values) if sparse.issparse(values) else values
+
+
+def as_objects(name: str, items: Any) -> np.ndarray:
+    """A one-dimensional array with one object per sample."""
+    if isinstance(items, pd.DataFrame | pd.Series):
+        items = items.to_numpy()
+    if isinstance(items, str) or sparse.issparse(items) or not hasattr(items, "__len__") or not len(items):
+        raise ValueError(f"view {name!r}: its kernel takes a list of objects, one for each sample")
+    if isinstance(items, np.ndarray) and items.shape[1:] == (1,):
+        items = items[:, 0]
+    if isinstance(items, np.ndarray) and items.dtype.kind == "U":
+        items = items.tolist()
+    return np.fromiter(items, dtype=object, count=len(items))
+
+
+def empty_rows(values: Any) -> np.ndarray:
+    """Which samples have nothing in this view: None for an object, NaN throughout for numbers."""
+    if values.ndim == 1:
+        return pd.isna(values)
+    empty = np.zeros(values.shape[0], dtype=bool)
+    if not sparse.issparse(values) and values.dtype.kind == "f":
+        suspects = np.flatnonzero(np.isnan(values[:, 0]))
+        for block in row_blocks(len(suspects), values.shape[1]):
+            empty[suspects[block]] = np.isnan(values[suspects[block]]).all(axis=1)
+    return empty
+
+
+def check_finite(
+    name: str, values: Any, ids: Any, columns: list[Any] | None, skipped: np.ndarray | None = None
+) -> None:
+    """Name the first cell that is NaN or infinite, outside the `skipped` rows."""
+    if values.dtype.kind != "f":
+        return
+    largest = min(_LARGEST, float(np.finfo(values.dtype).max))
+    is_sparse = sparse.issparse(values)
+    for block in [slice(0, values.shape[0])] if is_sparse else row_blocks(*values.shape, entries=1 << 18):
+        cells = values.data if is_sparse else values[block]
+        if not cells.size or (cells.max() <= largest and cells.min() >= -largest):
+            continue
+        bad = ~(np.abs(cells) <= largest)
+        if is_sparse:
+            rows, places = (axis[bad] for axis in values.tocoo().coords)
+        else:
+            rows, places = np.nonzero(bad if skipped is None else bad & ~skipped[block, None])
+        if len(rows):
+            row, place = block.start + int(rows[0]), int(places[0])
+            value = values[row, place]
+            what = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"the huge value {value}"
+            raise ValueError(
+                f"view {name!r} has {what} at "
+                f"{f'row {row}' if ids is None else f'sample {examples(ids[[row]])}'}, "
+                f"column {place if columns is None else columns[place]!r}"
+                + ("; fill it in, or use AutoCluster, which takes missing values" if what == "NaN" else "")
+            )

@@ -1,0 +1,56 @@
+"""Column scaling, fitted on the training samples."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+from scipy import sparse
+from sklearn.preprocessing import StandardScaler
+
+from kernelclust._numeric.arrays import dense
+from kernelclust.protocols import Matrix
+
+SCALINGS = ("auto", "standard", "common", "none")
+
+# Columns are taken to share a unit when the widest range is within this factor of most ranges.
+_SAME_UNIT = 4.0
+_SAME_UNIT_QUANTILE = 0.25
+
+
+@attrs.frozen(eq=False)
+class Scaler:
+    """x → (x − offset) · factor. Sparse views have no offset, so that they stay sparse."""
+
+    method: str
+    offset: np.ndarray | None = None
+    factor: np.ndarray | None = None
+
+    def transform(self, rows: Matrix) -> Matrix:
+        if self.factor is None:
+            return rows
+        if self.offset is None:
+            return sparse.csr_array(rows) @ sparse.diags_array(self.factor)
+        scaled = dense(rows) - self.offset
+        scaled *= self.factor
+        return scaled
+
+
+def fit_scaler(name: str, training: Matrix, method: Any) -> Scaler:
+    """`standard` gives each column unit variance; `common` gives them that on average, by one factor."""
+    method = "none" if method is None or method is False else method
+    if method not in SCALINGS:
+        raise ValueError(f"view {name!r}: unknown scaling {method!r}. Known: {', '.join(SCALINGS)}.")
+    if method == "none":
+        return Scaler(method)
+    moments = StandardScaler(with_mean=False).fit(training)
+    ranges = dense(training.max(axis=0) - training.min(axis=0)).ravel()
+    varies = ranges > 1e-14 * np.abs(moments.mean_)  # less is rounding error in a constant
+    factor = np.zeros(len(ranges))
+    if method == "auto":
+        spans = ranges[varies]
+        one_unit = varies.any() and spans.max() <= _SAME_UNIT * np.quantile(spans, _SAME_UNIT_QUANTILE)
+        method = "common" if one_unit else "standard"
+    if varies.any():
+        variances = moments.var_[varies]
+        factor[varies] = (variances if method == "standard" else variances.mean()) ** -0.5
+    return Scaler(method, None if sparse.issparse(training) else moments.mean_, factor)

@@ -1,0 +1,57 @@
+"""Tells the views in the argument X apart."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kernelclust.views.table import examples
+
+
+def _is_table(item: Any) -> bool:
+    if isinstance(item, list | tuple):
+        return len(item) > 0 and np.ndim(item[0]) == 1
+    return getattr(item, "ndim", 0) == 2
+
+
+def _column_group(table: Any, name: str, columns: Any) -> Any:
+    if isinstance(table, pd.DataFrame) and not isinstance(columns, slice):
+        wanted = list(columns)
+        if not all(isinstance(column, int | np.integer | np.bool_) for column in wanted):
+            if unknown := [column for column in wanted if column not in table.columns]:
+                raise ValueError(f"view {name!r}: X has no column {examples(unknown)}")
+            return table[wanted]
+    try:
+        index = columns if isinstance(columns, slice) else np.asarray(list(columns))
+        return table.iloc[:, index] if isinstance(table, pd.DataFrame) else table[:, index]
+    except (IndexError, TypeError, ValueError) as error:
+        raise ValueError(f"view {name!r}: its columns do not fit X of shape {table.shape}: {error}") from None
+
+
+def split_views(X: Any, groups: Mapping[str, Any] | None, precomputed: bool) -> tuple[dict[str, Any], bool]:
+    """The views by name, and whether the user gave those names."""
+    if isinstance(X, Mapping):
+        views, named = {str(name): view for name, view in X.items()}, True
+    elif groups is not None:
+        table = X.tocsr() if hasattr(X, "tocsr") else X if hasattr(X, "shape") else np.asarray(X)
+        if table.ndim != 2 or not isinstance(groups, Mapping):
+            raise ValueError("views= needs one two-dimensional X and a dict from view name to its columns")
+        views = {str(name): _column_group(table, name, columns) for name, columns in groups.items()}
+        named = True
+    else:
+        if precomputed and getattr(X, "ndim", 0) == 3:
+            items = list(np.moveaxis(X, 2, 0))
+        elif isinstance(X, list | tuple) and any(map(_is_table, X)):
+            items = list(X)
+            if flat := [position for position, item in enumerate(X) if not _is_table(item)]:
+                raise ValueError(
+                    f"X looks like a list of views, but element {flat[0]} is not two-dimensional; reshape "
+                    "one feature to a column, or put views of objects in a dict"
+                )
+        else:
+            items = [X]
+        views, named = {f"view{position}": item for position, item in enumerate(items)}, False
+    if not views:
+        raise ValueError("X holds no view")
+    return views, named

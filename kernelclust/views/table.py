@@ -1,0 +1,85 @@
+"""The checked and aligned form of the user's views."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+import numpy as np
+
+from kernelclust.protocols import Samples
+
+
+@attrs.frozen(eq=False)
+class View:
+    """One view. Aligning or subsetting it copies no data; `read` does."""
+
+    name: str
+    form: str
+    """What it holds: "numbers", "objects" or "kernel" rows."""
+    data: Samples
+    columns: list[Any] | None = None
+    source: np.ndarray | None = None
+    """Each sample's row in `data`, −1 where it is absent; None when the rows are the samples."""
+
+    @property
+    def n_samples(self) -> int:
+        return self.data.shape[0] if self.source is None else len(self.source)
+
+    @property
+    def present(self) -> np.ndarray:
+        return np.ones(self.n_samples, dtype=bool) if self.source is None else self.source >= 0
+
+    def take(self, samples: slice | np.ndarray) -> "View":
+        if self.source is not None:
+            return attrs.evolve(self, source=self.source[samples])
+        if isinstance(samples, slice):
+            return attrs.evolve(self, data=self.data[samples])
+        return attrs.evolve(self, source=samples)
+
+    def read(self) -> Samples:
+        """The samples that are present, in order; numbers as float64. Not to be written to."""
+        rows = self.data if self.source is None else self.data[self.source[self.source >= 0]]
+        return rows.astype(float, copy=False) if self.form == "numbers" else rows
+
+
+@attrs.frozen(eq=False)
+class Views:
+    """Several views of the same samples, in one order."""
+
+    views: list[View]
+    ids: np.ndarray | None = None
+    """The samples' identifiers, if the input carried any."""
+
+    def __iter__(self) -> Iterator[View]:
+        return iter(self.views)
+
+    @property
+    def names(self) -> list[str]:
+        return [view.name for view in self.views]
+
+    @property
+    def n_samples(self) -> int:
+        return self.views[0].n_samples
+
+    def take(self, samples: slice | np.ndarray) -> "Views":
+        return Views([view.take(samples) for view in self], None if self.ids is None else self.ids[samples])
+
+
+@attrs.frozen
+class ViewLayout:
+    """What a training view looked like, so that new samples can be held to it."""
+
+    name: str
+    form: str
+    width: int | None
+    columns: list[Any] | None
+
+    @classmethod
+    def of(cls, view: View) -> "ViewLayout":
+        return cls(view.name, view.form, None if view.form == "objects" else view.data.shape[1], view.columns)
+
+
+def examples(values: Any, limit: int = 5) -> str:
+    """A few values, for a message."""
+    shown = [repr(value.item() if isinstance(value, np.generic) else value) for value in values[:limit]]
+    return ", ".join(shown) + (f" and {len(values) - limit} more" if len(values) > limit else "")
