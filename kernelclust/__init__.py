@@ -7,8 +7,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from kernelclust.estimators.auto import AutoCluster as AutoCluster
+    from kernelclust.estimators.itersvr import IterSVR as IterSVR
+    from kernelclust.estimators.kernel_kmeans import KernelKMeans as KernelKMeans
+    from kernelclust.estimators.mkl_classifier import MKLClassifier as MKLClassifier
+    from kernelclust.estimators.mmc import MMC as MMC
+    from kernelclust.estimators.mvkkm import MVKKM as MVKKM
+    from kernelclust.estimators.mvspec import MVSpec as MVSpec
     from kernelclust.estimators.objective import ratio_objective as ratio_objective
     from kernelclust.estimators.rmkc import RMKC as RMKC
+    from kernelclust.estimators.simple_mkkm import SimpleMKKM as SimpleMKKM
+    from kernelclust.estimators.wkpca import WeightedKernelPCA as WeightedKernelPCA
+    from kernelclust.io.model import load as load
+    from kernelclust.io.model import save as save
     from kernelclust.protocols import KernelclustWarning as KernelclustWarning
     from kernelclust.registry import available as available
     from kernelclust.registry import hookimpl as hookimpl
@@ -19,19 +30,32 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that `import kernelclust` and `kernelclust --help` stay quick.
 _HOMES = {
+    "AutoCluster": "estimators.auto",
+    "IterSVR": "estimators.itersvr",
+    "KernelKMeans": "estimators.kernel_kmeans",
     "KernelclustWarning": "protocols",
+    "MKLClassifier": "estimators.mkl_classifier",
+    "MMC": "estimators.mmc",
+    "MVKKM": "estimators.mvkkm",
+    "MVSpec": "estimators.mvspec",
     "RMKC": "estimators.rmkc",
+    "SimpleMKKM": "estimators.simple_mkkm",
+    "WeightedKernelPCA": "estimators.wkpca",
     "available": "registry",
     "hookimpl": "registry",
+    "load": "io.model",
     "part": "registry",
     "ratio_objective": "estimators.objective",
     "register": "registry",
+    "save": "io.model",
 }
 
 __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("io", "metrics", "plot", "protocols"):
+        return import_module(f"kernelclust.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'kernelclust' has no attribute {name!r}")
     return getattr(import_module(f"kernelclust.{_HOMES[name]}"), name)

@@ -11,7 +11,9 @@ __all__ = ["accuracy", "adjusted_rand_score", "normalized_mutual_info_score", "p
 
 def _table(labels_true: Any, labels_pred: Any) -> Any:
     if len(labels_true) != len(labels_pred) or not len(labels_true):
-        raise ValueError(f"need two labellings of the same samples; got {len(labels_true)} and {len(labels_pred)}")
+        raise ValueError(
+            f"need two labellings of the same samples; got {len(labels_true)} and {len(labels_pred)}"
+        )
     return contingency_matrix(labels_true, labels_pred)
 
 

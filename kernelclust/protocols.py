@@ -154,7 +154,7 @@ class Box:
         return np.minimum(0.0, self.C * y), np.maximum(0.0, self.C * y)
 
 
-@attrs.frozen(eq=False)
+@attrs.define(eq=False)  # not frozen: one is built for every flip, and freezing triples the cost
 class DualSolution:
     """A solution of the dual problem. Its decision values are kernel_beta / scale + bias."""
 
@@ -326,7 +326,7 @@ class SpectralWeighting(Part, Protocol):
     ) -> np.ndarray:
         """The relaxed solution for the rows of an n × N block, whose row sums are `degrees`.
 
-        On the training kernel it must give the eigenvectors back, up to one factor per row.
+        On the training kernel it must give the eigenvectors back, up to a factor per row and one per column.
         """
 
 

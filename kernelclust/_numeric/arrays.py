@@ -40,7 +40,7 @@ def squared_distances(rows: Any, columns: Any) -> np.ndarray:
     """Squared Euclidean distances; exactly zero between equal samples."""
     row_norms, column_norms = squared_norms(rows), squared_norms(columns)
     distances = inner_products(rows, columns)
-    for block in row_blocks(*distances.shape, entries=1 << 16):
+    for block in row_blocks(len(row_norms), len(column_norms), 1 << 16):
         norms = row_norms[block, None] + column_norms
         part = distances[block]
         part *= -2
@@ -61,3 +61,8 @@ def distinct_groups(matrix: Any) -> np.ndarray:
         new = (np.diff(projection[order]) > tolerance) | (np.diff(groups[order]) > 0)
         groups[order] = np.concatenate([[0], np.cumsum(new)])
     return groups
+
+
+def reciprocal(values: np.ndarray, negligible: Any = 1e-290) -> np.ndarray:
+    """1 / values, and 0 where that would only amplify rounding error."""
+    return np.divide(1.0, values, out=np.zeros(np.shape(values)), where=np.abs(values) > negligible)

@@ -14,14 +14,37 @@ from kernelclust.protocols import GradientWeights, KernelBlocks, KernelCombiner,
 @native
 def _sum_stack(stack: np.ndarray, theta: np.ndarray, total: np.ndarray) -> None:
     # Row by row, so that the running sum stays in cache and kernels of zero weight are never read.
+    active = np.flatnonzero(theta)
     for i in range(stack.shape[1]):
         out = total[i]
         out[:] = 0.0
-        for v in range(stack.shape[0]):
-            weight, row = theta[v], stack[v, i]
-            if weight != 0.0:
-                for j in range(len(out)):
-                    out[j] += weight * row[j]
+        for k in range(0, len(active), 2):  # in pairs, for two memory streams
+            first, second = active[k], active[min(k + 1, len(active) - 1)]
+            a, b = theta[first], theta[second] if second != first else 0.0
+            row_a, row_b = stack[first, i], stack[second, i]
+            for j in range(len(out)):
+                out[j] += a * row_a[j] + b * row_b[j]
+
+
+@native
+def _quadratic_forms(stack: np.ndarray, factors: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    """Σᵣ cᵣ·uᵣᵀKᵥuᵣ for each v. Memory is the bottleneck, so only the lower triangles are read."""
+    forms, buffer = np.zeros(len(stack)), np.empty(stack.shape[1])
+    for i in range(stack.shape[1]):
+        weights = buffer[: i + 1]
+        weights[:] = 0.0
+        for r in range(len(factors)):
+            scale, factor = 2 * coefficients[r] * factors[r, i], factors[r]
+            if scale != 0.0:
+                for j in range(i + 1):
+                    weights[j] += scale * factor[j]
+        weights[i] /= 2
+        for v in range(len(stack)):
+            row, total = stack[v, i], 0.0
+            for j in range(i + 1):
+                total += weights[j] * row[j]
+            forms[v] += total
+    return forms
 
 
 def presence_factors(blocks: KernelBlocks, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -72,4 +95,11 @@ class LinearCombiner(KernelCombiner):
         return weighted_sum(blocks, theta)
 
     def gradient(self, blocks: KernelBlocks, theta: np.ndarray, weights: GradientWeights) -> np.ndarray:
+        if isinstance(blocks.matrices, np.ndarray) and blocks.row_present is None:
+            stack, factors = (
+                np.ascontiguousarray(blocks.matrices),
+                np.ascontiguousarray(dense(weights.factors)),
+            )
+            forms = _quadratic_forms(stack, factors, weights.coefficients)
+            return forms + weights.identity * blocks.column_diagonals.sum(axis=1)
         return np.array([weights.inner(derivative) for derivative in sum_derivatives(blocks, theta)])

@@ -76,7 +76,9 @@ def alternate(problem: Alternation, seed: int) -> MarginRun:
     def solve_at(trial: np.ndarray) -> tuple[float, MarginObjective]:
         nonlocal objective
         objective = None  # free the current kernel before the next is built
-        moved = MarginObjective(dense(kernel.combine(trial)), state.labels, problem.margin, state.solution.beta)
+        moved = MarginObjective(
+            dense(kernel.combine(trial)), state.labels, problem.margin, state.solution.beta
+        )
         return moved.value, moved
 
     for _ in range(problem.max_iter):

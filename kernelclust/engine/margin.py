@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
+from kernelclust._numeric.jit import brief_native
 from kernelclust.engine.variance import variance_from_sums
-from kernelclust.protocols import Box, DualSolution, GradientWeights, checked, describe
+from kernelclust.protocols import Box, DualSolution, GradientWeights, describe
 
 # Two repeated points have E = 0. The floor is relative, so that J stays scale-invariant.
 _VARIANCE_FLOOR = 1e-8
@@ -33,6 +34,28 @@ class MarginState(NamedTuple):
     value: float
 
 
+# These run once per flip. NumPy would release the GIL in each, and threads would queue to get it back.
+@brief_native
+def _dot(a: np.ndarray, b: np.ndarray) -> float:
+    total = 0.0
+    for t in range(len(a)):
+        total += a[t] * b[t]
+    return total
+
+
+@brief_native
+def _margins(y: np.ndarray, kernel_beta: np.ndarray, scale: float, bias: float) -> np.ndarray:
+    return y * (kernel_beta * (1 / scale) + bias)
+
+
+@brief_native
+def _dual_value(y: np.ndarray, beta: np.ndarray, kernel_beta: np.ndarray, scale: float) -> float:
+    total, half = 0.0, 0.5 / scale
+    for t in range(len(y)):
+        total += beta[t] * (y[t] - half * kernel_beta[t])
+    return total
+
+
 class MarginObjective:
     """The `LabelObjective` that label searches work on."""
 
@@ -54,9 +77,7 @@ class MarginObjective:
         """Jump to unrelated labels."""
         y = np.array(labels, dtype=float)
         start = None if beta is None else DualSolution(beta, self.kernel @ beta, 0.0, False)
-        self._solve(y, (y.sum(), y @ self._row_sums, y @ (self.kernel @ y)), start)
-        for what in ("beta", "kernel_beta"):
-            checked(self.settings.solver, what, getattr(self.state.solution, what), y.shape)
+        self._solve(y, (float(y.sum()), float(y @ self._row_sums), float(y @ (self.kernel @ y))), start)
         return self.value
 
     def flip(self, samples: int | np.ndarray) -> float:
@@ -66,7 +87,7 @@ class MarginObjective:
             sign, row = y.item(i), self.kernel[i]
             total -= 2 * sign
             cross -= 2 * sign * self._row_sums.item(i)
-            form += 4 * (row.item(i) - sign * float(row.dot(y)))
+            form += 4 * (row.item(i) - sign * _dot(row, y))
             y[i] = -sign
         self._solve(y, (total, cross, form), self.state.solution)
         return self.state.value
@@ -81,8 +102,8 @@ class MarginObjective:
             variance = variance_from_sums(self._trace, within, ((n + total) / 2, (n - total) / 2))
             scale = max(variance, self._floor)
         solution = self._solver.solve(y, self._box, scale, start)
-        beta = solution.beta
-        value = float(y.dot(beta) - beta.dot(solution.kernel_beta) / (2 * scale)) if beta.shape == y.shape else np.nan
+        fits = solution.beta.shape == solution.kernel_beta.shape == y.shape
+        value = _dual_value(y, solution.beta, solution.kernel_beta, scale) if fits else np.nan
         if value != value or solution.bias != solution.bias:
             raise ValueError(f"{describe(self.settings.solver)} returned NaN, or a β of the wrong shape")
         self.state = MarginState(y, sums, scale, solution, value)
@@ -102,7 +123,7 @@ class MarginObjective:
     @property
     def margins(self) -> np.ndarray:
         state = self.state
-        return state.labels * (state.solution.kernel_beta / state.scale + state.solution.bias)
+        return _margins(state.labels, state.solution.kernel_beta, state.scale, state.solution.bias)
 
     def distances(self, sample: int) -> np.ndarray:
         return self.kernel.diagonal() + self.kernel[sample, sample] - 2 * self.kernel[sample]

@@ -1,8 +1,9 @@
 """Independent runs on threads, or on whatever joblib backend the caller has chosen."""
 
 import functools
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from joblib import Parallel, delayed
@@ -11,17 +12,43 @@ from threadpoolctl import ThreadpoolController
 Result = TypeVar("Result")
 
 
+_lock = threading.Lock()
+_holders: list[Any] = []
+
+
 @functools.cache
 def _controller() -> ThreadpoolController:
     return ThreadpoolController()  # finding the libraries takes milliseconds, so do it once
 
 
-def single_threaded() -> AbstractContextManager[Any]:
+@contextmanager
+def single_threaded() -> Iterator[None]:
     """BLAS sums in an order that depends on its thread count; one thread makes runs repeatable."""
-    return _controller().limit(limits=1)
+    # The limit is process-wide, so among overlapping threads only the last to leave may lift it.
+    with _lock:
+        _holders.append(_holders[0] if _holders else _controller().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _lock:
+            limit = _holders.pop()
+            if not _holders:
+                limit.restore_original_limits()
 
 
 def run_all(function: Callable[[Any], Result], arguments: Iterable[Any], n_jobs: int | None) -> list[Result]:
     """`function` of each argument, in order, with the same result for any `n_jobs`."""
     with single_threaded():
         return Parallel(n_jobs=n_jobs, prefer="threads")(delayed(function)(each) for each in arguments)
+
+
+def stream_all(
+    function: Callable[[Any], Result], blocks: Sequence[Any], n_jobs: int | None
+) -> Iterator[Result]:
+    """`function` of each block of local data, in order, holding few results at a time. Always on threads."""
+    with single_threaded():
+        if len(blocks) == 1 or n_jobs in (None, 1):
+            yield from map(function, blocks)
+        else:
+            pool = Parallel(n_jobs=n_jobs, backend="threading", return_as="generator")
+            yield from pool(delayed(function)(block) for block in blocks)

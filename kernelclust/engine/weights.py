@@ -37,9 +37,15 @@ class WeightedKernel:
 
     def gradient(self, theta: np.ndarray, weights: GradientWeights) -> np.ndarray:
         """The gradient of θ ↦ objective(normalize(θ)), which leaves the norm alone to first order."""
-        raw = checked(self.combiner, "a gradient", self.combiner.gradient(self.blocks, theta, weights), theta.shape)
+        raw = checked(
+            self.combiner, "a gradient", self.combiner.gradient(self.blocks, theta, weights), theta.shape
+        )
         if self.norm is not None:
-            normal = (theta == theta.max()) / np.sum(theta == theta.max()) if np.isinf(self.norm) else theta ** (self.norm - 1)
+            normal = (
+                (theta == theta.max()) / np.sum(theta == theta.max())
+                if np.isinf(self.norm)
+                else theta ** (self.norm - 1)
+            )
             raw = raw - (theta @ raw) * normal
         return np.where(self.usable & ((theta > 0) | (raw < 0)), raw, 0.0)
 
@@ -53,7 +59,7 @@ def armijo_step(
     step: float,
     least_gain: float,
 ) -> tuple[np.ndarray, Result | None, float]:
-    """Backtrack until the objective falls; return θ, what `evaluate` gave (None if no step) and the next step.
+    """Backtrack until the value falls; return θ, what `evaluate` gave (None if no step) and the next step.
 
     `step` is relative to ‖θ‖, which makes the path the same at any scale and under any norm.
     """

@@ -1,5 +1,6 @@
 """Keeps views that would win for the wrong reason from taking over in silence."""
 
+import inspect
 import warnings
 
 import numpy as np
@@ -14,7 +15,11 @@ _REPEATS = 4  # and only if each value is shared by this many samples, on averag
 
 
 def warn(message: str, category: type[Warning] = KernelclustWarning) -> None:
-    warnings.warn(message, category, stacklevel=4)
+    """Warn, pointing at the caller's own line."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").startswith("kernelclust."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)
 
 
 def view_groups(basis: Basis, blocks: KernelBlocks) -> np.ndarray:
@@ -48,8 +53,8 @@ def usable_kernels(basis: Basis, groups: np.ndarray, n_clusters: int, guard_disc
         elif guard_discrete and few[view]:
             usable[owners == view] = False
             warn(
-                f"view {inputs.name!r} has only {counts[view]} distinct values, so splitting by it would look "
-                "perfect whatever it means; it gets no weight (guard_discrete=False lets it compete)"
+                f"view {inputs.name!r} has only {counts[view]} distinct values, so splitting by it would "
+                "look perfect whatever it means; it gets no weight (guard_discrete=False lets it compete)"
             )
     return usable
 

@@ -27,7 +27,11 @@ def ratio_objective(
     views = read_training_views(tables, dict.fromkeys(tables, "kernel"), allow_absent=False)
     blocks = KernelBlocks.square([dense(view.read().values[:, view.read().positions]) for view in views])
     weights = np.atleast_1d(np.asarray(theta, dtype=float))
-    if weights.shape != (len(blocks),) or not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
+    if (
+        weights.shape != (len(blocks),)
+        or not (np.isfinite(weights) & (weights >= 0)).all()
+        or not weights.any()
+    ):
         raise ValueError(f"theta must be {len(blocks)} non-negative weights, not all zero; got {theta!r}")
     values, codes = np.unique(labels, return_inverse=True)
     if len(values) != 2 or codes.shape != (views.n_samples,):

@@ -30,7 +30,9 @@ def check_number(name: str, value: Any, low: float = 0.0, high: float = np.inf, 
     """A finite number from `low` (excluded if `above`) to `high`."""
     valid = isinstance(value, Real) and np.isfinite(float(value)) and low <= float(value) <= high
     if not valid or (above and value == low):
-        bounds = f"{'above' if above else 'of at least'} {low:g}" + (f" and at most {high:g}" if high < np.inf else "")
+        bounds = f"{'above' if above else 'of at least'} {low:g}" + (
+            f" and at most {high:g}" if high < np.inf else ""
+        )
         raise ValueError(f"{name} must be a number {bounds}, not {value!r}")
     return float(value)
 

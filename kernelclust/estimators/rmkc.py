@@ -12,8 +12,9 @@ from kernelclust.engine.margin import MarginSettings
 from kernelclust.engine.parallel import run_all
 from kernelclust.engine.starts import balance_limit
 from kernelclust.engine.weights import WeightedKernel
-from kernelclust.estimators.base import KernelClusterer, draw_seeds
+from kernelclust.estimators.base import draw_seeds
 from kernelclust.estimators.guards import warn
+from kernelclust.estimators.kernel_base import KernelClusterer
 from kernelclust.estimators.parameters import check_count, check_number
 from kernelclust.protocols import KernelBlocks, describe
 
@@ -41,7 +42,7 @@ class RMKC(KernelClusterer):
         Each restart begins from the best of this many random partitions.
     max_iter, tol
         A restart ends when one round lowers J by less than the share `tol`.
-    views, scaling, normalize_kernels, guard_discrete, random_state, n_jobs
+    views, scaling, normalize_kernels, guard_discrete, memory_budget, n_landmarks, random_state, n_jobs
         Shared by all estimators; see the manual's page on input.
 
     Attributes
@@ -69,6 +70,8 @@ class RMKC(KernelClusterer):
         scaling: Any = "auto",
         normalize_kernels: bool = True,
         guard_discrete: bool = True,
+        memory_budget: Any = "2GB",
+        n_landmarks: int | None = None,
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -88,6 +91,8 @@ class RMKC(KernelClusterer):
         self.scaling = scaling
         self.normalize_kernels = normalize_kernels
         self.guard_discrete = guard_discrete
+        self.memory_budget = memory_budget
+        self.n_landmarks = n_landmarks
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -121,7 +126,10 @@ class RMKC(KernelClusterer):
         search, limit = registry.resolve("label_search", self.label_search), balance_limit(self.balance, n)
         problem = Alternation(kernel, margin, search, limit, self.n_candidates, self.max_iter, self.tol)
         seeds = draw_seeds(self.random_state, self.n_init)
-        best = min(run_all(functools.partial(alternate, problem), seeds, self.n_jobs), key=lambda run: run.state.value)
+        best = min(
+            run_all(functools.partial(alternate, problem), seeds, self.n_jobs),
+            key=lambda run: run.state.value,
+        )
         state = best.state
         sign = -state.labels[0]  # the first sample is in cluster 0
         self._set_weights(best.theta)
@@ -132,11 +140,14 @@ class RMKC(KernelClusterer):
         if not best.converged:
             warn(f"J was still falling after max_iter={self.max_iter} rounds; raise it", ConvergenceWarning)
         if not state.solution.converged:
-            warn(f"{describe(margin.solver)} did not converge; raise its max_iter or tol, or lower C", ConvergenceWarning)
+            warn(
+                f"{describe(margin.solver)} did not converge; raise its max_iter or tol, or lower C",
+                ConvergenceWarning,
+            )
         if 0 < limit == abs(state.labels.sum()) < n - 2:
             warn(
-                f"the fit ended on the balance limit, with clusters of {(n - limit) // 2} and {(n + limit) // 2}; "
-                f"if one may really be smaller, raise balance (now {self.balance})"
+                f"the fit ended on the balance limit, with clusters of {(n - limit) // 2} and "
+                f"{(n + limit) // 2}; if one may really be smaller, raise balance (now {self.balance})"
             )
 
     def _decide(self, blocks: KernelBlocks) -> np.ndarray:

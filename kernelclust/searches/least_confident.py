@@ -3,15 +3,23 @@
 import attrs
 import numpy as np
 
+from kernelclust._numeric.jit import brief_native
 from kernelclust._numeric.validators import counting
 from kernelclust.protocols import LabelObjective, LabelSearch
 
 
-def _least_confident(objective: LabelObjective, movable: np.ndarray) -> int:
-    margins = objective.margins[movable]
-    # Every free support vector has margin 1, so ties are the rule; |β| says which one strains most.
-    tied = movable[margins <= margins.min() + objective.tolerance]
-    return int(tied[np.abs(objective.beta[tied]).argmax()])
+@brief_native
+def _least_confident(margins: np.ndarray, beta: np.ndarray, movable: np.ndarray, tolerance: float) -> int:
+    lowest = np.inf
+    for t in movable:
+        lowest = min(lowest, margins[t])
+    # Every free support vector has margin 1, so ties are the rule; |β| says which one strains most,
+    # and among those at the bound the margin decides again, so that the order of rows never does.
+    best, best_key = 0, (-1.0, 0.0)
+    for place, t in enumerate(movable):
+        if margins[t] <= lowest + tolerance and (abs(beta[t]), -margins[t]) > best_key:
+            best, best_key = place, (abs(beta[t]), -margins[t])
+    return best
 
 
 def follow_chains(objective: LabelObjective, limit: int, fixed: np.ndarray, length: int) -> None:
@@ -23,8 +31,9 @@ def follow_chains(objective: LabelObjective, limit: int, fixed: np.ndarray, leng
         movable = np.flatnonzero((labels == side) & ~fixed)
         room = int(limit + side * labels.sum()) // 2
         for _ in range(min(length, room, len(movable))):
-            sample = _least_confident(objective, movable)
-            movable = movable[movable != sample]
+            place = _least_confident(objective.margins, objective.beta, movable, float(objective.tolerance))
+            sample, movable[place] = movable.item(place), movable[-1]
+            movable = movable[:-1]
             if objective.flip(sample) < best_value:
                 best, best_value = objective.checkpoint(), objective.value
     objective.restore(best)

@@ -21,7 +21,7 @@ def _kick(objective: LabelObjective, limit: int, fixed: np.ndarray, rng: np.rand
     """The neighbourhood of a random sample within its cluster, and one from the other if balance needs it."""
     side = rng.choice([-1.0, 1.0])
     imbalance = side * objective.labels.sum()
-    groups = []
+    groups: list[np.ndarray] = []
     for direction in (side, -side):
         members = np.flatnonzero((objective.labels == direction) & ~fixed)
         if direction == side:

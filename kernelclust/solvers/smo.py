@@ -21,20 +21,36 @@ from kernelclust.protocols import Box, DualSolution, DualSolver
 
 _INDEX_BITS = 10
 _INDEX_MASK = (1 << _INDEX_BITS) - 1
-_WARM_EXTRA = 16  # bounded variables added per side; few move after one flip
+_WARM_EXTRA = 12  # bounded variables added per side; few move after one flip
 _COLD_EXTRA = 48
 _CAPACITY = 1 << _INDEX_BITS
-_MAX_FREE = _CAPACITY - 2 * _COLD_EXTRA
+_MAX_FREE = _CAPACITY - 4 * _COLD_EXTRA
+_LANES = 16
+_OVER_RELAXATION = 1.3  # any factor below 2 still gains; overshooting damps SMO's zigzag
 _SMALL_SET = 160  # up to here a working set is cheap to solve fully
 _BLOCKED = 1e300  # added to the G of a variable that cannot move, so that loops need no branch
 
 
-@intrinsic
-def _bits(_context: Any, _value: Any) -> Any:
+def _bit_cast(_context: Any, _value: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return builder.bitcast(arguments[0], context.get_value_type(types.int64))
 
     return types.int64(types.float64), generate
+
+
+_bits: Any = intrinsic(_bit_cast)
+
+
+@native
+def _ordered(value: float) -> int:
+    """An integer that orders as the float does, whatever its sign."""
+    bits = _bits(value)
+    return bits ^ 0x7FFF_FFFF_FFFF_FFFF if bits < 0 else bits
+
+
+@native
+def _from_ordered(key: int) -> float:
+    return np.int64(key ^ 0x7FFF_FFFF_FFFF_FFFF if key < 0 else key).view(np.float64)
 
 
 @native
@@ -94,83 +110,104 @@ def _repair(
 
 
 @native
-def _offer(scores: np.ndarray, members: np.ndarray, score: float, member: int) -> None:
-    """Replace the lowest entry of a min-heap."""
-    node, size = 0, len(scores)
-    while 2 * node + 1 < size:
-        child = 2 * node + 1
-        if child + 1 < size and scores[child + 1] < scores[child]:
-            child += 1
-        if scores[child] >= score:
-            break
-        scores[node], members[node] = scores[child], members[child]
-        node = child
-    scores[node], members[node] = score, member
+def _eagerness(
+    y: np.ndarray, beta: np.ndarray, g: np.ndarray, C: float, slack: float, scale: float, eager: np.ndarray
+) -> tuple[float, float, int]:
+    """Fill `eager` with G where β can rise and −G where it can fall; return the maxima and free count."""
+    inverse, top, bottom, n_free = 1.0 / scale, _ordered(-_BLOCKED), _ordered(-_BLOCKED), 0
+    for t in range(len(y)):
+        G = y[t] - g[t] * inverse
+        can_rise, can_fall = beta[t] < (C if y[t] > 0 else slack), -beta[t] < (slack if y[t] > 0 else C)
+        rising, falling = G if can_rise else -_BLOCKED, -G if can_fall else -_BLOCKED
+        eager[0, t], eager[1, t] = rising, falling
+        top, bottom = max(top, _ordered(rising)), max(bottom, _ordered(falling))
+        n_free += can_rise & can_fall
+    return _from_ordered(top), _from_ordered(bottom), n_free
 
 
 @native
-def _working_set(rising: np.ndarray, falling: np.ndarray, extra: int, chosen: np.ndarray) -> int:
-    """Fill `chosen` with the free variables, if few, and the `extra` most eager of each direction."""
-    n = len(rising)
-    n_free = 0
-    for t in range(n):
-        n_free += (rising[t] > -_BLOCKED) & (falling[t] > -_BLOCKED)
-    keep_free = n_free <= _MAX_FREE
-    if not keep_free:
-        extra = 2 * _COLD_EXTRA
-    size = 0
-    scores, members = np.full((2, extra), -_BLOCKED), np.full((2, extra), -1)
-    up_scores, up_members, down_scores, down_members = scores[0], members[0], scores[1], members[1]
-    for t in range(n):
-        if keep_free and min(rising[t], falling[t]) > -_BLOCKED:
+def _cutoff(scores: np.ndarray, highest: float, step: float, wanted: int) -> float:
+    """A score that `wanted` or a few more reach. Counting is vectorised, so bisection beats sorting."""
+    above, below = highest, -np.inf
+    for _ in range(24):
+        cutoff = above - step if below == -np.inf else (above + below) / 2
+        count = 0
+        for t in range(len(scores)):
+            count += scores[t] >= cutoff
+        if count < wanted:
+            above, step = cutoff, 2 * step
+        elif count > wanted + wanted // 2:
+            below = cutoff
+        else:
+            return cutoff
+    return max(below, -_BLOCKED / 2)
+
+
+@native
+def _working_set(
+    eager: np.ndarray, top: float, bottom: float, n_free: int, extra: int, chosen: np.ndarray
+) -> int:
+    """Fill `chosen` with the free variables, if they fit, and about `extra` others for each direction."""
+    size, n = 0, eager.shape[1]
+    if n_free <= _MAX_FREE:
+        for t in range(n):
+            free = min(eager[0, t], eager[1, t]) > -_BLOCKED
             chosen[size] = t
-            size += 1
-            continue
-        if rising[t] > up_scores[0]:
-            _offer(up_scores, up_members, rising[t], t)
-        if falling[t] > down_scores[0]:
-            _offer(down_scores, down_members, falling[t], t)
-    previous = -1
-    for t in np.sort(members.ravel()):
-        if t != previous:
-            chosen[size] = previous = t
-            size += 1
+            size += free
+        for k in range(size):
+            eager[0, chosen[k]] = eager[1, chosen[k]] = -_BLOCKED
+    else:
+        extra = 2 * _COLD_EXTRA
+    for direction in range(2):
+        highest = top if direction == 0 else bottom
+        cutoff, end = _cutoff(eager[direction], highest, 0.25, extra), size + extra + extra // 2
+        for t in range(n):
+            # The most eager is always taken, even when ties have filled the quota.
+            if eager[direction, t] >= cutoff and (size < end or eager[direction, t] == highest):
+                highest = np.inf if eager[direction, t] == highest else highest
+                chosen[size], eager[1, t] = t, -_BLOCKED
+                size += 1
     return size
+
+
+@native
+def _fetch_row(K: np.ndarray, members: np.ndarray, member: int, inverse: float, rows: np.ndarray) -> None:
+    source = members[member]
+    for t in range(len(members)):
+        rows[member, t] = K[source, np.uint64(members[t])] * inverse
+    for t in range(len(members), rows.shape[1]):
+        rows[member, t] = 0.0
 
 
 @native
 def _solve_working_set(
     K: np.ndarray,
-    diagonal: np.ndarray,
     members: np.ndarray,
-    G: np.ndarray,
-    beta: np.ndarray,
-    lower: np.ndarray,
-    upper: np.ndarray,
+    sub: np.ndarray,
     scale: float,
     tol: float,
     max_steps: int,
     cache: np.ndarray,
 ) -> int:
     """SMO on the gathered variables, in place. Rows of the sub-kernel are fetched on first use."""
-    m = len(members)
+    m = sub.shape[1]
     rows = cache[: m * m].reshape(m, m)
+    G, beta, lower, upper, curvature, no_rise, no_fall = (
+        sub[0],
+        sub[1],
+        sub[2],
+        sub[3],
+        sub[4],
+        sub[5],
+        sub[6],
+    )
     fetched = np.zeros(m, np.bool_)
-    inverse = 1.0 / scale
-    curvature = diagonal[members] * inverse
-    no_rise, no_fall = np.where(beta < upper, 0.0, _BLOCKED), np.where(beta > lower, 0.0, _BLOCKED)
-    flat = 1e-12 * max(np.abs(curvature).max(), 1e-200)  # stands in for a curvature that is not positive
-
-    def row_of(member: int) -> np.ndarray:
-        row = rows[member]
-        if not fetched[member]:
-            source = K[members[member]]
-            for t in range(m):
-                row[t] = source[np.uint64(members[t])] * inverse
-            fetched[member] = True
-        return row
-
-    floor = (G + no_fall).min()
+    flat, floor = 1e-200, np.inf
+    for t in range(m):
+        no_rise[t] = 0.0 if beta[t] < upper[t] else _BLOCKED
+        no_fall[t] = 0.0 if beta[t] > lower[t] else _BLOCKED
+        flat = max(flat, 1e-12 * abs(curvature[t]))  # stands in for a curvature that is not positive
+        floor = min(floor, G[t] + no_fall[t])
     best = 0
     for t in range(m):
         best = max(best, _key(G[t] - floor - no_rise[t], t))
@@ -178,28 +215,34 @@ def _solve_working_set(
         if best <= _INDEX_MASK:
             return step
         i = best & _INDEX_MASK
-        row_i, top, own = row_of(i), G[i], curvature[i]
+        if not fetched[i]:
+            _fetch_row(K, members, i, 1.0 / scale, rows)
+            fetched[i] = True
+        top, own = G[i], curvature[i]
         best = widest = 0
         for t in range(m):
             gap = max(top - G[t] - no_fall[t], 0.0)
             widest = max(widest, _bits(gap))
-            best = max(best, _key(gap * gap / max(own + curvature[t] - 2.0 * row_i[t], flat), t))
+            best = max(best, _key(gap * gap / max(own + curvature[t] - 2.0 * rows[i, t], flat), t))
         if widest <= _bits(tol):
             return step
         j = best & _INDEX_MASK
-        row_j = row_of(j)
+        if not fetched[j]:
+            _fetch_row(K, members, j, 1.0 / scale, rows)
+            fetched[j] = True
         room_i, room_j = upper[i] - beta[i], beta[j] - lower[j]
-        move = min((top - G[j]) / max(own + curvature[j] - 2.0 * row_i[j], flat), room_i, room_j)
+        exact = (top - G[j]) / max(own + curvature[j] - 2.0 * rows[i, j], flat)
+        move = min(_OVER_RELAXATION * exact, room_i, room_j)
         beta[i] = upper[i] if move == room_i else beta[i] + move
         beta[j] = lower[j] if move == room_j else beta[j] - move
-        for t in (i, j):
-            no_rise[t] = 0.0 if beta[t] < upper[t] else _BLOCKED
-            no_fall[t] = 0.0 if beta[t] > lower[t] else _BLOCKED
-        # Measured from the lowest G that can fall, as last known, the keys stay positive and precise.
-        floor = top - 2.0 * np.int64(widest).view(np.float64)
+        no_fall[i] = no_rise[j] = 0.0
+        no_rise[i] = 0.0 if beta[i] < upper[i] else _BLOCKED
+        no_fall[j] = 0.0 if beta[j] > lower[j] else _BLOCKED
+        # Measured from below the lowest G that can fall, the keys stay positive and precise.
+        floor = top - 2.0 * _from_ordered(widest)
         best = 0
         for t in range(m):
-            G[t] -= move * (row_i[t] - row_j[t])
+            G[t] -= move * (rows[i, t] - rows[j, t])
             best = max(best, _key(G[t] - floor - no_rise[t], t))
     return max_steps
 
@@ -219,45 +262,35 @@ def _solve(
     cache: np.ndarray,
 ) -> tuple[float, bool]:
     """Improve β and g = Kβ in place within −slack ≤ yβ ≤ C; return the bias and whether it converged."""
-    n = len(y)
     _repair(K, y, C, slack, scale, beta, g)
-    rising, falling = np.empty(n), np.empty(n)
-    chosen = np.empty(_CAPACITY, np.int64)
-    inverse, extra = 1.0 / scale, _WARM_EXTRA if beta.any() else _COLD_EXTRA
+    eager, chosen, changes = np.empty((2, len(y))), np.empty(_CAPACITY, np.int64), np.empty(_CAPACITY)
+    extra = _WARM_EXTRA if beta.any() else _COLD_EXTRA
     while True:
-        for t in range(n):
-            G = y[t] - g[t] * inverse
-            rising[t] = G if beta[t] < (C if y[t] > 0 else slack) else -_BLOCKED
-            falling[t] = -G if -beta[t] < (slack if y[t] > 0 else C) else -_BLOCKED
-        members = chosen[: _working_set(rising, falling, extra, chosen)]
-        top, bottom = rising[members].max(), -falling[members].max()
-        if top - bottom <= tol or max_steps <= 0:
-            return (top + bottom) / 2, top - bottom <= tol
-        signs, before = y[members], beta[members]
-        after = before.copy()
-        settled = extra == _WARM_EXTRA and len(members) <= _SMALL_SET
-        steps = _solve_working_set(
-            K,
-            diagonal,
-            members,
-            signs - g[members] * inverse,
-            after,
-            np.where(signs > 0, -slack, -C),
-            np.where(signs > 0, C, slack),
-            scale,
-            # While many variables are still entering, precision in the sub-problem is wasted.
-            max(0.9 * tol, 0.0 if settled else 0.2 * (top - bottom)),
-            min(max_steps, 1000 * len(members)),
-            cache,
-        )
-        moved = np.flatnonzero(after != before)
-        max_steps = max_steps - steps if len(moved) else 0  # no move: rounding error bars the way
-        _add_rows(g, K, members[moved], (after - before)[moved])
-        beta[members] = after
-        entered = 0
-        for t in moved:
-            entered += signs[t] * before[t] == C or signs[t] * before[t] == -slack
-        extra = _COLD_EXTRA if entered > _WARM_EXTRA else _WARM_EXTRA
+        top, bottom, n_free = _eagerness(y, beta, g, C, slack, scale, eager)
+        gap = top + bottom
+        if gap <= tol or max_steps <= 0 or gap != gap:
+            return (top - bottom) / 2, gap <= tol
+        m = _working_set(eager, top, bottom, n_free, extra, chosen)
+        # Padding with variables that cannot move spares the vector loops their scalar remainders.
+        sub = np.zeros((7, -(-m // _LANES) * _LANES))
+        for k in range(m):
+            t = chosen[k]
+            sub[0, k], sub[1, k], sub[4, k] = y[t] - g[t] / scale, beta[t], diagonal[t] / scale
+            sub[2, k], sub[3, k] = (-slack, C) if y[t] > 0 else (-C, slack)
+        # While many variables are still entering, precision in the sub-problem is wasted.
+        settled = extra == _WARM_EXTRA and m <= _SMALL_SET
+        sub_tol = max(0.99 * tol, 0.0 if settled else 0.2 * gap)
+        max_steps -= _solve_working_set(K, chosen[:m], sub, scale, sub_tol, min(max_steps, 1000 * m), cache)
+        n_moved = n_entered = 0
+        for k in range(m):
+            t = chosen[k]
+            if sub[1, k] != beta[t]:
+                n_entered += beta[t] == sub[2, k] or beta[t] == sub[3, k]
+                chosen[n_moved], changes[n_moved], beta[t] = t, sub[1, k] - beta[t], sub[1, k]
+                n_moved += 1
+        _add_rows(g, K, chosen[:n_moved], changes)
+        max_steps = max_steps if n_moved else 0  # rounding error bars the way
+        extra = _COLD_EXTRA if n_entered > _WARM_EXTRA else _WARM_EXTRA
 
 
 class _PreparedSMO:
@@ -266,18 +299,20 @@ class _PreparedSMO:
         self.kernel = np.ascontiguousarray(kernel, dtype=float).view()
         self.kernel.flags.writeable = False
         self.diagonal = self.kernel.diagonal().copy()
-        self.cache = np.empty(min(len(kernel), _CAPACITY) ** 2)
+        self.cache = np.empty(min(len(kernel) + _LANES, _CAPACITY) ** 2)
         self.tol, self.max_steps = float(solver.tol), int(solver.max_iter)
 
     def solve(self, y: np.ndarray, box: Box, scale: float, start: DualSolution | None = None) -> DualSolution:
         n = len(self.kernel)
-        beta, g = (np.zeros(n), np.zeros(n)) if start is None else (start.beta.copy(), start.kernel_beta.copy())
+        beta, g = (
+            (np.zeros(n), np.zeros(n)) if start is None else (start.beta.copy(), start.kernel_beta.copy())
+        )
         if not len(y) == len(beta) == len(g) == n:
             raise ValueError(f"the kernel has {n} samples, but y has {len(y)} and the start {len(beta)}")
         bias, converged = _solve(
             self.kernel,
             self.diagonal,
-            np.array(y, dtype=float),
+            np.ascontiguousarray(y, dtype=float),
             box.C,
             box.C if box.loss == "absolute" else 0.0,
             float(scale),

@@ -34,16 +34,18 @@ class ViewInputs:
 
     @classmethod
     def fit(cls, view: View, takes: set[str], scaling: Any) -> "ViewInputs":
+        scaler = fit_scaler(view.name, view.read(), scaling) if "scaled" in takes else Scaler("none")
+        return cls(view.name, scaler, dict.fromkeys(sorted(takes)), view.present).with_training(view)
+
+    def with_training(self, view: View) -> "ViewInputs":
         samples = view.read()
-        scaler = fit_scaler(view.name, samples, scaling) if "scaled" in takes else Scaler("none")
-        inputs = cls(view.name, scaler, dict.fromkeys(sorted(takes)), view.present)
-        for form, rows in inputs.convert(samples).items():
+        training = self.convert(samples)
+        for form, rows in training.items():
             if isinstance(rows, KernelRows):  # only the column numbers are needed later
-                rows = attrs.evolve(rows, values=np.empty((rows.shape[0], 0)))
+                training[form] = attrs.evolve(rows, values=np.empty((rows.shape[0], 0)))
             elif rows is samples:  # the caller may change their array after the fit
-                rows = rows.copy()
-            inputs.training[form] = rows
-        return inputs
+                training[form] = rows.copy()
+        return ViewInputs(self.name, self.scaler, training, view.present)
 
     def convert(self, samples: Samples) -> dict[str, Samples]:
         converted = dict.fromkeys(self.training, samples)
@@ -86,7 +88,9 @@ class _BlockStore:
         self.matrices: list[Matrix] = []
         self.diagonals: np.ndarray | None = np.zeros((n_kernels, n_rows))
 
-    def add(self, block: Matrix, diagonal: Any, divisor: float, rows: np.ndarray, columns: np.ndarray) -> None:
+    def add(
+        self, block: Matrix, diagonal: Any, divisor: float, rows: np.ndarray, columns: np.ndarray
+    ) -> None:
         position = len(self.matrices)
         if diagonal is None:
             self.diagonals = None
@@ -131,14 +135,22 @@ def _members(kernels: list[Any], inputs: ViewInputs) -> list[Any]:
     return [
         member
         for kernel in kernels
-        for member in (kernel.members(inputs.training[kernel.takes]) if hasattr(kernel, "members") else [kernel])
+        for member in (
+            kernel.members(inputs.training[kernel.takes]) if hasattr(kernel, "members") else [kernel]
+        )
     ]
 
 
 def _kernel_name(view: str, part: Any) -> str:
     fields = attrs.fields(type(part)) if attrs.has(type(part)) else ()
-    changed = [(f.alias, getattr(part, f.name)) for f in fields if not np.array_equal(getattr(part, f.name), f.default)]
-    settings = ", ".join(f"{key}={value:.4g}" if isinstance(value, float) else f"{key}={value}" for key, value in changed)
+    changed = [
+        (f.alias, getattr(part, f.name))
+        for f in fields
+        if not np.array_equal(getattr(part, f.name), f.default)
+    ]
+    settings = ", ".join(
+        f"{key}={value:.4g}" if isinstance(value, float) else f"{key}={value}" for key, value in changed
+    )
     return f"{view}:{getattr(part, 'name', type(part).__name__)}" + (f"({settings})" if settings else "")
 
 
@@ -158,6 +170,14 @@ class Basis:
     def view_of_kernel(self) -> np.ndarray:
         return np.array([kernel.view for kernel in self.kernels])
 
+    @property
+    def row_entries(self) -> int:
+        """About how many numbers `blocks` holds for each new sample."""
+        tables = [rows for inputs in self.inputs for rows in inputs.training.values()]
+        widths = [rows.shape[1] for rows in tables if isinstance(rows, np.ndarray) and rows.ndim == 2]
+        widths += [np.max(np.asarray(rows.positions)) for rows in tables if isinstance(rows, KernelRows)]
+        return self.n_samples * len(self.kernels) + int(sum(widths))
+
     def blocks(self, views: Views) -> KernelBlocks:
         """The new × training block of every kernel."""
         store = _BlockStore(len(self.kernels), views.n_samples, self.n_samples)
@@ -165,11 +185,17 @@ class Basis:
             rows = inputs.convert(view.read()) if view.present.any() else None
             for kernel in (kernel for kernel in self.kernels if kernel.view == position):
                 if rows is None:
-                    computed = sparse.csr_array((0, inputs.present.sum())), np.empty(0)
+                    computed: Any = sparse.csr_array((0, inputs.present.sum())), np.empty(0)
                 else:
                     computed = _block(kernel.part, kernel.state, inputs, rows[kernel.part.takes])
                 store.add(*_borrowed(computed, view), kernel.divisor, view.present, inputs.present)
         return self._assemble(store, views)
+
+    def refit(self, views: Views) -> "tuple[Basis, KernelBlocks]":
+        """The same kernels in the same units, on other training samples."""
+        inputs = [each.with_training(view) for each, view in zip(self.inputs, views, strict=True)]
+        parts = [[k.part for k in self.kernels if k.view == view] for view in range(len(inputs))]
+        return BasisPlan(views, inputs, parts).fit([kernel.divisor for kernel in self.kernels])
 
     def _assemble(self, store: _BlockStore, views: Views) -> KernelBlocks:
         rows = np.array([view.present for view in views])[self.view_of_kernel]
@@ -204,20 +230,23 @@ class BasisPlan:
     def n_kernels(self) -> int:
         return sum(map(len, self.kernels))
 
-    def fit(self, normalize: bool = True) -> tuple[Basis, KernelBlocks]:
-        """Fit the kernels, and return them with their training blocks."""
+    def fit(self, divisors: list[float] | None = None) -> tuple[Basis, KernelBlocks]:
+        """Fit the kernels; return them with their training blocks, by default normalised to unit spread."""
         n = self.views.n_samples
-        store, fitted = _BlockStore(self.n_kernels, n, n), []
+        store = _BlockStore(self.n_kernels, n, n)
+        fitted: list[FittedKernel] = []
         for position, (view, inputs) in enumerate(zip(self.views, self.inputs, strict=True)):
             rows = {"kernel": view.read()} if view.form == "kernel" else inputs.training
             for part in self.kernels[position]:
                 state = part.fit(rows[part.takes])
                 if not isinstance(state, dict):
-                    raise ValueError(f"{describe(part)} must return a dict from fit, not {type(state).__name__}")
+                    raise ValueError(
+                        f"{describe(part)} must return a dict from fit, not {type(state).__name__}"
+                    )
                 block, diagonal = _borrowed(_block(part, state, inputs, rows[part.takes]), view)
                 definite = part.definite and (view.form != "kernel" or looks_definite(block))
                 spread = _spread(block, definite)
-                divisor = spread if normalize and spread else 1.0
+                divisor = divisors[len(fitted)] if divisors else spread or 1.0
                 store.add(block, diagonal, divisor, view.present, view.present)
                 name = _kernel_name(view.name, part)
                 fitted.append(FittedKernel(name, position, part, state, divisor, definite, not spread))

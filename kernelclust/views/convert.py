@@ -43,12 +43,20 @@ def as_numbers(name: str, table: Any) -> Any:
     if isinstance(table, pd.DataFrame):
         table = _frame_values(name, table)
     elif isinstance(table, np.ma.MaskedArray):
-        table = table.astype(float).filled(np.nan)
+        table = np.ma.filled(table.astype(float), np.nan)
     try:
         values = check_array(table, accept_sparse="csr", dtype=_KEPT_TYPES, ensure_all_finite=False)
     except (TypeError, ValueError) as error:
-        raise type(error)(f"view {name!r}: {error}") from None
+        raise (TypeError if isinstance(error, TypeError) else ValueError)(f"view {name!r}: {error}") from None
     return sparse.csr_array(values) if sparse.issparse(values) else values
+
+
+def as_mixed(name: str, table: Any) -> Any:
+    """As `as_numbers`, but a frame with text or categories becomes a two-dimensional array of objects."""
+    frame = table.to_frame() if isinstance(table, pd.Series) else table
+    if isinstance(frame, pd.DataFrame) and not all(map(pd.api.types.is_numeric_dtype, set(frame.dtypes))):
+        return frame.to_numpy(dtype=object)
+    return as_numbers(name, table)
 
 
 def as_objects(name: str, items: Any) -> np.ndarray:
@@ -68,6 +76,8 @@ def empty_rows(values: Any) -> np.ndarray:
     """Which samples have nothing in this view: None for an object, NaN throughout for numbers."""
     if values.ndim == 1:
         return pd.isna(values)
+    if values.dtype == object:
+        return pd.isna(values).all(axis=1)
     empty = np.zeros(values.shape[0], dtype=bool)
     if not sparse.issparse(values) and values.dtype.kind == "f":
         suspects = np.flatnonzero(np.isnan(values[:, 0]))
@@ -77,22 +87,24 @@ def empty_rows(values: Any) -> np.ndarray:
 
 
 def check_finite(
-    name: str, values: Any, ids: Any, columns: list[Any] | None, skipped: np.ndarray | None = None
+    name: str, values: Any, ids: Any, columns: list[Any] | None, skipped: np.ndarray, allow_nan: bool = False
 ) -> None:
     """Name the first cell that is NaN or infinite, outside the `skipped` rows."""
     if values.dtype.kind != "f":
         return
     largest = min(_LARGEST, float(np.finfo(values.dtype).max))
     is_sparse = sparse.issparse(values)
-    for block in [slice(0, values.shape[0])] if is_sparse else row_blocks(*values.shape, entries=1 << 18):
+    for block in (
+        [slice(0, values.shape[0])] if is_sparse else row_blocks(len(values), values.shape[1], 1 << 18)
+    ):
         cells = values.data if is_sparse else values[block]
         if not cells.size or (cells.max() <= largest and cells.min() >= -largest):
             continue
-        bad = ~(np.abs(cells) <= largest)
+        bad = np.abs(cells) > largest if allow_nan else ~(np.abs(cells) <= largest)
         if is_sparse:
             rows, places = (axis[bad] for axis in values.tocoo().coords)
         else:
-            rows, places = np.nonzero(bad if skipped is None else bad & ~skipped[block, None])
+            rows, places = np.nonzero(bad & ~skipped[block, None])
         if len(rows):
             row, place = block.start + int(rows[0]), int(places[0])
             value = values[row, place]

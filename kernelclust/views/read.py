@@ -9,7 +9,7 @@ import pandas as pd
 
 from kernelclust.protocols import KernelRows
 from kernelclust.views.align import align
-from kernelclust.views.convert import as_numbers, as_objects, check_finite, empty_rows, identifiers
+from kernelclust.views.convert import as_mixed, as_numbers, as_objects, check_finite, empty_rows, identifiers
 from kernelclust.views.precomputed import training_rows
 from kernelclust.views.table import View, ViewLayout, Views, examples
 
@@ -36,11 +36,11 @@ def _read_view(name: str, form: str, table: Any, training: bool) -> View:
         same_names = set(table.index) == set(table.columns)
         table = _with_columns(name, table, table.index.tolist()) if same_names else table
     columns = None if form == "objects" else _columns(table)
-    values = as_objects(name, table) if form == "objects" else as_numbers(name, table)
+    values = {"objects": as_objects, "mixed": as_mixed}.get(form, as_numbers)(name, table)
     empty = empty_rows(values)
     data = values
-    if form == "numbers":
-        check_finite(name, values, identifiers(table), columns, empty)
+    if form in ("numbers", "mixed"):
+        check_finite(name, values, identifiers(table), columns, empty, allow_nan=form == "mixed")
     elif form == "kernel":
         if training and values.shape[0] != values.shape[1]:
             raise ValueError(f"view {name!r}: a precomputed kernel must be square, not {values.shape}")
@@ -49,7 +49,9 @@ def _read_view(name: str, form: str, table: Any, training: bool) -> View:
         known = np.where(absent, 0.0, values) if absent.any() else values
         check_finite(name, known, identifiers(table), columns, empty)
         data = training_rows(name, known, ~empty) if training and not empty.all() else KernelRows(values)
-    return View(name, form, data, columns, np.where(empty, -1, np.arange(len(empty))) if empty.any() else None)
+    return View(
+        name, form, data, columns, np.where(empty, -1, np.arange(len(empty))) if empty.any() else None
+    )
 
 
 def _joined(views: list[View], tables: Mapping[str, Any], training: bool, allow_absent: bool) -> Views:
@@ -141,12 +143,15 @@ def read_new_views(
                 f"{layout.width} features as input" + ", one per training sample" * (layout.form == "kernel")
             )
         views.append(view)
-    joined = _joined(views if diagonals is None else _with_diagonals(views, diagonals), tables, False, allow_absent)
+    joined = _joined(
+        views if diagonals is None else _with_diagonals(views, diagonals), tables, False, allow_absent
+    )
     given = {view.name: view for view in joined}
     nobody = np.full(joined.n_samples, -1)
     return Views(
         [
-            given.get(layout.name) or View(layout.name, layout.form, np.empty((0, layout.width or 0)), None, nobody)
+            given.get(layout.name)
+            or View(layout.name, layout.form, np.empty((0, layout.width or 0)), None, nobody)
             for layout in layouts
         ],
         joined.ids,

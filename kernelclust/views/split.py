@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from kernelclust.views.table import examples
 
@@ -31,10 +32,10 @@ def _column_group(table: Any, name: str, columns: Any) -> Any:
 
 def split_views(X: Any, groups: Mapping[str, Any] | None, precomputed: bool) -> tuple[dict[str, Any], bool]:
     """The views by name, and whether the user gave those names."""
-    if isinstance(X, Mapping):
+    if isinstance(X, Mapping) and not sparse.issparse(X):  # a DOK matrix is a dict
         views, named = {str(name): view for name, view in X.items()}, True
     elif groups is not None:
-        table = X.tocsr() if hasattr(X, "tocsr") else X if hasattr(X, "shape") else np.asarray(X)
+        table = X.tocsr() if sparse.issparse(X) else X if hasattr(X, "shape") else np.asarray(X)
         if table.ndim != 2 or not isinstance(groups, Mapping):
             raise ValueError("views= needs one two-dimensional X and a dict from view name to its columns")
         views = {str(name): _column_group(table, name, columns) for name, columns in groups.items()}

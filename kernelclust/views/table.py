@@ -15,7 +15,7 @@ class View:
 
     name: str
     form: str
-    """What it holds: "numbers", "objects" or "kernel" rows."""
+    """What it holds: "numbers", "objects", "kernel" rows, or "mixed" columns that may have gaps or text."""
     data: Samples
     columns: list[Any] | None = None
     source: np.ndarray | None = None
@@ -39,7 +39,7 @@ class View:
     def read(self) -> Samples:
         """The samples that are present, in order; numbers as float64. Not to be written to."""
         rows = self.data if self.source is None else self.data[self.source[self.source >= 0]]
-        return rows.astype(float, copy=False) if self.form == "numbers" else rows
+        return rows.astype(float, copy=False) if self.form != "kernel" and rows.dtype != object else rows
 
 
 @attrs.frozen(eq=False)

@@ -1,0 +1,48 @@
+"""Set up .venv with nothing but Python, then run the demo or the tests in it.
+
+python3 .ci/launch.py demo
+python3 .ci/launch.py test [pytest arguments]
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+ENVIRONMENT = ROOT / ".venv"
+PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+
+def install(*requirements):
+    command = [PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *requirements]
+    return subprocess.run(command, cwd=ROOT).returncode == 0
+
+
+def set_up(purpose):
+    plugins = sorted(path.parent for path in ROOT.glob("plugins/*/pyproject.toml"))
+    projects = b"".join((folder / "pyproject.toml").read_bytes() for folder in [ROOT, *plugins])
+    stamp, digest = ENVIRONMENT / f"{purpose}.installed", hashlib.sha256(projects).hexdigest()
+    if stamp.exists() and stamp.read_text() == digest:
+        return
+    print(f"Installing into {ENVIRONMENT} ...", file=sys.stderr)
+    if not PYTHON.exists():
+        venv.create(ENVIRONMENT, with_pip=True)
+    editable = ["."] if purpose == "demo" else [".[dev]", *plugins]
+    if not install(*(word for project in editable for word in ("-e", project))):
+        sys.exit("The installation failed; see pip's message above.")
+    if purpose == "test" and not install("-e", ".[libsvm]"):
+        if os.environ.get("CI"):
+            sys.exit("CI must test the libsvm solver, which needs a C++ compiler.")
+        print("libsvm needs a C++ compiler; its tests will be skipped.", file=sys.stderr)
+    stamp.write_text(digest)
+
+
+if __name__ == "__main__":
+    commands = {"demo": ["kernelclust", "demo"], "test": ["pytest", "-n", "2"]}
+    if len(sys.argv) < 2 or sys.argv[1] not in commands:
+        sys.exit(__doc__)
+    set_up(sys.argv[1])
+    sys.exit(subprocess.run([PYTHON, "-m", *commands[sys.argv[1]], *sys.argv[2:]], cwd=ROOT).returncode)
