@@ -1,6 +1,6 @@
 """The objective J of two clusters under one kernel, kept up to date as labels flip."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import attrs
 import numpy as np
@@ -21,6 +21,7 @@ class MarginSettings:
     C: float
     ratio: bool = True
     """True for variance over margin (s = E); False for the plain margin (s = 1)."""
+    loss: Literal["hinge", "absolute"] = "hinge"
 
 
 class MarginState(NamedTuple):
@@ -32,6 +33,12 @@ class MarginState(NamedTuple):
     scale: float
     solution: DualSolution
     value: float
+
+    def mirrored(self) -> "MarginState":
+        """The same solution with the two clusters' names exchanged."""
+        (total, cross, form), dual = self.label_sums, self.solution
+        solution = DualSolution(-dual.beta, -dual.kernel_beta, -dual.bias, dual.converged)
+        return MarginState(-self.labels, (-total, -cross, form), self.scale, solution, self.value)
 
 
 # These run once per flip. NumPy would release the GIL in each, and threads would queue to get it back.
@@ -65,7 +72,7 @@ class MarginObjective:
         """`beta` is a warm start, which may come from another kernel."""
         self.kernel, self.settings = kernel, settings
         self.tolerance = settings.solver.tol
-        self._box = Box(settings.C)
+        self._box = Box(settings.C, settings.loss)
         self._solver = settings.solver.prepare(kernel)
         self._row_sums = kernel @ np.ones(len(kernel))
         self._trace, self._total = float(kernel.trace()), float(self._row_sums.sum())

@@ -27,10 +27,16 @@ def split_by_score(scores: np.ndarray, limit: int) -> np.ndarray:
     return labels
 
 
-def random_pair_scores(kernel: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """How much nearer each sample is to one random sample than to another, distinct one."""
+def random_split(kernel: np.ndarray, limit: int, known: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Labels by nearness to one of two distinct random samples, known ones if there are any."""
     diagonal = kernel.diagonal()
-    first = rng.integers(len(kernel))
+    negative, positive = np.flatnonzero(known == 0), np.flatnonzero(known == 1)
+    swap = len(negative) > 0 and not len(positive)
+    near, far = (negative, positive) if swap else (positive, negative)
+    first = rng.choice(near) if len(near) else rng.integers(len(kernel))
     to_first = diagonal + diagonal[first] - 2 * kernel[first]
-    second = rng.choice(np.flatnonzero(to_first >= min(1e-9 * to_first.max(), to_first.max())))
-    return diagonal + diagonal[second] - 2 * kernel[second] - to_first
+    distinct = np.flatnonzero(to_first >= min(1e-9 * to_first.max(), to_first.max()))
+    second = rng.choice(far if len(far) else distinct)
+    scores = diagonal + diagonal[second] - 2 * kernel[second] - to_first
+    scores[near], scores[far] = np.inf, -np.inf
+    return split_by_score(-scores if swap else scores, limit)

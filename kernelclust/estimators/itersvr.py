@@ -1,0 +1,79 @@
+"""Maximum margin clustering by iterated support vector regression."""
+
+from typing import Any
+
+import numpy as np
+
+from kernelclust.engine.alternation import MarginRun
+from kernelclust.engine.regression import SignOfRegression, separating_bias
+from kernelclust.estimators.margin_base import MarginClusterer
+
+
+class IterSVR(MarginClusterer):
+    """Alternates a regression on the labels, with absolute loss, and relabelling by its sign.
+
+    Parameters
+    ----------
+    kernels : part, list of parts, or dict from view name to either
+        As in `RMKC`, but their weights stay equal.
+    balance : float
+        The limit on the difference in size between two clusters, as a share of the samples. The
+        published values are 0.03 for classes known to be balanced, and 0.3 otherwise.
+    n_clusters, combiner, solver, C, n_init, n_candidates, max_iter, tol
+        As in `RMKC`, whose attributes it also has.
+    views, scaling, normalize_kernels, guard_discrete, memory_budget, n_landmarks, random_state, n_jobs
+        Shared by all estimators; see the manual's page on input.
+    """
+
+    _loss = "absolute"
+
+    def __init__(
+        self,
+        n_clusters: int = 2,
+        *,
+        kernels: Any = None,
+        combiner: Any = "linear",
+        solver: Any = "smo",
+        C: float | str = 1.0,
+        balance: float = 0.3,
+        n_init: int = 10,
+        n_candidates: int = 10,
+        max_iter: int = 200,
+        tol: float = 1e-3,
+        views: Any = None,
+        scaling: Any = "auto",
+        normalize_kernels: bool = True,
+        guard_discrete: bool = True,
+        memory_budget: Any = "2GB",
+        n_landmarks: int | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.kernels = kernels
+        self.combiner = combiner
+        self.solver = solver
+        self.C = C
+        self.balance = balance
+        self.n_init = n_init
+        self.n_candidates = n_candidates
+        self.max_iter = max_iter
+        self.tol = tol
+        self.views = views
+        self.scaling = scaling
+        self.normalize_kernels = normalize_kernels
+        self.guard_discrete = guard_discrete
+        self.memory_budget = memory_budget
+        self.n_landmarks = n_landmarks
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _label_search(self) -> Any:
+        return SignOfRegression()
+
+    def _weight_rule(self) -> tuple[Any, float | None, bool]:
+        return self.combiner, 1, False
+
+    def _keep(self, run: MarginRun) -> None:
+        super()._keep(run)
+        self._biases = np.array([separating_bias(pair.margin) for pair in run.state.pairs.values()])

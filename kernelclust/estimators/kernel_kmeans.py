@@ -1,0 +1,169 @@
+"""Kernel k-means."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from kernelclust import registry
+from kernelclust._numeric.arrays import dense
+from kernelclust.engine.eigen import extreme_eigenpairs
+from kernelclust.engine.kmeans import KMeans, Partition, lowest_variance, nearest_center
+from kernelclust.engine.parallel import run_all, single_threaded
+from kernelclust.estimators.base import draw_seeds
+from kernelclust.estimators.guards import warn
+from kernelclust.estimators.kernel_base import KernelClusterer
+from kernelclust.estimators.landmarks import Sampling
+from kernelclust.estimators.memory import budget_bytes
+from kernelclust.estimators.parameters import check_choice, check_count
+from kernelclust.protocols import KernelBlocks
+from kernelclust.views.table import Views
+
+INITS = ("k-means++", "global")
+
+_RANK = 100  # of the Nyström kernel, beyond one per cluster; centres lie in the leading directions
+_MOST_SAMPLES = 50_000  # more hardly move a centre
+
+
+def starting_runs(
+    problem: KMeans, init: str, n_init: int, random_state: Any, n_jobs: int | None
+) -> list[Partition]:
+    """The finished runs of k-means from a named kind of start."""
+    if init == "global":
+        return [problem.grow(n_init, n_jobs)]
+    return run_all(problem.from_seed, draw_seeds(random_state, n_init), n_jobs)
+
+
+def warn_if_unsettled(partition: Partition) -> None:
+    if not partition.converged:
+        warn(
+            f"k-means was still moving samples after {partition.n_iter} rounds (max_iter)", ConvergenceWarning
+        )
+
+
+class KernelKMeans(KernelClusterer):
+    """k-means in the feature space of the kernels, equally weighted. No cluster is ever empty.
+
+    Parameters
+    ----------
+    n_clusters : int
+    kernels : part, list of parts, or dict from view name to either
+        By default one RBF kernel per view.
+    combiner : part
+    init : "k-means++", "global", or a cluster number for each sample
+        "global" is deterministic: it adds one cluster at a time, where that lowers the variance most.
+    n_init : int
+        Restarts of k-means++, or the samples that "global" tries as each new centre.
+    max_iter : int
+        Rounds of one run, which otherwise ends when no sample moves.
+    views, scaling, normalize_kernels, guard_discrete, memory_budget, n_landmarks, random_state, n_jobs
+        Shared by all estimators; see the manual's page on input.
+
+    Attributes
+    ----------
+    labels_, sample_ids_, view_names_, view_weights_, kernel_names_, kernel_weights_, objective_, n_iter_
+        `objective_` is the weighted mean squared distance from a sample to its centre.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 2,
+        *,
+        kernels: Any = None,
+        combiner: Any = "linear",
+        init: Any = "k-means++",
+        n_init: int = 10,
+        max_iter: int = 300,
+        views: Any = None,
+        scaling: Any = "auto",
+        normalize_kernels: bool = True,
+        guard_discrete: bool = True,
+        memory_budget: Any = "2GB",
+        n_landmarks: int | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.kernels = kernels
+        self.combiner = combiner
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.views = views
+        self.scaling = scaling
+        self.normalize_kernels = normalize_kernels
+        self.guard_discrete = guard_discrete
+        self.memory_budget = memory_budget
+        self.n_landmarks = n_landmarks
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster X: one view, or a list or dict of views. `y` is ignored."""
+        return self._fit(X, sample_weight=sample_weight)
+
+    def _default_kernels(self, n_views: int) -> list[Any]:
+        return ["rbf"]
+
+    def _working_matrices(self) -> float:
+        return 2
+
+    def _check_parameters(self) -> None:
+        if np.ndim(self.init) == 0:
+            check_choice("init", self.init, INITS)
+        elif np.ndim(self.init) > 1 or not np.isin(self.init, np.arange(self.n_clusters)).all():
+            raise ValueError(f"init must be a name, or a cluster in 0…{self.n_clusters - 1} for each sample")
+        check_count("n_init", self.n_init)
+        check_count("max_iter", self.max_iter)
+        self._combiner = registry.resolve("combiner", self.combiner)
+
+    def _runs(
+        self, blocks: KernelBlocks, usable: np.ndarray, weights: np.ndarray | None, samples: Any
+    ) -> tuple[KMeans, list[Partition]]:
+        """k-means on the samples that the blocks cover."""
+        self._set_weights(usable / usable.sum())
+        problem = KMeans(dense(self._combined(blocks)), self.n_clusters, weights, self.max_iter)
+        if isinstance(self.init, str):
+            return problem, starting_runs(problem, self.init, self.n_init, self.random_state, self.n_jobs)
+        if len(self.init) != len(self.sample_ids_):
+            raise ValueError(
+                f"init has {len(self.init)} labels, but there are {len(self.sample_ids_)} samples"
+            )
+        return problem, [problem.refine(np.asarray(self.init)[samples])]
+
+    def _keep(self, problem: KMeans, runs: list[Partition]) -> None:
+        best = lowest_variance(runs)
+        self.labels_, self.objective_, self.n_iter_ = best.labels, best.variance, best.n_iter
+        self._centers, self._center_norms = problem.centers(best.labels)
+        warn_if_unsettled(best)
+
+    def _cluster(self, blocks: KernelBlocks, usable: np.ndarray, **per_sample: Any) -> None:
+        with single_threaded():
+            self._keep(*self._runs(blocks, usable, per_sample["sample_weight"], slice(None)))
+
+    def _cluster_large(
+        self, views: Views, sampling: Sampling, blocks: KernelBlocks, usable: np.ndarray, **per_sample: Any
+    ) -> None:
+        """Each run on the landmarks is carried on over many more samples, in a low-rank feature space."""
+        given, chosen, m = per_sample["sample_weight"], sampling.landmarks, blocks.shape[0]
+        weights = np.ones(views.n_samples) if given is None else given
+        with single_threaded():
+            exact, runs = self._runs(blocks, usable, weights[chosen], chosen)
+            values, vectors, _ = extreme_eigenpairs(exact.matrix, _RANK + self.n_clusters)
+            kept = values > 1e-10 * values[0]
+            projection = vectors[:, kept] / np.sqrt(values[kept])
+            starts = [exact.centers(run.labels) for run in runs]
+            starts = [(centers @ exact.matrix @ projection, norms) for centers, norms in starts]
+            del exact, vectors
+            spare = budget_bytes(self.memory_budget) / 8 - len(blocks) * m * m
+            # Half is left for the blocks in flight and for each run's distances.
+            size = min(_MOST_SAMPLES, spare / 2 / (kept.sum() + 4 * self.n_clusters))
+            subset = sampling.subset(int(size))
+            features = self._map_views(views.take(subset), lambda some: self._combined(some) @ projection)
+            problem = KMeans(features, self.n_clusters, weights[subset], self.max_iter, factored=True)
+            labels = (nearest_center(features, *start) for start in starts)
+            self._keep(problem, run_all(problem.refine, labels, self.n_jobs))
+            self._centers = self._centers @ projection.T
+
+    def _assign(self, blocks: KernelBlocks) -> np.ndarray:
+        return nearest_center(self._combined(blocks), self._centers, self._center_norms)

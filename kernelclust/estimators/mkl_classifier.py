@@ -1,0 +1,145 @@
+"""Supervised multiple kernel learning."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
+
+from kernelclust import registry
+from kernelclust.engine.alternation import Alternation, alternate
+from kernelclust.engine.labellings import GivenLabels
+from kernelclust.engine.margin import MarginSettings
+from kernelclust.engine.parallel import single_threaded
+from kernelclust.engine.weights import WeightedKernel
+from kernelclust.estimators import distributed, guards
+from kernelclust.estimators.margin_base import MarginEstimator, check_norm
+from kernelclust.estimators.parameters import check_choice, check_number
+from kernelclust.views.table import Views, examples
+
+
+def _in_sample_order(y: Any, views: Views) -> Any:
+    """Classes are matched by identifier when both they and the views carry one."""
+    if views.ids is None or not isinstance(y, pd.Series) or isinstance(y.index, pd.RangeIndex):
+        return y
+    if y.index.has_duplicates:
+        raise ValueError(f"y names samples twice: {examples(y.index[y.index.duplicated()])}")
+    if len(missing := views.ids[~pd.Index(views.ids).isin(y.index)]):
+        raise ValueError(f"y has no class for sample {examples(missing)}")
+    return y.loc[views.ids]
+
+
+def _encoded(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The classes, and each sample's place among them."""
+    y = column_or_1d(y, warn=True)
+    if (blank := pd.isna(y)).any():
+        raise ValueError(f"y contains NaN or no class in row {examples(np.flatnonzero(blank))}")
+    check_classification_targets(y)
+    classes, codes = np.unique(y, return_inverse=True)
+    if len(classes) < 2:
+        raise ValueError(f"y has only one class, {examples(classes)}; a classifier needs two or more")
+    return classes, codes
+
+
+class MKLClassifier(ClassifierMixin, MarginEstimator):
+    """A support vector classifier that learns its kernel weights; one against one, with shared weights.
+
+    Parameters
+    ----------
+    objective : "margin" or "ratio"
+        The SVM objective, or RMKC's ratio of variance to margin; summed over the pairs of classes.
+    norm : float or None
+        The p of the constraint ‖θ‖ₚ = 1, at least 1. None, for no constraint, needs the ratio.
+    C : float
+        The cost of a margin violation.
+    max_iter, tol
+        The fit ends when a step of the weights lowers the objective by less than the share `tol`.
+    kernels, combiner, solver
+        As in `RMKC`.
+    views, scaling, normalize_kernels, memory_budget, n_landmarks, random_state, n_jobs
+        Shared by all estimators; see the manual's page on input.
+
+    Attributes
+    ----------
+    classes_, sample_ids_, view_names_, view_weights_, kernel_names_, kernel_weights_, objective_, n_iter_
+    objective_history_ : the objective at equal weights and after each step.
+    """
+
+    _per_sample_names = ()
+
+    def __init__(
+        self,
+        *,
+        kernels: Any = None,
+        combiner: Any = "linear",
+        solver: Any = "smo",
+        objective: str = "margin",
+        norm: float | None = 1,
+        C: float = 1.0,
+        max_iter: int = 500,
+        tol: float = 1e-5,
+        views: Any = None,
+        scaling: Any = "auto",
+        normalize_kernels: bool = True,
+        memory_budget: Any = "2GB",
+        n_landmarks: int | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.kernels = kernels
+        self.combiner = combiner
+        self.solver = solver
+        self.objective = objective
+        self.norm = norm
+        self.C = C
+        self.max_iter = max_iter
+        self.tol = tol
+        self.views = views
+        self.scaling = scaling
+        self.normalize_kernels = normalize_kernels
+        self.memory_budget = memory_budget
+        self.n_landmarks = n_landmarks
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn the classes `y` from X: one view, or a list or dict of views."""
+        if y is None:
+            raise ValueError("MKLClassifier requires y to be passed, but the target y is None")
+        return self._fit(X, classes=y)
+
+    def _fit_local(self, X: Any, **per_sample: Any) -> None:
+        ratio = check_choice("objective", self.objective, ("margin", "ratio")) == "ratio"
+        check_norm(self.norm, ratio)
+        self._check_descent(self.combiner)
+        cost = check_number("C", self.C, above=True)
+        views, kernels = self._read_training(X)
+        self.classes_, codes = _encoded(_in_sample_order(per_sample["classes"], views))
+        if len(codes) != views.n_samples:
+            raise ValueError(f"y has {len(codes)} values, but there are {views.n_samples} samples")
+        if (sampling := self._sample(views, kernels, codes)) is not None:
+            views, codes = views.take(sampling.landmarks), codes[sampling.landmarks]
+            if len(lost := np.delete(self.classes_, codes)):
+                raise ValueError(
+                    f"{len(codes):,} landmarks are too few to hold class {examples(lost)}; "
+                    "raise n_landmarks or memory_budget"
+                )
+        blocks = self._fit_basis(views, kernels)
+        groups = guards.view_groups(self._basis, blocks)
+        usable = guards.usable_kernels(self._basis, groups, len(self.classes_), guard_discrete=False)
+        labels = GivenLabels(MarginSettings(registry.resolve("solver", self.solver), cost, ratio), codes)
+        kernel = WeightedKernel(blocks, self._combiner, self.norm, usable)
+        with single_threaded():
+            self._keep(alternate(Alternation(kernel, labels, True, self.max_iter, self.tol), 0))
+
+    def _per_sample(self, prepared: Any) -> dict[str, np.ndarray]:
+        return {}
+
+    def predict(self, X: Any, *, diagonals: Any = None) -> np.ndarray:
+        """The class of each new sample."""
+        codes = self._map_new(X, diagonals, self._assign)
+        if distributed.holds_dask(X):
+            return codes.map_blocks(self.classes_.take, dtype=self.classes_.dtype)
+        return self.classes_[codes]

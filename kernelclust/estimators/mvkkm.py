@@ -1,0 +1,100 @@
+"""Multi-view kernel k-means (Tzortzis and Likas 2012)."""
+
+from typing import Any
+
+import numpy as np
+
+from kernelclust._numeric.arrays import dense
+from kernelclust.engine.kmeans import KMeans, Partition, lowest_variance, nearest_center
+from kernelclust.engine.multiview import WeightRun, weighted_kmeans
+from kernelclust.engine.weights import WeightedKernel
+from kernelclust.estimators.kernel_kmeans import INITS, starting_runs, warn_if_unsettled
+from kernelclust.estimators.multiview_base import MultiViewClusterer
+from kernelclust.estimators.parameters import check_choice, check_number
+from kernelclust.protocols import KernelBlocks
+
+
+class MVKKM(MultiViewClusterer):
+    """Kernel k-means on Σ wᵥᵖKᵥ with Σw = 1, where kernels with tighter clusters get more weight.
+
+    Parameters
+    ----------
+    n_clusters : int
+    kernels : part, list of parts, or dict from view name to either
+        By default ten RBF widths for one view, and one linear kernel per view for several.
+    p : float
+        At least 1. At 1 the best kernel takes all the weight; a larger p spreads it.
+    init, n_init
+        How the first partition, at equal weights, is found: "global" or "k-means++", as in `KernelKMeans`.
+    max_iter, tol
+        The fit ends when one round lowers the objective by less than the share `tol`.
+    guard_noise : bool
+        Leave out, with a warning, a winning view that is unrelated to the others and far less clustered.
+    views, scaling, normalize_kernels, guard_discrete, memory_budget, n_landmarks, random_state, n_jobs
+        Shared by all estimators; see the manual's page on input.
+
+    Attributes
+    ----------
+    labels_, sample_ids_, view_names_, view_weights_, kernel_names_, kernel_weights_, objective_, n_iter_
+        `kernel_weights_` is wᵖ, scaled to sum to 1; `objective_` is Σ wᵥᵖEᵥ.
+    objective_history_ : the objective after each round.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 2,
+        *,
+        kernels: Any = None,
+        p: float = 2.0,
+        init: str = "global",
+        n_init: int = 10,
+        max_iter: int = 100,
+        tol: float = 1e-4,
+        guard_noise: bool = True,
+        views: Any = None,
+        scaling: Any = "auto",
+        normalize_kernels: bool = True,
+        guard_discrete: bool = True,
+        memory_budget: Any = "2GB",
+        n_landmarks: int | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.kernels = kernels
+        self.p = p
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.guard_noise = guard_noise
+        self.views = views
+        self.scaling = scaling
+        self.normalize_kernels = normalize_kernels
+        self.guard_discrete = guard_discrete
+        self.memory_budget = memory_budget
+        self.n_landmarks = n_landmarks
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_number("p", self.p, low=1)
+        check_choice("init", self.init, INITS)
+
+    def _learn_weights(self, kernel: WeightedKernel) -> WeightRun:
+        def start(problem: KMeans) -> Partition:
+            return lowest_variance(
+                starting_runs(problem, self.init, self.n_init, self.random_state, self.n_jobs)
+            )
+
+        return weighted_kmeans(kernel, self.n_clusters, self.p, start, self.max_iter, self.tol)
+
+    def _label(self, blocks: KernelBlocks, solution: Partition) -> None:
+        self.labels_ = solution.labels
+        problem = KMeans(dense(self._combined(blocks)), self.n_clusters)
+        self._centers, self._center_norms = problem.centers(self.labels_)
+        warn_if_unsettled(solution)
+
+    def _assign(self, blocks: KernelBlocks) -> np.ndarray:
+        return nearest_center(self._combined(blocks), self._centers, self._center_norms)

@@ -1,0 +1,68 @@
+"""Multi-view spectral clustering (Tzortzis and Likas 2012)."""
+
+from typing import Any
+
+from kernelclust.engine.multiview import WeightRun, weighted_spectrum
+from kernelclust.engine.weights import WeightedKernel
+from kernelclust.estimators.multiview_base import RelaxedClusterer
+from kernelclust.estimators.parameters import check_number
+
+
+class MVSpec(RelaxedClusterer):
+    """`MVKKM` with the labels relaxed to eigenvectors. At p = 2 it is multiple kernel k-means (MKKM).
+
+    Parameters
+    ----------
+    n_init : int
+        Restarts of the k-means that groups the eigenvectors' rows.
+    n_clusters, kernels, p, max_iter, tol, guard_noise
+        As in `MVKKM`, whose attributes it also has.
+    views, scaling, normalize_kernels, guard_discrete, memory_budget, n_landmarks, random_state, n_jobs
+        Shared by all estimators; see the manual's page on input.
+
+    Attributes
+    ----------
+    embedding_ : the rows of the leading eigenvectors, at unit length.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 2,
+        *,
+        kernels: Any = None,
+        p: float = 2.0,
+        n_init: int = 10,
+        max_iter: int = 100,
+        tol: float = 1e-4,
+        guard_noise: bool = True,
+        views: Any = None,
+        scaling: Any = "auto",
+        normalize_kernels: bool = True,
+        guard_discrete: bool = True,
+        memory_budget: Any = "2GB",
+        n_landmarks: int | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.kernels = kernels
+        self.p = p
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.guard_noise = guard_noise
+        self.views = views
+        self.scaling = scaling
+        self.normalize_kernels = normalize_kernels
+        self.guard_discrete = guard_discrete
+        self.memory_budget = memory_budget
+        self.n_landmarks = n_landmarks
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_number("p", self.p, low=1)
+
+    def _learn_weights(self, kernel: WeightedKernel) -> WeightRun:
+        return weighted_spectrum(kernel, self.n_clusters, self.p, self.max_iter, self.tol)

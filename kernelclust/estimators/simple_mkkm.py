@@ -1,0 +1,84 @@
+"""Simple multiple kernel k-means (Liu)."""
+
+from typing import Any
+
+import numpy as np
+
+from kernelclust._numeric.arrays import dense
+from kernelclust.engine.centring import unit_diagonal, unit_rows
+from kernelclust.engine.multiview import WeightRun, least_alignment
+from kernelclust.engine.weights import WeightedKernel
+from kernelclust.estimators.multiview_base import RelaxedClusterer
+from kernelclust.protocols import KernelBlocks
+
+
+def _stack(blocks: KernelBlocks) -> np.ndarray:
+    """The blocks as one array. The basis builds them afresh for each call, so it may be overwritten."""
+    matrices = blocks.matrices
+    return matrices if isinstance(matrices, np.ndarray) else np.array([dense(each) for each in matrices])
+
+
+class SimpleMKKM(RelaxedClusterer):
+    """Minimises over Σw = 1 the largest tr YᵀKY, for K = Σ wᵥ²Kᵥ on centred kernels of unit diagonal.
+
+    It has nothing to tune. It evens out the kernels' influence, so weaker kernels get more weight, not less.
+
+    Parameters
+    ----------
+    n_clusters, kernels, n_init, max_iter, tol, guard_noise
+        As in `MVSpec`, whose attributes it also has. `kernel_weights_` is w², scaled to sum to 1, and
+        `objective_` is tr YᵀKY / N.
+    views, scaling, normalize_kernels, guard_discrete, memory_budget, n_landmarks, random_state, n_jobs
+        Shared by all estimators; see the manual's page on input.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 2,
+        *,
+        kernels: Any = None,
+        n_init: int = 10,
+        max_iter: int = 100,
+        tol: float = 1e-6,
+        guard_noise: bool = True,
+        views: Any = None,
+        scaling: Any = "auto",
+        normalize_kernels: bool = True,
+        guard_discrete: bool = True,
+        memory_budget: Any = "2GB",
+        n_landmarks: int | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.kernels = kernels
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.guard_noise = guard_noise
+        self.views = views
+        self.scaling = scaling
+        self.normalize_kernels = normalize_kernels
+        self.guard_discrete = guard_discrete
+        self.memory_budget = memory_budget
+        self.n_landmarks = n_landmarks
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _cluster(self, blocks: KernelBlocks, usable: np.ndarray, **per_sample: Any) -> None:
+        stack = _stack(blocks)
+        self._means, self._squared_lengths = map(np.array, zip(*map(unit_diagonal, stack), strict=True))
+        super()._cluster(KernelBlocks.square(stack), usable)
+
+    def _learn_weights(self, kernel: WeightedKernel) -> WeightRun:
+        return least_alignment(kernel, self.n_clusters, self.max_iter, self.tol)
+
+    def _embed(self, blocks: KernelBlocks) -> np.ndarray:
+        if blocks.row_diagonals is None:
+            raise ValueError(
+                "SimpleMKKM needs k(x, x) of the new samples: pass diagonals= with the precomputed blocks"
+            )
+        stack = _stack(blocks)
+        for each in zip(stack, blocks.row_diagonals, self._means, self._squared_lengths, strict=True):
+            unit_rows(*each)
+        return super()._embed(KernelBlocks(stack, None, blocks.column_diagonals))
