@@ -19,7 +19,6 @@ from kernelclust.engine.centring import unit_diagonal
 from kernelclust.engine.eigen import extreme_eigenpairs
 from kernelclust.engine.kmeans import KMeans, nearest_center
 from kernelclust.engine.parallel import run_all
-from kernelclust.engine.variance import indicators
 
 _NEIGHBORS = (10, 5, 20)  # the first graph is the judge
 # A cluster with a detached part uses up an eigenvector, so some embeddings have more than one per cluster.
@@ -27,10 +26,18 @@ _DIMENSIONS = (1.0, 1.25, 1.5)
 
 
 def modularity(graph: Any, labels: np.ndarray) -> float:
-    members = indicators(labels, labels.max() + 1)
-    links = members @ (graph @ members.T)
-    shares = links / links.sum()
-    return float(shares.trace() - shares.sum(axis=0) @ shares.sum(axis=1))
+    """The share of a CSR graph's weight that stays inside the clusters, beyond chance."""
+    sources = np.repeat(labels, np.diff(graph.indptr))
+    shares = graph.data / graph.data.sum()
+    return float(shares[sources == labels[graph.indices]].sum() - np.sum(np.bincount(sources, shares) ** 2))
+
+
+def in_geometry(kernel: np.ndarray, by_angle: bool) -> np.ndarray:
+    """The kernel itself, or its cosines about the mean, which free text from its hubs."""
+    if by_angle:
+        kernel = kernel.copy()
+        unit_diagonal(kernel)
+    return kernel
 
 
 def _matched(labels: np.ndarray, known: np.ndarray, n_clusters: int) -> np.ndarray:
@@ -77,20 +84,17 @@ def _holding(labels: np.ndarray, known: np.ndarray, n_clusters: int) -> np.ndarr
 
 def starting_partition(
     kernel: np.ndarray, n_clusters: int, known: np.ndarray, seeds: Sequence[int], n_jobs: int | None
-) -> np.ndarray:
-    """The best of the candidates, by distance and by angle; angles free text from its hubs."""
-    best, best_score = known, -np.inf
+) -> tuple[np.ndarray, bool]:
+    """The best of the candidates, and whether it was found by angle rather than by distance."""
+    best, best_score, n_known = (known, False), -np.inf, int(np.sum(known >= 0))
     for by_angle in (False, True):
-        matrix = kernel
-        if by_angle:
-            matrix = kernel.copy()
-            unit_diagonal(matrix)
+        matrix = in_geometry(kernel, by_angle)
         graphs = [graph_of_kernel(matrix, k) for k in _NEIGHBORS]
         spectral = run_all(functools.partial(_spectral_partitions, n_clusters, known, seeds), graphs, n_jobs)
         plain = list(_partitions(KMeans(matrix, n_clusters), known, seeds))
         for labels in (labels for group in (plain, *spectral) for labels in group):
             held = _holding(labels, known, n_clusters)
-            contradicted = np.count_nonzero(held != labels) / max(1, np.count_nonzero(known >= 0))
+            contradicted = np.count_nonzero(held != labels) / max(1, n_known)
             if (score := modularity(graphs[0], held) - contradicted) > best_score + 1e-9:
-                best, best_score = held, score
+                best, best_score = (held, by_angle), score
     return best

@@ -5,6 +5,8 @@ from typing import Any
 import attrs
 import numpy as np
 
+from kernelclust._numeric.neighbors import graph_of_kernel
+from kernelclust.engine.graph_start import in_geometry, modularity
 from kernelclust.engine.margin import MarginObjective, MarginSettings, MarginState, gradient_weights
 from kernelclust.engine.pairs import (
     Pair,
@@ -17,6 +19,7 @@ from kernelclust.engine.starts import random_split
 from kernelclust.protocols import GradientWeights, describe
 
 _RIVALS = 3  # each cluster trades samples with those that it is hardest to tell from
+_NEIGHBORS = 20  # not the graph that chose the start, which would favour leaving it alone
 
 
 def search_labels(
@@ -109,24 +112,30 @@ def _rivals(state: PairwiseState) -> list[Pair]:
 
 @attrs.frozen(eq=False)
 class ManyClusters(GivenLabels):
-    """From a given partition, the two-cluster search on one pair of clusters at a time."""
+    """From a given partition, the two-cluster search on one pair of clusters at a time.
+
+    The sum over pairs prefers one giant cluster and some crumbs. So no cluster may shrink below its least
+    size, and no move may lower the modularity of the current kernel's neighbour graph.
+    """
 
     search: Any
     least_sizes: np.ndarray
-    """The sum over pairs prefers one giant cluster and some crumbs, so no cluster may shrink below these."""
     known: np.ndarray
+    by_angle: bool
 
     def relabel(self, objective: PairwiseObjective, rng: np.random.Generator) -> None:
+        graph = graph_of_kernel(in_geometry(objective.kernel, self.by_angle), _NEIGHBORS)
         for pair in _rivals(objective.state):
-            members, between = objective.of_pair(pair, objective.state.labels, objective.state.pairs[pair])
-            before, least = between.labels, self.least_sizes[list(pair)]
-            limit = int(len(members) - 2 * least.min())
+            before = objective.state.labels
+            members, between = objective.of_pair(pair, before, objective.state.pairs[pair])
+            limit = int(len(members) - 2 * self.least_sizes[list(pair)].min())
             search_labels(self.search, between, limit, self.known[members] >= 0, rng)
-            sizes = np.bincount(between.labels > 0)
-            if (between.labels != before).any() and (sizes >= least).all():
-                objective.offer(pair, PairState(members, between.state))
+            labels = before.copy()
+            labels[members] = np.where(between.labels > 0, pair[1], pair[0])
+            allowed = (labels != before).any() and (np.bincount(labels) >= self.least_sizes).all()
+            if allowed and modularity(graph, labels) >= modularity(graph, before):
+                objective.offer(labels, pair, PairState(members, between.state))
 
     def cramped(self, labels: np.ndarray) -> bool:
-        return bool(
-            ((np.bincount(labels) == self.least_sizes) & (self.least_sizes < np.bincount(self.labels))).any()
-        )
+        sizes = np.bincount(labels)
+        return bool(((sizes == self.least_sizes) & (sizes < np.bincount(self.labels))).any())

@@ -90,10 +90,8 @@ class PairwiseObjective:
         members, objective = self.of_pair(pair, labels, previous)
         return PairState(members, objective.state)
 
-    def offer(self, changed: Pair, proposal: PairState) -> None:
+    def offer(self, labels: np.ndarray, changed: Pair, proposal: PairState) -> None:
         """Take new labels for two clusters if, with their other pairs solved again, the sum falls."""
-        labels = self.state.labels.copy()
-        labels[proposal.members] = np.where(proposal.margin.labels > 0, changed[1], changed[0])
         pairs = {**self.state.pairs, changed: proposal}
         for pair, previous in self.state.pairs.items():
             if (pair[0] in changed) != (pair[1] in changed):

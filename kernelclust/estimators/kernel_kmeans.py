@@ -7,8 +7,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from kernelclust import registry
 from kernelclust._numeric.arrays import dense
-from kernelclust.engine.eigen import extreme_eigenpairs
 from kernelclust.engine.kmeans import KMeans, Partition, lowest_variance, nearest_center
+from kernelclust.engine.low_rank import nystrom_map
 from kernelclust.engine.parallel import run_all, single_threaded
 from kernelclust.estimators.base import draw_seeds
 from kernelclust.estimators.guards import warn
@@ -105,9 +105,6 @@ class KernelKMeans(KernelClusterer):
     def _default_kernels(self, n_views: int) -> list[Any]:
         return ["rbf"]
 
-    def _working_matrices(self) -> float:
-        return 2
-
     def _check_parameters(self) -> None:
         if np.ndim(self.init) == 0:
             check_choice("init", self.init, INITS)
@@ -149,15 +146,13 @@ class KernelKMeans(KernelClusterer):
         weights = np.ones(views.n_samples) if given is None else given
         with single_threaded():
             exact, runs = self._runs(blocks, usable, weights[chosen], chosen)
-            values, vectors, _ = extreme_eigenpairs(exact.matrix, _RANK + self.n_clusters)
-            kept = values > 1e-10 * values[0]
-            projection = vectors[:, kept] / np.sqrt(values[kept])
+            projection = nystrom_map(exact.matrix)[:, -(_RANK + self.n_clusters) :].copy()
             starts = [exact.centers(run.labels) for run in runs]
             starts = [(centers @ exact.matrix @ projection, norms) for centers, norms in starts]
-            del exact, vectors
+            del exact
             spare = budget_bytes(self.memory_budget) / 8 - len(blocks) * m * m
             # Half is left for the blocks in flight and for each run's distances.
-            size = min(_MOST_SAMPLES, spare / 2 / (kept.sum() + 4 * self.n_clusters))
+            size = min(_MOST_SAMPLES, spare / 2 / (projection.shape[1] + 4 * self.n_clusters))
             subset = sampling.subset(int(size))
             features = self._map_views(views.take(subset), lambda some: self._combined(some) @ projection)
             problem = KMeans(features, self.n_clusters, weights[subset], self.max_iter, factored=True)

@@ -27,7 +27,6 @@ from kernelclust.protocols import KernelBlocks, describe
 from kernelclust.views.table import examples
 
 _KMEANS_RUNS = 3  # for each candidate start; the candidates are many
-_SHRINKAGE = 0.2  # times `balance`, the share of its starting size that one of many clusters may lose
 
 
 def check_norm(norm: Any, scale_free: bool) -> None:
@@ -161,9 +160,11 @@ class MarginClusterer(MarginEstimator, KernelClusterer):
         if self.n_clusters > 2:
             with single_threaded():
                 matrix = dense(kernel.combine(kernel.uniform()))
-                start = starting_partition(matrix, self.n_clusters, known, seeds[:_KMEANS_RUNS], self.n_jobs)
-            least = np.ceil(np.bincount(start) * (1 - self.balance * _SHRINKAGE)).astype(int)
-            return ManyClusters(margin, start, self._label_search(), least, known)
+                start, by_angle = starting_partition(
+                    matrix, self.n_clusters, known, seeds[:_KMEANS_RUNS], self.n_jobs
+                )
+            least = np.ceil(np.bincount(start) * (1 - self.balance)).clip(1).astype(int)
+            return ManyClusters(margin, start, self._label_search(), least, known, by_angle)
         limit = balance_limit(self.balance, len(known))
         if counts.max() > size_range(len(known), limit)[1]:
             raise ValueError(

@@ -25,7 +25,7 @@ class RMKC(MarginClusterer):
         agrees best with the others.
     balance : float
         The limit on the difference in size between two clusters, as a share of the samples.
-        With more clusters, each may lose a fifth of this share of its starting size.
+        With more clusters, each may lose this share of its starting size.
     n_init : int
         Restarts for two clusters; the one with the lowest J is kept.
     n_candidates : int
