@@ -308,6 +308,8 @@ class SpectralWeighting(Part, Protocol):
     """Turns a kernel matrix Ω into an eigenproblem, and extends its solution to new samples.
 
     Kernels arrive as SciPy LinearOperators, which hide whether they are dense, sparse or low-rank.
+    The optional method `extension_factors(extension, degrees, state)` gives the factor per row that turns
+    the result of `extend` into the raw "scores" or the "nystrom" extension.
     """
 
     kind: ClassVar[str] = "weighting"

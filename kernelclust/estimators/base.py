@@ -1,6 +1,6 @@
 """What every estimator does the same way: read views, and score new samples in blocks."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -100,12 +100,15 @@ class ViewEstimator(PartParameters):
             tables, named, self._layouts, self._allows_absent, type(self).__name__, diagonals
         )
 
+    def _stream_views(self, views: Views, score: Callable[[Any], Any]) -> Iterator[Any]:
+        blocks = list(row_blocks(views.n_samples, self._row_entries()))
+        return stream_all(lambda block: score(self._prepare(views.take(block))), blocks, self.n_jobs)
+
     def _map_views(self, views: Views, score: Callable[[Any], Any]) -> Any:
         """Apply `score`, which returns an array or a dict of arrays, to a few samples at a time."""
-        blocks = list(row_blocks(views.n_samples, self._row_entries()))
-        results = stream_all(lambda block: score(self._prepare(views.take(block))), blocks, self.n_jobs)
+        blocks = row_blocks(views.n_samples, self._row_entries())
         joined: dict[Any, np.ndarray] = {}
-        for block, result in zip(blocks, results, strict=True):
+        for block, result in zip(blocks, self._stream_views(views, score), strict=True):
             for key, values in result.items() if isinstance(result, dict) else [(None, result)]:
                 if key not in joined:
                     joined[key] = np.empty((views.n_samples, *values.shape[1:]), dtype=values.dtype)

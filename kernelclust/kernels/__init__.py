@@ -2,10 +2,11 @@
 
 from kernelclust import hookimpl
 from kernelclust.kernels.dot_product import Cosine, Linear, Polynomial
+from kernelclust.kernels.local import LocalRBF, Neighbors
 from kernelclust.kernels.precomputed import Precomputed
 from kernelclust.kernels.radial import RBF, Laplacian, RBFBank
 
 
 @hookimpl
 def kernelclust_parts() -> list[type]:
-    return [Linear, Polynomial, Cosine, RBF, Laplacian, RBFBank, Precomputed]
+    return [Linear, Polynomial, Cosine, RBF, Laplacian, RBFBank, LocalRBF, Neighbors, Precomputed]

@@ -1,6 +1,7 @@
 """Kernels that fall with distance."""
 
 from collections.abc import Callable
+from typing import Any
 
 import attrs
 import numpy as np
@@ -40,6 +41,17 @@ def _positive_distances(training: Matrix, metric: Callable[[Matrix, Matrix], np.
     return distances[distances > 0] if distances.any() else np.ones(1)
 
 
+def _widths(
+    kernel: Any, training: Matrix, metric: Callable[[Matrix, Matrix], np.ndarray], low: float
+) -> list[Any]:
+    """Widths from `low` times the typical distance to the nearest sample up to the median distance."""
+    if kernel.sigma:
+        return [kernel]
+    distances = _positive_distances(training, metric)
+    nearest, median = np.quantile(distances, [min(0.5, 2 / training.shape[0]), 0.5])
+    return [attrs.evolve(kernel, sigma=float(sigma)) for sigma in np.geomspace(low * nearest, median, 10)]
+
+
 def _decay(distances: np.ndarray, width: float) -> np.ndarray:
     distances *= -1 / width
     return np.exp(distances, out=distances)
@@ -51,6 +63,9 @@ class RBF(UnitDiagonal, BasisKernel):
 
     name = "rbf"
     sigma: float | None = attrs.field(default=None, validator=optional(positive))
+
+    def candidates(self, training: Matrix) -> list["RBF"]:
+        return _widths(self, training, _distances, 0.3)
 
     def fit(self, training: Matrix) -> State:
         return {"sigma": self.sigma or float(np.median(_positive_distances(training, _distances)))}
@@ -65,6 +80,9 @@ class Laplacian(UnitDiagonal, BasisKernel):
 
     name = "laplacian"
     sigma: float | None = attrs.field(default=None, validator=optional(positive))
+
+    def candidates(self, training: Matrix) -> list["Laplacian"]:
+        return _widths(self, training, _manhattan, 0.1)
 
     def fit(self, training: Matrix) -> State:
         return {"sigma": self.sigma or float(np.median(_positive_distances(training, _manhattan)))}

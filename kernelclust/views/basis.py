@@ -171,6 +171,12 @@ class Basis:
         return np.array([kernel.view for kernel in self.kernels])
 
     @property
+    def varying(self) -> np.ndarray:
+        """Which kernels are not constant; all, if none varies."""
+        varying = np.array([not kernel.constant for kernel in self.kernels])
+        return varying if varying.any() else ~varying
+
+    @property
     def row_entries(self) -> int:
         """About how many numbers `blocks` holds for each new sample."""
         tables = [rows for inputs in self.inputs for rows in inputs.training.values()]
@@ -193,9 +199,8 @@ class Basis:
 
     def refit(self, views: Views) -> "tuple[Basis, KernelBlocks]":
         """The same kernels in the same units, on other training samples."""
-        inputs = [each.with_training(view) for each, view in zip(self.inputs, views, strict=True)]
-        parts = [[k.part for k in self.kernels if k.view == view] for view in range(len(inputs))]
-        return BasisPlan(views, inputs, parts).fit([kernel.divisor for kernel in self.kernels])
+        parts = [[k.part for k in self.kernels if k.view == view] for view in range(len(self.inputs))]
+        return BasisPlan(views, self.inputs, parts).with_views(views).fit([kernel.divisor for kernel in self.kernels])
 
     def _assemble(self, store: _BlockStore, views: Views) -> KernelBlocks:
         rows = np.array([view.present for view in views])[self.view_of_kernel]
@@ -224,11 +229,19 @@ class BasisPlan:
             ViewInputs.fit(view, {kernel.takes for kernel in kernels[view.name]}, scalings[view.name])
             for view in views
         ]
-        return cls(views, inputs, [_members(kernels[each.name], each) for each in inputs])
+        return cls(views, inputs, []).with_kernels(kernels)
 
     @property
     def n_kernels(self) -> int:
         return sum(map(len, self.kernels))
+
+    def with_views(self, views: Views) -> "BasisPlan":
+        """Other training samples, scaled as these were."""
+        inputs = [each.with_training(view) for each, view in zip(self.inputs, views, strict=True)]
+        return BasisPlan(views, inputs, self.kernels)
+
+    def with_kernels(self, kernels: Mapping[str, list[Any]]) -> "BasisPlan":
+        return BasisPlan(self.views, self.inputs, [_members(kernels[each.name], each) for each in self.inputs])
 
     def fit(self, divisors: list[float] | None = None) -> tuple[Basis, KernelBlocks]:
         """Fit the kernels; return them with their training blocks, by default normalised to unit spread."""

@@ -39,6 +39,9 @@ class RandomWalk(SpectralWeighting):
     ) -> np.ndarray:
         return _scores(block, vectors, values, state) * reciprocal(degrees)[:, None]
 
+    def extension_factors(self, extension: str, degrees: np.ndarray, state: State) -> np.ndarray:
+        return degrees if extension == "scores" else np.sqrt(degrees)
+
 
 @attrs.define
 class NJW(SpectralWeighting):
@@ -54,6 +57,9 @@ class NJW(SpectralWeighting):
         self, block: Any, degrees: np.ndarray, vectors: np.ndarray, values: np.ndarray, state: State
     ) -> np.ndarray:
         return _scores(block, vectors, values, state) * reciprocal(np.sqrt(degrees + state["shift"]))[:, None]
+
+    def extension_factors(self, extension: str, degrees: np.ndarray, state: State) -> np.ndarray:
+        return np.sqrt(degrees + state["shift"]) if extension == "scores" else np.ones(len(degrees))
 
 
 @attrs.define

@@ -29,6 +29,9 @@ class Identity(SpectralWeighting):
         sizes = np.abs(values)
         return block @ (vectors * np.sign(values) * reciprocal(np.sqrt(sizes), 1e-6 * np.sqrt(sizes.max())))
 
+    def extension_factors(self, extension: str, degrees: np.ndarray, state: State) -> np.ndarray:
+        return np.ones(len(degrees))
+
 
 @attrs.define
 class MinCut(SpectralWeighting):
