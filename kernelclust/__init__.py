@@ -54,7 +54,7 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("io", "metrics", "plot", "protocols"):
+    if name in ("io", "metrics", "plot", "protocols", "testing"):
         return import_module(f"kernelclust.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'kernelclust' has no attribute {name!r}")

@@ -192,9 +192,10 @@ class Part(Protocol):
 class BasisKernel(Part, Protocol):
     """A similarity between the samples of one view.
 
-    Two methods are optional. `members(training)` returns kernels that stand in for this one, each
+    Three methods are optional. `members(training)` returns kernels that stand in for this one, each
     with a weight of its own. `candidates(training)` returns versions of this kernel for model
-    selection to choose among.
+    selection to choose among, from narrow to wide. `examples(n_samples, rng)` returns samples for the
+    conformance checks.
     """
 
     kind: ClassVar[str] = "kernel"

@@ -9,7 +9,7 @@ from scipy.sparse.linalg import ArpackError, LinearOperator, aslinearoperator, e
 
 EIGEN_SOLVERS = ("auto", "dense", "lanczos", "lobpcg")
 
-_DENSE_UP_TO = 350
+_DENSE_UP_TO = 400
 _DENSE_RESCUE_UP_TO = 4000
 _TOLERANCE = 1e-8
 _BLOCK_TOLERANCE = 1e-6
@@ -84,6 +84,15 @@ def _radius(operator: LinearOperator) -> float:
     return radius
 
 
+def _methods(solver: str, n: int, count: int, dense_products: bool) -> list[Any]:
+    """What to try, in order, until one converges."""
+    if solver == "dense" or n < 5 * count + 5 or (solver == "auto" and n <= _DENSE_UP_TO):
+        return [_dense]
+    by_blocks = solver == "lobpcg" or (solver == "auto" and dense_products)
+    first, second = (_lobpcg, _lanczos) if by_blocks else (_lanczos, _lobpcg)
+    return [first, _dense if n <= _DENSE_RESCUE_UP_TO else second]
+
+
 def extreme_eigenpairs(
     matrix: Any,
     count: int,
@@ -102,17 +111,13 @@ def extreme_eigenpairs(
     missing, sign = min(count, n) - known.shape[1], 1.0 if end == "largest" else -1.0
     found, converged = np.empty((n, 0)), True
     if missing:
-        small = n < 5 * missing + 5 or (solver == "auto" and n <= _DENSE_UP_TO)
-        if solver == "auto":
-            dense_products = isinstance(matrix, np.ndarray) if dense_products is None else dense_products
-            solver = "lobpcg" if dense_products and n > 1500 else "lanczos"
-        if small or solver == "dense":
+        dense_products = isinstance(matrix, np.ndarray) if dense_products is None else dense_products
+        methods = _methods(solver, n, missing, dense_products)
+        if methods == [_dense]:
             operator = aslinearoperator(operator @ np.eye(n))
-            radius, methods = float(np.abs(operator.A).sum(axis=1).max()) or 1.0, [_dense]
+            radius = float(np.abs(operator.A).sum(axis=1).max()) or 1.0
         else:
             radius = _radius(operator)
-            methods = [_lobpcg, _lanczos] if solver == "lobpcg" else [_lanczos, _lobpcg]
-            methods += [_dense] * (n <= _DENSE_RESCUE_UP_TO)
         # Shifted to be positive: the solvers' tolerances are relative, and deflation sends values to 0.
         shifted = symmetric_operator(n, lambda block: sign / radius * (operator @ block) + 2 * block)
         converged = False

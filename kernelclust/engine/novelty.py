@@ -25,7 +25,10 @@ class Familiarity:
         degrees, lengths = _signals(blocks, combined, theta)
         others = degrees - combined.diagonal()  # a new sample has no edge to itself
         least = 0.5 * float(np.quantile(others, _RARE)) if combined.min() >= 0 else -np.inf
-        return cls(max(least, 1e-9 * float(degrees.mean())) if least >= 0 else least, 4 * float(np.quantile(lengths, 1 - _RARE)))
+        return cls(
+            max(least, 1e-9 * float(degrees.mean())) if least >= 0 else least,
+            4 * float(np.quantile(lengths, 1 - _RARE)),
+        )
 
     def is_novel(self, blocks: KernelBlocks, combined: Matrix, theta: np.ndarray) -> np.ndarray:
         degrees, lengths = _signals(blocks, combined, theta)

@@ -59,7 +59,9 @@ def modularity(trial: Trial) -> float:
     """The share of the validation samples' similarity that stays in their cluster, beyond chance."""
     if relative_gaps(trial.values)[-1] < _GAP_FLOOR:
         return 0.0  # more pieces than clusters: any grouping of them would look perfect
-    rows, columns = (indicators(trial.partition.labels(e), trial.n_clusters) for e in (trial.validation, trial.training))
+    rows, columns = (
+        indicators(trial.partition.labels(e), trial.n_clusters) for e in (trial.validation, trial.training)
+    )
     flows = rows @ (trial.block @ columns.T)
     flows = flows / (np.abs(flows).sum() or 1.0)
     return float(np.trace(flows) - flows.sum(axis=0) @ flows.sum(axis=1))
@@ -79,7 +81,9 @@ CRITERIA: dict[str, Callable[[Trial], float]] = {
 }
 
 
-def cluster_count_curve(spectrum: Spectrum, embedding: np.ndarray, largest: int, seed: int) -> tuple[dict[int, float], bool]:
+def cluster_count_curve(
+    spectrum: Spectrum, embedding: np.ndarray, largest: int, seed: int
+) -> tuple[dict[int, float], bool]:
     """A score for each number of clusters from 2 up, and whether the best shows any structure.
 
     The score is how far the mean membership exceeds what featureless data reach, plus a little for
@@ -90,8 +94,12 @@ def cluster_count_curve(spectrum: Spectrum, embedding: np.ndarray, largest: int,
     for count in counts:
         leading = embedding[:, :count]
         strength = fit_partition(leading, count, True, None, 0, seed).membership(leading).mean()
-        featureless = max(0.6, 0.75 * (2 / count) ** 0.15)  # reached by uniform and Gaussian data in the plane
-        curve[count] = float((strength - featureless) / (1 - featureless) + 0.05 * np.log(gaps[count] / gaps[count - 1]))
+        featureless = max(
+            0.6, 0.75 * (2 / count) ** 0.15
+        )  # reached by uniform and Gaussian data in the plane
+        curve[count] = float(
+            (strength - featureless) / (1 - featureless) + 0.05 * np.log(gaps[count] / gaps[count - 1])
+        )
     # Samples along one line cut more crisply; their cuts' costs grow with the square of the count.
     costs = relative_gaps(spectrum.values)[:9]
     along_a_line = len(costs) > 4 and costs[-1] > 2.8 * costs[(len(costs) - 1) // 2]

@@ -10,7 +10,7 @@ from kernelclust._numeric.arrays import dense
 from kernelclust.engine.margin import MarginObjective, MarginSettings
 from kernelclust.estimators.guards import warn
 from kernelclust.estimators.parameters import check_number
-from kernelclust.protocols import KernelBlocks, describe
+from kernelclust.protocols import KernelBlocks, checked, describe
 from kernelclust.views.read import read_training_views
 from kernelclust.views.split import split_views
 
@@ -37,7 +37,8 @@ def ratio_objective(
     if len(values) != 2 or codes.shape != (views.n_samples,):
         raise ValueError(f"labels must give one of two values to each of the {views.n_samples} samples")
     settings = MarginSettings(registry.resolve("solver", solver), check_number("C", C, above=True))
-    combined = registry.resolve("combiner", combiner).combine(blocks, weights)
+    part = registry.resolve("combiner", combiner)
+    combined = checked(part, "a combined kernel", part.combine(blocks, weights), blocks.shape)
     objective = MarginObjective(combined, 2.0 * codes - 1, settings)
     if not objective.state.solution.converged:
         warn(f"{describe(settings.solver)} did not converge", ConvergenceWarning)

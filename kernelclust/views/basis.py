@@ -1,6 +1,8 @@
 """The basis kernels of a model: fitted on the training views, evaluated on any."""
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import attrs
@@ -44,7 +46,7 @@ class ViewInputs:
             if isinstance(rows, KernelRows):  # only the column numbers are needed later
                 training[form] = attrs.evolve(rows, values=np.empty((rows.shape[0], 0)))
             elif rows is samples:  # the caller may change their array after the fit
-                training[form] = rows.copy()
+                training[form] = copy.deepcopy(rows) if rows.dtype == object else rows.copy()
         return ViewInputs(self.name, self.scaler, training, view.present)
 
     def convert(self, samples: Samples) -> dict[str, Samples]:
@@ -69,11 +71,21 @@ class FittedKernel:
     constant: bool
 
 
+@contextmanager
+def _blaming(part: Any, view: str) -> Iterator[None]:
+    """Add the kernel and the view to a part's own complaint about its input."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{describe(part)} on view {view!r}: {error}") from error
+
+
 def _block(part: Any, state: State, inputs: ViewInputs, rows: Samples) -> tuple[Matrix, np.ndarray | None]:
     training, place = inputs.training[part.takes], f" on view {inputs.name!r}"
     n_rows = rows.shape[0]
-    block = checked(part, "a block", part.block(rows, training, state), (n_rows, training.shape[0]), place)
-    diagonal = part.diagonal(rows, state)
+    with _blaming(part, inputs.name):
+        block, diagonal = part.block(rows, training, state), part.diagonal(rows, state)
+    checked(part, "a block", block, (n_rows, training.shape[0]), place)
     if diagonal is not None or part.takes != "kernel":
         checked(part, "a diagonal", diagonal, (n_rows,), place)
     return (sparse.csr_array(block) if sparse.issparse(block) else block), diagonal
@@ -132,13 +144,13 @@ def _spread(block: Matrix, definite: bool) -> float:
 
 
 def _members(kernels: list[Any], inputs: ViewInputs) -> list[Any]:
-    return [
-        member
-        for kernel in kernels
-        for member in (
-            kernel.members(inputs.training[kernel.takes]) if hasattr(kernel, "members") else [kernel]
-        )
-    ]
+    members = []
+    for kernel in kernels:
+        with _blaming(kernel, inputs.name):
+            members += (
+                kernel.members(inputs.training[kernel.takes]) if hasattr(kernel, "members") else [kernel]
+            )
+    return members
 
 
 def _kernel_name(view: str, part: Any) -> str:
@@ -200,7 +212,11 @@ class Basis:
     def refit(self, views: Views) -> "tuple[Basis, KernelBlocks]":
         """The same kernels in the same units, on other training samples."""
         parts = [[k.part for k in self.kernels if k.view == view] for view in range(len(self.inputs))]
-        return BasisPlan(views, self.inputs, parts).with_views(views).fit([kernel.divisor for kernel in self.kernels])
+        return (
+            BasisPlan(views, self.inputs, parts)
+            .with_views(views)
+            .fit([kernel.divisor for kernel in self.kernels])
+        )
 
     def _assemble(self, store: _BlockStore, views: Views) -> KernelBlocks:
         rows = np.array([view.present for view in views])[self.view_of_kernel]
@@ -241,7 +257,9 @@ class BasisPlan:
         return BasisPlan(views, inputs, self.kernels)
 
     def with_kernels(self, kernels: Mapping[str, list[Any]]) -> "BasisPlan":
-        return BasisPlan(self.views, self.inputs, [_members(kernels[each.name], each) for each in self.inputs])
+        return BasisPlan(
+            self.views, self.inputs, [_members(kernels[each.name], each) for each in self.inputs]
+        )
 
     def fit(self, divisors: list[float] | None = None) -> tuple[Basis, KernelBlocks]:
         """Fit the kernels; return them with their training blocks, by default normalised to unit spread."""
@@ -251,7 +269,8 @@ class BasisPlan:
         for position, (view, inputs) in enumerate(zip(self.views, self.inputs, strict=True)):
             rows = {"kernel": view.read()} if view.form == "kernel" else inputs.training
             for part in self.kernels[position]:
-                state = part.fit(rows[part.takes])
+                with _blaming(part, view.name):
+                    state = part.fit(rows[part.takes])
                 if not isinstance(state, dict):
                     raise ValueError(
                         f"{describe(part)} must return a dict from fit, not {type(state).__name__}"
