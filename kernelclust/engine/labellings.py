@@ -123,17 +123,29 @@ class ManyClusters(GivenLabels):
     known: np.ndarray
     by_angle: bool
 
+    def _search(
+        self, between: MarginObjective, least: np.ndarray, fixed: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        start, limit = between.state, int(len(fixed) - 2 * least.min())
+        search_labels(self.search, between, limit, fixed, rng)
+        if not len(drained := np.flatnonzero(np.bincount(between.labels > 0) < least)):
+            return
+        # A search knows one limit for both clusters. Hold the surest of the drained one, and search again.
+        between.restore(start)
+        side = np.flatnonzero((start.labels > 0) == drained[0])
+        held = fixed.copy()
+        held[side[np.argsort(-between.margins[side], kind="stable")[: least[drained[0]]]]] = True
+        search_labels(self.search, between, limit, held, rng)
+
     def relabel(self, objective: PairwiseObjective, rng: np.random.Generator) -> None:
         graph = graph_of_kernel(in_geometry(objective.kernel, self.by_angle), _NEIGHBORS)
         for pair in _rivals(objective.state):
             before = objective.state.labels
             members, between = objective.of_pair(pair, before, objective.state.pairs[pair])
-            limit = int(len(members) - 2 * self.least_sizes[list(pair)].min())
-            search_labels(self.search, between, limit, self.known[members] >= 0, rng)
+            self._search(between, self.least_sizes[list(pair)], self.known[members] >= 0, rng)
             labels = before.copy()
             labels[members] = np.where(between.labels > 0, pair[1], pair[0])
-            allowed = (labels != before).any() and (np.bincount(labels) >= self.least_sizes).all()
-            if allowed and modularity(graph, labels) >= modularity(graph, before):
+            if (labels != before).any() and modularity(graph, labels) >= modularity(graph, before):
                 objective.offer(labels, pair, PairState(members, between.state))
 
     def cramped(self, labels: np.ndarray) -> bool:

@@ -33,7 +33,10 @@ class WeightedKernel:
         return self.normalize(self.usable / self.usable.sum())
 
     def combine(self, theta: np.ndarray) -> Matrix:
-        return self.combiner.combine(self.blocks, theta)
+        combined = self.combiner.combine(self.blocks, theta)
+        # One row shows a fault that comes with these weights; the whole would cost a pass over memory.
+        checked(self.combiner, "a combined kernel", combined[:1], (1, self.blocks.shape[1]))
+        return combined
 
     def gradient(self, theta: np.ndarray, weights: GradientWeights) -> np.ndarray:
         """The gradient of θ ↦ objective(normalize(θ)), which leaves the norm alone to first order."""
