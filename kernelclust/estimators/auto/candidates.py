@@ -1,0 +1,92 @@
+"""The candidate models: the built-in pair, those that plugins offer, or the user's."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import adjusted_rand_score
+
+from kernelclust import registry
+from kernelclust.engine.auto.consensus import Consensus
+from kernelclust.engine.auto.count import CountCurve, count_curve
+from kernelclust.engine.auto.graphs import Candidate
+from kernelclust.engine.auto.points import Points
+from kernelclust.protocols import describe
+
+_QUICK_SCAN = 12  # clusters enough to tell whether a view has any
+
+
+def _neighbors(count: int, weighting: str) -> dict[str, Any]:
+    return {"kernel": {"name": "adaptive_neighbors", "n_neighbors": int(count)}, "weighting": weighting}
+
+
+def resolve_candidate(spec: Any) -> Candidate:
+    if not (isinstance(spec, Mapping) and "kernel" in spec and set(spec) <= {"kernel", "weighting"}):
+        raise ValueError(f"a candidate is a dict of 'kernel' and, if not 'njw', 'weighting'; got {spec!r}")
+    kernel = registry.resolve("kernel", spec["kernel"])
+    if kernel.takes not in ("scaled", "raw"):
+        raise ValueError(
+            f"{describe(kernel)} does not take numbers, so it cannot be a candidate; "
+            "give it to its view in kernels="
+        )
+    return Candidate(kernel, registry.resolve("weighting", spec.get("weighting", "njw")))
+
+
+def resolve_all(specs: Any) -> list[Candidate]:
+    """The parameter `candidates`; none if it is None."""
+    if specs is not None and not (isinstance(specs, list | tuple) and specs):
+        raise ValueError(f"candidates must be None or a list of at least one candidate, not {specs!r}")
+    return [resolve_candidate(spec) for spec in specs or ()]
+
+
+def default(n_samples: int, n_clusters: int, on_landmarks: bool) -> list[Candidate]:
+    """A narrow graph to follow manifolds, a wide regularised one to withstand hubs, and plugins' offers."""
+    narrow, wide = (3, 8) if on_landmarks else (8, np.clip(n_samples // n_clusters, 10, 30))
+    members = [
+        resolve_candidate(_neighbors(narrow, "njw")),
+        resolve_candidate(_neighbors(wide, "regularized")),
+    ]
+    for package, spec in registry.installed().candidates(n_samples=n_samples, n_clusters=n_clusters):
+        try:
+            members.append(resolve_candidate(spec))
+        except ValueError as error:
+            raise ValueError(f"package {package} offers a faulty candidate: {error}") from None
+    return members
+
+
+def count_clusters(points: Points, mass: np.ndarray, most: int, seed: int) -> CountCurve:
+    judge = resolve_candidate(_neighbors(np.clip(len(points) // 5, 5, 15), "njw"))
+    return count_curve(points, mass, judge, most, seed)
+
+
+def has_clusters(points: Points, seed: int) -> bool:
+    distinct, _, mass = points.distinct()
+    return count_clusters(distinct, mass, _QUICK_SCAN, seed).best() > 1
+
+
+def plain(part: Any) -> Any:
+    """A part as its registry name and parameters; itself if it is not registered."""
+    found = registry.installed().identify(part)
+    return part if found is None else {"name": found[0], **registry.parameters_of(part)}
+
+
+def plain_candidate(candidate: Candidate) -> dict[str, Any]:
+    return {"kernel": plain(candidate.kernel), "weighting": plain(candidate.weighting)}
+
+
+def _label(part: Any) -> str:
+    settings = ", ".join(f"{name}={value}" for name, value in registry.parameters_of(part).items())
+    return getattr(part, "name", type(part).__name__) + (f"({settings})" if settings else "")
+
+
+def scoreboard(members: list[Candidate], found: Consensus) -> pd.DataFrame:
+    names = ["ensemble", *(f"{_label(each.kernel)} + {_label(each.weighting)}" for each in members)]
+    return pd.DataFrame(
+        {
+            "candidate": names,
+            "cut": found.cuts,
+            "agreement": [adjusted_rand_score(found.labels, labels) for labels in found.partitions],
+            "chosen": np.arange(len(names)) == found.chosen,
+        }
+    )

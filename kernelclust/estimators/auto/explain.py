@@ -1,0 +1,69 @@
+"""What a fitted AutoCluster can say about its clusters."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.metrics.cluster import contingency_matrix
+
+from kernelclust._numeric.arrays import dense, reciprocal
+from kernelclust.engine.auto.consensus import combine
+from kernelclust.engine.auto.graphs import Candidate, sample_graphs
+from kernelclust.engine.auto.grouping import membership
+from kernelclust.engine.auto.points import Points
+from kernelclust.protocols import Matrix
+from kernelclust.views.table import Views
+
+_RESAMPLED = 0.8
+
+
+def resampled_overlap(
+    points: Points,
+    mass: np.ndarray,
+    labels: np.ndarray,
+    candidates: list[Candidate],
+    n_clusters: int,
+    seed: int,
+) -> np.ndarray:
+    """Each cluster's best Jaccard index with a cluster of a random subset; NaN if it has no sample there."""
+    size = max(int(_RESAMPLED * len(points)), min(len(points), n_clusters + 1))
+    rows = np.random.default_rng(seed).permutation(len(points))[:size]
+    subset, met = points.take(rows), np.unique(labels[rows])
+    graphs = sample_graphs([candidate.kernel for candidate in candidates], subset, mass[rows])
+    shared = contingency_matrix(
+        labels[rows], combine(candidates, graphs, subset, mass[rows], len(met)).labels
+    )
+    overlap = np.full(n_clusters, np.nan)
+    overlap[met] = (shared / (shared.sum(axis=0) + shared.sum(axis=1, keepdims=True) - shared)).max(axis=1)
+    return overlap
+
+
+def _effects(values: Matrix, members: Any) -> np.ndarray:
+    """Clusters × columns: the cluster's mean less that of the rest, in standard deviations of the column."""
+    if sparse.issparse(values):
+        counts, values = members.sum(axis=1)[:, None], values.copy()
+        np.nan_to_num(values.data, copy=False)
+    else:  # shifted, or a large mean would swamp the variance
+        counts, values = members @ ~np.isnan(values), np.nan_to_num(values - np.fmin.reduce(values, axis=0))
+    sums, total = dense(members @ values), counts.sum(axis=0)
+    mean = sums.sum(axis=0) * reciprocal(total)
+    variance = (values * values).sum(axis=0) * reciprocal(total) - mean**2
+    gaps = (sums * reciprocal(counts) - mean * (counts > 0)) * total * reciprocal(total - counts)
+    return gaps * reciprocal(np.sqrt(variance.clip(min=0)), 1e-7 * np.abs(mean))
+
+
+def markers(views: Views, labels: np.ndarray, count: int = 10) -> pd.DataFrame:
+    """The `count` columns, of all the views of numbers, that most set each cluster apart."""
+    rows = []
+    for view in views:
+        if view.form not in ("numbers", "mixed") or view.data.dtype == object or not view.present.any():
+            continue
+        members = membership(labels[view.present], labels.max() + 1, np.ones(view.present.sum()))
+        names = view.columns or range(view.data.shape[1])
+        for cluster, effects in enumerate(_effects(view.read(), members)):
+            strongest = np.argsort(-np.abs(effects), kind="stable")[:count]
+            rows += [(cluster, view.name, str(names[i]), effects[i]) for i in strongest if effects[i]]
+    rows.sort(key=lambda row: (row[0], -abs(row[3])))
+    table = pd.DataFrame(rows, columns=["cluster", "view", "feature", "score"])
+    return table.groupby("cluster").head(count).reset_index(drop=True)

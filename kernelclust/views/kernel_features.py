@@ -1,0 +1,96 @@
+"""Coordinates for a view that is known only through kernels: their kernel principal components."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+from scipy import linalg, sparse
+
+from kernelclust._numeric.arrays import dense, row_blocks, squared_norms
+from kernelclust.protocols import KernelBlocks, Matrix
+from kernelclust.views.basis import Basis, BasisPlan
+from kernelclust.views.prepare import Preparation
+from kernelclust.views.table import View, Views
+
+_COMPONENTS = 256
+_ANCHORS = 2000  # samples against which a kernel is evaluated, unless it is precomputed
+_POWER_STEPS = 4
+_MANY_DIMENSIONS = 15
+
+
+def _total(blocks: KernelBlocks) -> Matrix:
+    first, *others = blocks.matrices
+    return sum(others, first)
+
+
+def _components(kernel: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    """The largest positive eigenvalues of the centred kernel, and their eigenvectors."""
+
+    def apply(vectors: np.ndarray) -> np.ndarray:
+        product = kernel @ (vectors - vectors.mean(axis=0))
+        return product - product.mean(axis=0)
+
+    n = kernel.shape[0]
+    if n <= 4 * _COMPONENTS:
+        basis = np.eye(n)
+    else:  # subspace iteration; the number of columns is too large for Lanczos
+        basis = np.random.default_rng(0).standard_normal((n, 2 * _COMPONENTS))
+        for _ in range(_POWER_STEPS):
+            basis = linalg.qr(apply(basis), mode="economic")[0]
+    values, vectors = linalg.eigh(basis.T @ apply(basis), driver="evd")
+    level = max(values[-1], 1e-3 * abs(kernel).max())  # a constant kernel leaves only rounding error
+    kept = np.flatnonzero(values > 1e-9 * level)[::-1][:_COMPONENTS]
+    return values[kept], basis @ vectors[:, kept]
+
+
+@attrs.frozen(eq=False)
+class KernelFeatures:
+    """The fitted preparation of a view that is a precomputed kernel, or was given kernels."""
+
+    decided: Preparation
+    basis: Basis
+    floor: float | None
+    """Set for a kernel of the form exp(−distance), whose logarithm is taken: its smallest value."""
+    projection: np.ndarray
+    offset: np.ndarray
+    unit_rows: bool
+    """In many dimensions, samples near the centre are everyone's neighbours; directions have no such hubs."""
+
+    @classmethod
+    def fit(cls, view: View, kernels: list[Any], scaling: str) -> "KernelFeatures":
+        """Learn from a view whose samples are in random order."""
+        anchors = np.flatnonzero(view.present)[: None if view.form == "kernel" else _ANCHORS]
+        plan = BasisPlan.make(Views([view.take(anchors)]), {view.name: kernels}, {view.name: scaling})
+        basis, blocks = plan.fit()
+        decided, kernel, floor = Preparation("kernel", scaling), _total(blocks), None
+        # A neighbour graph applies its own decay, so it needs the distances and not a second one.
+        if (
+            not sparse.issparse(kernel)
+            and kernel.min() > 0
+            and np.ptp(kernel.diagonal()) < 1e-4 * kernel.max()
+        ):
+            floor = float(kernel.min())
+            kernel = np.log(kernel)
+        values, vectors = _components(kernel)
+        if not values.size:
+            return cls(decided, basis, floor, np.zeros((len(anchors), 1)), np.zeros(1), False)
+        projection = (vectors - vectors.mean(axis=0)) / np.sqrt(values)
+        many = values.sum() ** 2 > _MANY_DIMENSIONS * (values**2).sum()
+        return cls(
+            decided, basis, floor, projection, np.asarray(kernel.mean(axis=0)) @ projection, bool(many)
+        )
+
+    def _project(self, view: View) -> np.ndarray:
+        kernel = _total(self.basis.blocks(Views([view])))
+        if self.floor is not None:
+            kernel = np.log(np.maximum(dense(kernel), self.floor))
+        return kernel @ self.projection - self.offset
+
+    def transform(self, view: View) -> np.ndarray:
+        """The features of the samples that are present."""
+        present = np.flatnonzero(view.present)
+        blocks = row_blocks(len(present), len(self.projection) * len(self.basis.kernels))
+        rows = np.vstack([self._project(view.take(present[block])) for block in blocks])
+        if self.unit_rows:
+            rows /= np.sqrt(np.maximum(squared_norms(rows), 1e-300))[:, None]
+        return rows
