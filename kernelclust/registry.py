@@ -109,7 +109,8 @@ def _check_signatures(cls: Any) -> None:
                 raise ValueError(f"has {name}({own}), but needs {name}({', '.join(arguments)})") from None
 
 
-def _check_class(cls: Any) -> None:
+def check_class(cls: Any) -> None:
+    """Raise a ValueError that says why this class cannot be registered, if it cannot."""
     label = getattr(cls, "__qualname__", repr(cls))
     if not isinstance(cls, type):
         raise ValueError(f"{label} is not a class; give the class of a part, not an instance")
@@ -199,7 +200,7 @@ class Registry:
     def add(self, entry: Entry) -> None:
         """Register a part. A clash is raised, but leaves an installed part reachable as `package:name`."""
         cls, package = entry.cls, entry.package
-        _check_class(cls)
+        check_class(cls)
         if any(held.cls is cls and held.package != RUN_TIME for held in self.entries):
             return
         # Running a notebook cell again redefines a class; that is no clash.

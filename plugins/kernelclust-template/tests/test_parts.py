@@ -1,0 +1,68 @@
+"""The conformance checks cannot know what a part is meant to compute; these tests do."""
+
+import itertools
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from scipy import stats
+from sklearn.datasets import make_blobs
+from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics.pairwise import rbf_kernel
+
+import kernelclust as kc
+from kernelclust.protocols import KernelBlocks
+from kernelclust.testing import strategies
+
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=10)
+
+
+@seeded
+@given(strategies.tables())
+def test_spearman_is_scipys(table):
+    expected = ((1 + stats.spearmanr(table, axis=1).statistic) / 2) ** 4
+    np.testing.assert_allclose(kc.part("kernel", "spearman").block(table, table, {}), expected, atol=1e-12)
+
+
+def test_the_example_beats_rbf():
+    ours, rbf = runpy.run_path(Path(__file__).parents[1] / "example.py")["compare"](0)
+    assert ours > rbf + 0.3
+
+
+@seeded
+@given(strategies.kernel_problems())
+def test_anova_sums_the_products_of_every_subset(problem):
+    kernels, theta, _ = problem
+    terms = [weight * kernel for weight, kernel in zip(theta, kernels, strict=True)]
+    subsets = (subset for size in range(len(terms)) for subset in itertools.combinations(terms, size + 1))
+    combined = kc.part("combiner", "anova").combine(KernelBlocks.square(kernels), theta)
+    np.testing.assert_allclose(combined, sum(np.prod(subset, axis=0) for subset in subsets), atol=1e-12)
+
+
+@pytest.mark.parametrize("C", [0.01, 1, 1000])
+@seeded
+@given(problem=strategies.kernel_problems())
+def test_active_set_agrees_with_smo(C, problem):
+    expected = kc.ratio_objective(*problem, C=C, solver={"name": "smo", "tol": 1e-7})
+    assert kc.ratio_objective(*problem, C=C, solver="active_set") == pytest.approx(expected, rel=1e-6)
+
+
+def test_exchange_finds_equal_clusters_where_single_moves_are_stuck():
+    X, truth = make_blobs(60, centers=5 * np.eye(2, 20), random_state=0)
+
+    def score(search):
+        model = kc.RMKC(kernels="linear", label_search=search, balance=0, n_init=1, n_candidates=1)
+        runs = (model.set_params(random_state=seed).fit_predict(X) for seed in range(5))
+        return np.mean([adjusted_rand_score(truth, labels) for labels in runs])
+
+    assert score("exchange") > score("least_confident") + 0.3
+
+
+def test_diffusion_has_the_eigenvalues_of_its_random_walk():
+    kernel = rbf_kernel(np.random.default_rng(0).normal(size=(30, 2)))
+    flattened = kernel / np.outer(kernel.sum(axis=1), kernel.sum(axis=1)) ** 0.8
+    values = np.linalg.eigvals(flattened / flattened.sum(axis=1, keepdims=True)).real
+    model = kc.WeightedKernelPCA(3, kernels="precomputed", weighting={"name": "diffusion", "alpha": 0.8})
+    np.testing.assert_allclose(model.fit(kernel).eigenvalues_, np.sort(values)[:-4:-1])

@@ -1,0 +1,276 @@
+"""Every built-in part passes the conformance checks, and every check fails a part that deserves it."""
+
+import itertools
+
+import attrs
+import numpy as np
+import pytest
+from helpers import solver_names
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+
+import kernelclust as kc
+from kernelclust import registry
+from kernelclust._numeric.arrays import dense, squared_distances
+from kernelclust.combiners import LinearCombiner, ProductCombiner
+from kernelclust.kernels import RBF, Linear
+from kernelclust.protocols import BasisKernel, DualSolution
+from kernelclust.searches import LeastConfident
+from kernelclust.solvers import SMO
+from kernelclust.testing import assert_conforms, run_checks, strategies
+from kernelclust.weightings import NJW
+
+# The packages in plugins/ check themselves too; this also covers whatever else is installed.
+PARTS = [(row.kind, row.name) for row in registry.listing() if row.kind != "solver"]
+
+
+@pytest.mark.parametrize(("kind", "name"), PARTS)
+def test_installed_part_conforms(kind, name):
+    outcomes = run_checks(kc.part(kind, name))
+    assert [str(outcome) for outcome in outcomes if outcome.status == "failed"] == []
+    passed = {outcome.check for outcome in outcomes if outcome.status == "passed"}
+    assert {"scale and norm invariance", "saved model"} <= passed
+    assert not any("sparse" in outcome.message for outcome in outcomes)
+
+
+@pytest.mark.parametrize("name", solver_names())
+def test_installed_solver_conforms(name):
+    assert_conforms(kc.part("solver", name))
+
+
+@pytest.mark.parametrize("kind", ["combiner", "label_search", "weighting"])
+@settings(max_examples=5)
+@given(data=st.data())
+def test_parts_conform_on_drawn_tables(kind, data):
+    assert_conforms(data.draw(strategies.parts(kind)), samples=data.draw(strategies.tables()))
+
+
+@pytest.mark.parametrize("name", ["linear", "cosine", "laplacian", "rbf_bank", "local_rbf", "neighbors"])
+@settings(max_examples=3)
+@given(table=strategies.tables())
+def test_kernels_conform_on_drawn_tables(name, table):
+    assert_conforms(kc.part("kernel", name), samples=table)
+
+
+def broken(base, **members):
+    return type("Broken", (base,), {"name": "broken", **members})()
+
+
+def broken_solver(spoil, **parameters):
+    class Prepared:
+        def __init__(self, kernel):
+            self.inner = SMO(**parameters).prepare(kernel)
+
+        def solve(self, y, box, scale, start=None):
+            return spoil(self.inner.solve, y, box, scale, start)
+
+    return broken(SMO, prepare=lambda self, kernel: Prepared(kernel))
+
+
+def changed(found, **changes):
+    return attrs.evolve(found, **{key: change(getattr(found, key)) for key, change in changes.items()})
+
+
+def overwrite_start(solve, y, box, scale, start):
+    found = solve(y, box, scale, start)
+    if start is not None:
+        start.beta[:] = found.beta
+    return found
+
+
+def centre_in_place(self, rows, training, state):
+    rows -= 1
+    return rows @ training.T
+
+
+def learn_in_place(self, training):
+    self.sigma = 2.0
+    return {"sigma": 2.0}
+
+
+def wander(self, objective, limit, fixed, rng):
+    LeastConfident.search(self, objective, limit, fixed, rng)
+    movable = np.flatnonzero(~fixed & (objective.labels * objective.labels.sum() >= 0))
+    if limit and len(movable):
+        objective.flip(int(movable[0]))
+
+
+def fickle(calls):
+    def search(self, objective, limit, fixed, rng):
+        if next(calls) % 2:
+            LeastConfident.search(self, objective, limit, fixed, rng)
+
+    return search
+
+
+def within_radius(self, objective, limit, fixed, rng):
+    if objective.distances(0).max() > 1e-3:
+        LeastConfident.search(self, objective, limit, fixed, rng)
+
+
+def posed(**changes):
+    return lambda self, kernel, degrees: changed(NJW.problem(self, kernel, degrees), **changes)
+
+
+def extended(change):
+    return lambda self, block, degrees, *rest: change(NJW.extend(self, block, degrees, *rest), degrees)
+
+
+def absolute_shift(self, kernel, degrees):
+    return attrs.evolve(NJW.problem(self, kernel, degrees + 1), trivial=None)
+
+
+BROKEN = {
+    "kernel, lopsided": (
+        broken(Linear, block=lambda self, a, b, _: a @ b.T + a[:, :1]),
+        "symmetry: the training block is not symmetric",
+    ),
+    "kernel, sigmoid": (
+        broken(Linear, block=lambda self, a, b, _: np.tanh(a @ b.T)),
+        "definiteness: it is declared positive semi-definite, but its eigenvalues run from -",
+    ),
+    "kernel, width per block": (
+        broken(RBF, block=lambda self, a, b, _: np.exp(-(d := squared_distances(a, b)) / d.mean())),
+        "new sample blocks: training samples get other values when they come again",
+    ),
+    "kernel, width per block, unseen": (
+        broken(RBF, block=lambda self, a, b, _: np.exp(-(d := squared_distances(a, b)) / d.mean())),
+        "independent rows: unseen samples get other values alone than together",
+    ),
+    "kernel, diagonal": (
+        broken(Linear, diagonal=lambda self, a, _: np.ones(len(a))),
+        "`diagonal` differs from the diagonal of `block`",
+    ),
+    "kernel, transposed": (
+        broken(Linear, block=lambda self, a, b, _: b @ a.T),
+        "a block of shape (21, 1); expected (1, 21)",
+    ),
+    "kernel, NaN": (broken(Linear, block=lambda self, a, b, _: a @ b.T * np.nan), "returned NaN"),
+    "kernel, sparse": (
+        broken(Linear, block=lambda self, a, b, _: dense(a @ b.T) + sparse.issparse(a)),
+        "a sparse view gives other values",
+    ),
+    "kernel, writes": (broken(Linear, block=centre_in_place), "may not write to its inputs"),
+    "kernel, remembers": (broken(RBF, fit=learn_in_place), "using it changed it from"),
+    "kernel, state": (broken(Linear, fit=lambda self, _: {"f": len}), "state['f'] is of type builtin"),
+    "kernel, members": (broken(Linear, members=lambda self, _: []), "`members` must return a list"),
+    "kernel, parameter": (attrs.make_class("Odd", ["f"], (type(broken(Linear)),))(len), "not all numbers"),
+    "kernel, incomplete": (
+        type("Half", (BasisKernel,), {"name": "half"}),
+        "declaration: Half is not an attrs",
+    ),
+    "combiner, gradient": (
+        broken(ProductCombiner, gradient=lambda *given: ProductCombiner.gradient(*given) / 2),
+        "with dense kernels, the gradient differs from a finite difference",
+    ),
+    "combiner, masks": (
+        broken(LinearCombiner, gradient=lambda self, b, _, w: np.array([w.inner(m) for m in b.matrices])),
+        "with samples absent from some views, the gradient differs",
+    ),
+    "combiner, boast": (broken(ProductCombiner, homogeneous=True), "rescaling θ does more than rescale K"),
+    "combiner, difference": (
+        broken(LinearCombiner, combine=lambda self, b, t: t[0] * b.matrices[0] - t[1] * b.matrices[1]),
+        "definite kernels combine to one with the eigenvalue -",
+    ),
+    "combiner, per block": (
+        broken(LinearCombiner, combine=lambda *given: (k := LinearCombiner.combine(*given)) / k.sum()),
+        "a block of rows differs from those rows of the whole",
+    ),
+    "solver, sloppy": (
+        broken_solver(lambda solve, *given: solve(*given), tol=0.5),
+        "the KKT conditions are violated by",
+    ),
+    "solver, gives up": (broken_solver(lambda solve, *given: solve(*given), max_iter=2), "did not converge"),
+    "solver, bias": (
+        broken_solver(lambda solve, *given: changed(solve(*given), bias=np.negative)),
+        "but the KKT conditions put it at",
+    ),
+    "solver, alpha": (
+        broken_solver(lambda solve, *given: changed(solve(*given), beta=np.abs)),
+        "leaves the box",
+    ),
+    "solver, sum": (
+        broken_solver(lambda solve, y, box, *_: DualSolution(box.bounds(y)[1], y, 0.0, True)),
+        "Σβ is",
+    ),
+    "solver, stale": (
+        broken_solver(lambda solve, *given: changed(solve(*given), kernel_beta=np.zeros_like)),
+        "kernel_beta is not K @ β",
+    ),
+    "solver, hinge only": (
+        broken_solver(lambda solve, y, box, *rest: solve(y, attrs.evolve(box, loss="hinge"), *rest)),
+        "with absolute loss, C=1 and scale=0.5, the KKT conditions are violated",
+    ),
+    "solver, start": (broken_solver(overwrite_start), "`solve` changed its start"),
+    "solver, units": (
+        broken_solver(lambda solve, y, box, scale, start: solve(y, box, max(scale, 1e-4), start)),
+        "J changes when K is multiplied by 1e-06",
+    ),
+    "search, balance": (
+        broken(LeastConfident, search=lambda self, o, _, f, r: LeastConfident.search(self, o, 6, f, r)),
+        "beyond the balance limit of 0",
+    ),
+    "search, fixed": (
+        broken(
+            LeastConfident, search=lambda self, o, n, f, r: LeastConfident.search(self, o, n, f & False, r)
+        ),
+        "which was fixed",
+    ),
+    "search, wanders": (broken(LeastConfident, search=wander), "never rises: J rose from"),
+    "search, idle": (broken(LeastConfident, search=lambda *_: None), "left a plainly misplaced sample"),
+    "search, fickle": (broken(LeastConfident, search=fickle(itertools.count())), "one seed gave two results"),
+    "search, units": (broken(LeastConfident, search=within_radius), "ends at another J on 1e-06 × K"),
+    "weighting, extension": (
+        broken(NJW, extend=lambda self, block, degrees, vectors, *_: block @ vectors),
+        "`extend` does not give the eigenvectors back",
+    ),
+    "weighting, asymmetric": (
+        broken(NJW, problem=posed(operator=lambda m: np.triu(m @ np.eye(m.shape[0])))),
+        "the operator is not symmetric",
+    ),
+    "weighting, trivial": (
+        broken(NJW, problem=posed(trivial=np.ones_like)),
+        "is not the eigenvector at the largest",
+    ),
+    "weighting, state": (broken(NJW, problem=posed(state=lambda s: s | {"x": [len]})), "cannot be saved"),
+    "weighting, per block": (
+        broken(NJW, extend=extended(lambda rows, degrees: rows / degrees.sum())),
+        "depends on the others in its block",
+    ),
+    "weighting, lonely": (
+        broken(NJW, extend=extended(lambda rows, degrees: rows / degrees[:, None])),
+        "far sample: ValueError: weighting 'broken' returned NaN",
+    ),
+    "weighting, units": (
+        broken(NJW, problem=absolute_shift),
+        "the embedding changes shape when K is multiplied",
+    ),
+}
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("fault", BROKEN)
+def test_a_broken_part_fails_and_is_told_why(fault):
+    part, reason = BROKEN[fault]
+    with pytest.raises(AssertionError) as failure:
+        assert_conforms(part)
+    assert reason in str(failure.value)
+    assert f"{part.name!r}" in str(failure.value)
+
+
+def test_a_broken_partner_gets_nobody_else_blamed(monkeypatch):
+    monkeypatch.setattr(registry, "_current", None)
+    kc.register(type(BROKEN["solver, units"][0]))
+    assert_conforms(kc.part("combiner", "linear"))
+
+
+def test_a_name_stands_for_every_kind_that_has_it():
+    assert {outcome.part for outcome in run_checks("linear")} == {"kernel 'linear'", "combiner 'linear'"}
+
+
+def test_bad_requests_are_refused():
+    with pytest.raises(ValueError, match=r"unknown part or package 'rfb'\. Did you mean 'rbf'"):
+        run_checks("rfb")
+    with pytest.raises(ValueError, match="at least 8 samples"):
+        run_checks("rbf", samples=np.eye(3))
