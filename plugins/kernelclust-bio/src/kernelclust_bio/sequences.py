@@ -1,12 +1,12 @@
 """A kernel on strings."""
 
 import math
+import operator
 from collections import Counter
-from numbers import Integral
 
 import attrs
 import numpy as np
-from attrs.validators import ge, instance_of
+from attrs.validators import ge
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.utils.extmath import safe_sparse_dot
 
@@ -22,7 +22,7 @@ class Spectrum(BasisKernel):
 
     name = "spectrum"
     takes = "objects"
-    k: int = attrs.field(default=3, validator=[instance_of(Integral), ge(1)])
+    k: int = attrs.field(default=3, converter=operator.index, validator=ge(1))
 
     def _profile(self, sequence: object) -> dict[str, float]:
         """Its k-mer counts at unit length, those that no training sequence has included."""

@@ -1,5 +1,7 @@
 """A basis kernel: the similarity between two samples of one view."""
 
+import operator
+
 import attrs
 import numpy as np
 from scipy import sparse, stats
@@ -23,9 +25,7 @@ class Spearman(BasisKernel):
 
     name = "spearman"
     takes = "raw"  # scaling the columns would change the ranks
-    degree: int = attrs.field(
-        default=4, validator=[attrs.validators.instance_of(int), attrs.validators.ge(1)]
-    )
+    degree: int = attrs.field(default=4, converter=operator.index, validator=attrs.validators.ge(1))
 
     def block(self, rows: Matrix, training: Matrix, state: State) -> np.ndarray:
         return ((1 + _unit_ranks(rows) @ _unit_ranks(training).T) / 2) ** self.degree

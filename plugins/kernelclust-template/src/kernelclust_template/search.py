@@ -1,5 +1,7 @@
 """A label search: lowers J by moving samples between the two clusters."""
 
+import operator
+
 import attrs
 import numpy as np
 
@@ -21,7 +23,7 @@ class Exchange(LabelSearch):
     """
 
     name = "exchange"
-    length: int = attrs.field(default=30, validator=attrs.validators.ge(1))
+    length: int = attrs.field(default=30, converter=operator.index, validator=attrs.validators.ge(1))
 
     def search(
         self, objective: LabelObjective, limit: int, fixed: np.ndarray, rng: np.random.Generator

@@ -1,5 +1,7 @@
 """A dual solver: maximises yᵀβ − βᵀKβ / 2s subject to Σβ = 0 and a box."""
 
+import operator
+
 import attrs
 import numpy as np
 
@@ -74,7 +76,7 @@ class ActiveSet(DualSolver):
 
     name = "active_set"
     tol: float = attrs.field(default=1e-6, validator=attrs.validators.gt(0))
-    max_iter: int = attrs.field(default=20_000, validator=attrs.validators.ge(1))
+    max_iter: int = attrs.field(default=20_000, converter=operator.index, validator=attrs.validators.ge(1))
 
     def prepare(self, kernel: np.ndarray) -> PreparedActiveSet:
         return PreparedActiveSet(kernel, self.tol, self.max_iter)
