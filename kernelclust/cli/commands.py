@@ -1,0 +1,200 @@
+"""The commands, their options and their help."""
+
+from typing import Any
+
+import click
+
+import kernelclust
+from kernelclust.cli import options
+from kernelclust.cli.console import Console, explain
+from kernelclust.cli.options import EXISTING_FILE, FOLDER, Command, ReadingOption
+
+
+class Program(click.Group):
+    """Ends on bad input with one message and status 2, and on Ctrl-C with status 130."""
+
+    command_class = Command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            click.echo("Interrupted; nothing was written.", err=True)
+            ctx.exit(130)
+        except BrokenPipeError:  # click ends quietly when the reader has gone
+            raise
+        except (ValueError, OSError, MemoryError, ImportError) as error:
+            click.echo(f"Error: {explain(error)}", err=True)
+            ctx.exit(2)
+
+
+def _split(given: dict[str, Any]) -> tuple[Console, dict[str, Any]]:
+    """Takes the options for talking, and the reading options that were set, out of `given`."""
+    ctx = click.get_current_context()
+    reading = {
+        str(p.name): given.pop(str(p.name)) for p in ctx.command.params if isinstance(p, ReadingOption)
+    }
+    console = ctx.with_resource(Console(given.pop("quiet"), given.pop("as_json")))
+    return console, {name: value for name, value in reading.items() if value not in (None, ())}
+
+
+@click.group(cls=Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(kernelclust.__version__, prog_name="kernelclust")
+def main() -> None:
+    """Cluster samples that are described by several tables (views).
+
+    \b
+    Examples:
+      kernelclust demo
+      kernelclust fit genes.csv lipids.csv -k 3 --out run
+      kernelclust predict run/model.kcm genes2.csv lipids2.csv --out run2
+    """
+
+
+@main.command()
+@click.argument("files", nargs=-1)
+@click.option("-o", "--out", required=True, type=FOLDER, metavar="FOLDER", help="Where the results go.")
+@click.option(
+    "-m",
+    "--method",
+    metavar="NAME",
+    help="auto (the default), wkpca, rmkc, kernel_kmeans, mvkkm, mvspec, simple_mkkm, itersvr or mmc.",
+)
+@options.training
+@click.option(
+    "--recipe", type=EXISTING_FILE, help="A TOML file of a method and its parameters; options override it."
+)
+@click.option(
+    "--kernel", "kernels", multiple=True, metavar="[VIEW=]PART", help="A basis kernel, e.g. rbf,sigma=2."
+)
+@click.option("--scaling", multiple=True, metavar="[VIEW=]NAME", help="auto, standard, common or none.")
+@click.option("--combiner", metavar="PART", help="How kernels are combined.")
+@click.option("--weighting", metavar="PART", help="The spectral weighting of wkpca.")
+@click.option("--solver", metavar="PART", help="The dual solver of the margin methods.")
+@click.option("--label-search", metavar="PART", help="The label search of rmkc and mmc.")
+@click.option(
+    "--set", "settings", multiple=True, metavar="NAME=VALUE", help="Any other parameter, e.g. C=10."
+)
+@click.option("--report/--no-report", default=True, help="Write report.html and markers.csv.  [default: yes]")
+@options.known_labels
+@options.annotations
+@options.reading
+@options.manners
+def fit(**given: Any) -> None:
+    """Cluster the samples in FILES; write labels, a model and a report.
+
+    Each file is a view, or holds several: CSV, TSV, xlsx, Parquet, npy, npz, mtx, mat, h5ad or h5mu.
+    NAME=FILE names a view, and FILE:PART takes one sheet or variable. Samples are matched by identifier.
+
+    \b
+    Examples:
+      kernelclust fit genes.csv lipids.csv --out run
+      kernelclust fit study.xlsx -k 3 --annotations clinic.csv --out run
+      kernelclust fit a.csv b.csv -k 2 --method rmkc --kernel rbf --set C=10 --out run
+      kernelclust fit --recipe run/recipe.toml --out again
+    """
+    from kernelclust.cli import fitting
+
+    fitting.run(*_split(given), **given)
+
+
+@main.command()
+@click.argument("model", type=EXISTING_FILE)
+@click.argument("files", nargs=-1, required=True)
+@click.option("-o", "--out", required=True, type=FOLDER, metavar="FOLDER", help="Where labels.csv goes.")
+@click.option(
+    "--diagonals", metavar="FILE", help="For precomputed kernels: k(x, x), with a column for each view."
+)
+@options.reading
+@options.manners
+def predict(**given: Any) -> None:
+    """Assign new samples to the clusters of a saved MODEL.
+
+    Views and columns are matched by name, in any order. CSV and Parquet files may be larger than memory.
+
+    \b
+    Examples:
+      kernelclust predict run/model.kcm genes2.csv lipids2.csv --out run2
+      kernelclust predict run/model.kcm genes=may_a.csv lipids=may_b.csv --out may
+    """
+    from kernelclust.cli import predicting
+
+    predicting.run(*_split(given), **given)
+
+
+@main.command()
+@click.argument("files", nargs=-1, required=True)
+@click.option(
+    "-m", "--method", "--methods", "methods", multiple=True, metavar="NAME,...", help="[default: all]"
+)
+@click.option("--recipe", "recipes", multiple=True, type=EXISTING_FILE, help="A recipe to compare too.")
+@click.option(
+    "--seeds", default=3, type=click.IntRange(1, 1000), metavar="N", help="Runs of each.  [default: 3]"
+)
+@click.option("-o", "--out", type=FOLDER, metavar="FOLDER", help="Also write the tables there, as CSV.")
+@options.training
+@options.reading
+@options.manners
+def compare(**given: Any) -> None:
+    """Run several methods on the same FILES; show time, agreement and scores.
+
+    \b
+    Examples:
+      kernelclust compare genes.csv lipids.csv -k 3
+      kernelclust compare data.mat -k 6 --methods auto,rmkc,mvkkm --seeds 10
+      kernelclust compare a.csv b.csv -k 2 --labels diagnosis --recipe mine.toml -m rmkc
+    """
+    from kernelclust.cli import comparing
+
+    comparing.run(*_split(given), **given)
+
+
+@main.command()
+@click.option(
+    "-o", "--out", type=FOLDER, metavar="FOLDER", help="Write the tables, the report and the model there."
+)
+@options.manners
+def demo(**given: Any) -> None:
+    """Cluster the handwritten digits that come with scikit-learn.
+
+    \b
+    Examples:
+      kernelclust demo
+      kernelclust demo --out digits
+    """
+    from kernelclust.cli import demo
+
+    demo.run(_split(given)[0], **given)
+
+
+@main.group(invoke_without_command=True)
+@click.option("--json", "as_json", is_flag=True, help="Print the list as JSON.")
+def plugins(as_json: bool) -> None:
+    """List the installed parts, and any that failed to load.
+
+    \b
+    Examples:
+      kernelclust plugins
+      kernelclust plugins check rbf
+    """
+    if click.get_current_context().invoked_subcommand is None:
+        from kernelclust.cli import parts
+
+        parts.show(as_json)
+
+
+@plugins.command()
+@click.argument("name")
+def check(name: str) -> None:
+    """Run the conformance checks on a part, or on every part of a package.
+
+    The exit status is 1 if any check fails.
+
+    \b
+    Examples:
+      kernelclust plugins check smo
+      kernelclust plugins check kernelclust-bio
+    """
+    from kernelclust.cli import parts
+
+    click.get_current_context().exit(0 if parts.check(name) else 1)

@@ -1,0 +1,122 @@
+"""Everything that a command says: progress, warnings, errors and its summary."""
+
+import json
+import sys
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+# The library's advice is for Python; this is the same advice for the command line.
+_AS_OPTIONS = {
+    "use AutoCluster": "use --method auto",
+    "or WeightedKernelPCA,": "or --method wkpca,",
+    "drop or encode the column, or make it the index if": (
+        "leave it out with --drop, use --method auto, which takes categories, or pass --id-column if"
+    ),
+    "guard_discrete=False": "--set guard_discrete=false",
+    "diagonals=": "--diagonals",
+}
+
+
+def printable(text: str) -> str:
+    """A file's control characters must not steer the terminal."""
+    return "".join(each if each.isprintable() or each == "\n" else repr(each)[1:-1] for each in text)
+
+
+def explain(problem: BaseException | str) -> str:
+    if isinstance(problem, MemoryError):
+        return f"out of memory ({problem or 'no detail'}); try a smaller --memory-budget, or fewer features"
+    text = str(problem)
+    if isinstance(problem, OSError) and problem.filename:
+        text = f"{problem.filename}: {problem.strerror}"
+    for python, option in _AS_OPTIONS.items():
+        text = text.replace(python, option)
+    return printable(text)
+
+
+def aligned(rows: Iterable[Sequence[Any]], indent: str = "") -> str:
+    """Rows as columns of text."""
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join((indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in cells)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+class Console:
+    """While open, prints each warning once, as one line, and keeps it for the report."""
+
+    def __init__(self, quiet: bool, as_json: bool) -> None:
+        self.quiet, self.as_json = quiet, as_json
+        self.shows_progress = not quiet and sys.stderr.isatty()
+        self.warnings: list[str] = []
+        self._filters = warnings.catch_warnings()
+
+    def __enter__(self) -> "Console":
+        self._filters.__enter__()
+        warnings.simplefilter("always", UserWarning)
+        warnings.showwarning = lambda message, *_: self.warn(str(message))
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        self._filters.__exit__(*exception)
+
+    def _message(self, text: str) -> None:
+        from tqdm import tqdm
+
+        with tqdm.external_write_mode(sys.stderr, nolock=True):
+            click.echo(printable(text), err=True)
+
+    def warn(self, message: str) -> None:
+        if (message := explain(message)) not in self.warnings:
+            self.warnings.append(message)
+            self._message(f"Warning: {message}")
+
+    def say(self, text: str) -> None:
+        if not self.quiet:
+            self._message(text)
+
+    def finish(self, summary: Mapping[str, Any], text: str, is_result: bool = False) -> None:
+        """`is_result`: the text is what the user asked for, rather than a remark on files written."""
+        if self.as_json:
+            click.echo(json.dumps(summary, indent=2))
+        elif is_result:
+            click.echo(printable(text))
+        else:
+            self.say(text)
+
+    @contextmanager
+    def progress(self, title: str, total: int, unit: str = "step") -> Iterator[Any]:
+        from tqdm import tqdm
+
+        with tqdm(desc=title, total=total, unit=unit, leave=False, disable=not self.shows_progress) as bar:
+            yield bar
+
+    @contextmanager
+    def waiting(self, title: str) -> Iterator[None]:
+        """A running clock, for work of unknown length."""
+        import threading
+
+        from tqdm import tqdm
+
+        done = threading.Event()
+        with tqdm(
+            desc=title, bar_format="{desc} … {elapsed}", leave=False, disable=not self.shows_progress
+        ) as bar:
+
+            def tick() -> None:
+                while not done.wait(0.5):
+                    bar.refresh()
+
+            clock = threading.Thread(target=tick, daemon=True)
+            clock.start()
+            try:
+                yield
+            finally:
+                done.set()
+                clock.join()

@@ -1,0 +1,166 @@
+"""`kernelclust fit`."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+import pandas as pd
+
+from kernelclust.cli.console import Console, plural
+from kernelclust.cli.flags import reading_arguments, with_flags, with_views
+from kernelclust.cli.training import Fit, Training, text_columns, workers
+from kernelclust.io.dataset import read_views
+from kernelclust.io.model import write_model
+from kernelclust.io.output import result_folder, write_csv
+from kernelclust.io.recipe import Recipe
+from kernelclust.io.sources import Source
+from kernelclust.io.streaming import per_sample_columns
+
+RESULTS = (
+    "weights.csv",
+    "markers.csv",
+    "recipe.toml",
+    "summary.json",
+    "report.html",
+    "model.kcm",
+    "labels.csv",
+)
+_LABELS = ("labels", "known_labels")
+_LISTED = 20
+
+
+def input_paths(files: Iterable[Any], reading: Mapping[str, Any]) -> list[Path]:
+    named = [*files, *(reading[key] for key in (*_LABELS, "annotations") if key in reading)]
+    return [source.path for given in named if (source := Source.find(str(given)))]
+
+
+def _for_prediction(training: Training, reading: Mapping[str, Any]) -> dict[str, Any]:
+    """The reading options that say what the columns mean, and so hold for next month's files too."""
+
+    def lasting(options: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: options[key] for key in ("transpose", "id_column", "missing", "drop") if key in options}
+
+    labels = [reading[key] for key in _LABELS if key in reading]
+    columns = [source.part if (source := Source.find(given)) else given for given in labels]
+    return {
+        "common": lasting(reading)
+        | {"categorical": [c for view in training.views.values() for c in text_columns(view)]},
+        "label_columns": list(filter(None, columns)),
+        "per_file": {Path(file).name: lasting(own) for file, own in reading.get("per_file", {}).items()},
+    }
+
+
+def summarise(training: Training, fit: Fit, recipe: Recipe, console: Console) -> dict[str, Any]:
+    overview, sizes = training.overview(), np.bincount(fit.labels).tolist()
+    for view, weight in zip(overview["views"], fit.model.view_weights_, strict=True):
+        view["weight"] = float(weight)
+    return {
+        "method": recipe.method,
+        "estimator": type(fit.model).__name__,
+        "seed": recipe.seed,
+        "n_clusters": len(sizes),
+        "cluster_sizes": dict(zip(fit.names, sizes, strict=False)),
+        **overview,
+        "scores": training.scores(fit),
+        "seconds": round(fit.seconds, 3),
+        "warnings": console.warnings,
+    }
+
+
+def summary_text(summary: Mapping[str, Any]) -> str:
+    def listed(items: list[str]) -> str:
+        return ", ".join(items[:_LISTED]) + ", …" * (len(items) > _LISTED)
+
+    lines = [
+        f"{summary['estimator']} put {plural(summary['n_samples'], 'sample')} in "
+        f"{plural(summary['n_clusters'], 'cluster')} in {summary['seconds']:.1f} s.",
+        "  sizes    " + listed([f"{size:,}" for size in summary["cluster_sizes"].values()]),
+        "  weights  " + listed([f"{view['name']} {view['weight']:.0%}" for view in summary["views"]]),
+    ]
+    if scores := summary["scores"]:
+        lines.append("  scores   accuracy {accuracy:.1%}, NMI {nmi:.2f}, ARI {ari:.2f}".format(**scores))
+    return "\n".join(lines)
+
+
+def _write_report(folder: Path, training: Training, fit: Fit, summary: dict[str, Any], recipe: str) -> None:
+    from kernelclust.plot.facts import Facts  # these load matplotlib, which --no-report spares
+    from kernelclust.report.page import render
+
+    data, facts = training.data, Facts(fit.model, training.views)
+    outside = [part for part in (data.labels, data.annotations) if part is not None]
+    annotations = pd.concat(outside, axis=1).iloc[np.argsort(fit.order)] if outside else pd.DataFrame()
+    annotations = annotations.loc[:, ~annotations.columns.duplicated()].reset_index(drop=True)
+    names = [fit.names[cluster] for cluster in facts.markers["cluster"]]
+    write_csv(facts.markers.assign(cluster=names), folder / "markers.csv")
+    (folder / "report.html").write_text(
+        render(facts, fit.names, summary, recipe, annotations), encoding="utf-8"
+    )
+
+
+def write_results(
+    folder: Path, training: Training, fit: Fit, recipe: Recipe, summary: dict[str, Any], report: bool
+) -> None:
+    model, text = fit.model, recipe.text()
+    columns = {name: values[fit.order] for name, values in per_sample_columns(vars(model)).items()}
+    columns["cluster"] = np.array(fit.names, dtype=object)[fit.labels]
+    write_csv(pd.DataFrame({"sample": training.data.sample_ids, **columns}), folder / "labels.csv")
+    write_csv(
+        pd.DataFrame({"view": model.view_names_, "weight": model.view_weights_}), folder / "weights.csv"
+    )
+    write_model(model, folder / "model.kcm", {"names": fit.names, **_for_prediction(training, recipe.input)})
+    (folder / "recipe.toml").write_text(text, encoding="utf-8")
+    if report:
+        _write_report(folder, training, fit, summary, text)
+    (folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
+
+
+def _warn_of_other_versions(recipe: Recipe, console: Console) -> None:
+    now = recipe.current_versions() if recipe.versions else {}
+    if changed := [
+        f"{name} {then} (now {now[name]})"
+        for name, then in recipe.versions.items()
+        if now.get(name, then) != then
+    ]:
+        console.warn(f"the recipe was written with {', '.join(changed)}, so the result may differ")
+
+
+def run(
+    console: Console,
+    reading: dict[str, Any],
+    files: tuple[str, ...],
+    out: Path,
+    recipe: Path | None,
+    kernels: tuple[str, ...],
+    scaling: tuple[str, ...],
+    report: bool,
+    scheduler: str | None,
+    jobs: int | None,
+    force: bool,
+    **flags: Any,
+) -> None:
+    plan = with_flags(Recipe.read(recipe) if recipe else Recipe(), **flags)
+    plan.build()  # a misspelt name should not wait for the files to be read
+    _warn_of_other_versions(plan, console)
+    reading = plan.input | reading_arguments(reading)
+    recorded = reading.pop("files", [])
+    views = [str(file) for file in files or (recorded if isinstance(recorded, list) else [recorded])]
+    with (
+        result_folder(out, RESULTS, force, input_paths(views, reading)) as folder,
+        workers(scheduler, jobs) as n_jobs,
+    ):
+        with console.waiting("Reading"):
+            training = Training.of(read_views(*views, **reading))
+        console.say(training.overview_text())
+        plan = with_views(plan, list(training.views), training.data.precomputed, kernels, scaling)
+        plan = attrs.evolve(plan, input={"files": views, **reading})
+        with console.waiting("Fitting"):
+            fit = training.fit(plan, n_jobs, console.shows_progress)
+        summary = summarise(training, fit, plan, console) | {"out": str(out)}
+        with console.waiting("Writing"):
+            write_results(folder, training, fit, plan, summary, report)
+    console.finish(
+        summary, f"{summary_text(summary)}\nSee {out / ('report.html' if report else 'labels.csv')}"
+    )

@@ -1,0 +1,104 @@
+"""From the text of options to recipes and reading options."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import attrs
+
+from kernelclust.io.recipe import Recipe, method_name, parse_value
+
+_SWITCHES = ("transpose", "precomputed", "no_ids", "header", "skip_rows")
+
+
+def _assignment(option: str, text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals or not name:
+        raise ValueError(f"{option} takes NAME=VALUE, not {text!r}")
+    return name.strip().replace("-", "_"), value
+
+
+def part_spec(text: str) -> Any:
+    """`rbf`, or `rbf,sigma=2`."""
+    name, *pairs = re.split(r",\s*(?=\w+=)", text)
+    parameters = {key: parse_value(value) for key, value in (_assignment(name, pair) for pair in pairs)}
+    return {"name": name, **parameters} if parameters else name
+
+
+def by_view(option: str, texts: Iterable[str], views: Iterable[str]) -> dict[str | None, list[str]]:
+    """Groups `[VIEW=]VALUE`; the key None stands for the views that are not named."""
+    groups: dict[str | None, list[str]] = {}
+    for text in texts:
+        view, equals, value = text.partition("=")
+        if not equals or "," in view:
+            groups.setdefault(None, []).append(text)
+        elif view in views:
+            groups.setdefault(view, []).append(value)
+        else:
+            raise ValueError(f"{option} {text}: there is no view {view!r}; the views are {', '.join(views)}")
+    return groups
+
+
+def with_flags(
+    recipe: Recipe, method: str | None, seed: int | None, settings: Iterable[str], **flags: Any
+) -> Recipe:
+    """The recipe, overridden by the options that were given. A dotted name in --set reaches into a table."""
+    parameters = recipe.parameters | {name: value for name, value in flags.items() if value is not None}
+    for name in parameters.keys() & {"combiner", "weighting", "solver", "label_search"}:
+        parameters[name] = parameters[name] if flags.get(name) is None else part_spec(flags[name])
+    for text in settings:
+        _assignment("--set", text)
+        path, _, value = text.partition("=")
+        first, *inner = path.strip().split(".")
+        table, key = parameters, first.replace("-", "_")
+        for following in inner:
+            held = table.get(key) or {}
+            table[key] = dict(held) if isinstance(held, Mapping) else {"name": held}
+            table, key = table[key], following
+        table[key] = parse_value(value)
+    seed = parameters.pop("random_state", recipe.seed if seed is None else seed)
+    return attrs.evolve(recipe, method=method_name(method or recipe.method), seed=seed, parameters=parameters)
+
+
+def with_views(
+    recipe: Recipe,
+    names: list[str],
+    precomputed: list[str],
+    kernels: Iterable[str] = (),
+    scaling: Iterable[str] = (),
+) -> Recipe:
+    """Adds the choices that can be made view by view."""
+    parameters = dict(recipe.parameters)
+    if groups := by_view("--scaling", scaling, names):
+        each = {name: groups.get(name, groups.get(None, ["auto"]))[-1] for name in names}
+        parameters["scaling"] = groups[None][-1] if list(groups) == [None] else each
+    if groups := by_view("--kernel", kernels, names):
+        specs = {view: list(map(part_spec, texts)) for view, texts in groups.items()}
+        own = {name: specs.get(name, specs.get(None)) for name in names}
+        parameters["kernels"] = specs[None] if list(groups) == [None] else {k: v for k, v in own.items() if v}
+    chosen = parameters.get("kernels")
+    if precomputed == names and chosen is None:
+        parameters["kernels"] = "precomputed"
+    elif precomputed and precomputed != names:
+        by_name = (
+            chosen if isinstance(chosen, Mapping) and "name" not in chosen else dict.fromkeys(names, chosen)
+        )
+        parameters["kernels"] = {k: v for k, v in by_name.items() if v} | dict.fromkeys(
+            precomputed, "precomputed"
+        )
+    elif precomputed and "precomputed" not in str(chosen):
+        raise ValueError(f"the files hold precomputed kernels, so the kernels {chosen} cannot be put on them")
+    return attrs.evolve(recipe, parameters=parameters)
+
+
+def reading_arguments(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments of `read_views`: the pairs of --for become a dict for each file."""
+    per_file: dict[str, dict[str, Any]] = {}
+    for file, text in given.get("per_file", ()):
+        name, value = _assignment("--for", text)
+        own = per_file.setdefault(file, {})
+        if name in ("drop", "missing", "categorical"):
+            own[name] = [*own.get(name, ()), value]
+        else:
+            own[name] = parse_value(value.lower()) if name in _SWITCHES else value
+    return {**given, "per_file": per_file} if per_file else dict(given)

@@ -1,0 +1,122 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+FOLDER = click.Path(path_type=Path)
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def _together(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def decorate(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+class ReadingOption(click.Option):
+    """An argument of `read_views`, listed in a section of its own."""
+
+
+class Command(click.Command):
+    """Lists the reading options apart from the others."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, reads in ("Options", False), ("Reading the files", True):
+            own = [param for param in self.get_params(ctx) if isinstance(param, ReadingOption) == reads]
+            records = [
+                record
+                for param in own
+                if isinstance(param, click.Option) and (record := param.get_help_record(ctx))
+            ]
+            if records:
+                with formatter.section(title):
+                    formatter.write_dl(records)
+
+
+def _reading(*names: str, **settings: Any) -> Any:
+    settings.setdefault("default", () if settings.get("multiple") else None)
+    return click.option(*names, cls=ReadingOption, **settings)
+
+
+def _cluster_count(ctx: click.Context, param: click.Parameter, text: str | None) -> int | str | None:
+    if text is None or text == "auto":
+        return text
+    if not text.isdecimal() or int(text) < 1:
+        raise click.BadParameter(f"{text!r} is neither a whole number from 1 nor 'auto'")
+    return int(text)
+
+
+reading = _together(
+    _reading(
+        "--id-column",
+        multiple=True,
+        metavar="NAME",
+        help="The column (or its number) that names the samples.",
+    ),
+    _reading("--no-ids", is_flag=True, help="No column names the samples; match rows by position."),
+    _reading("--shared-only", is_flag=True, help="Keep only the samples that are in every view."),
+    _reading("--transpose/--no-transpose", help="Features are in rows, and samples in columns."),
+    _reading("--drop", multiple=True, metavar="NAME", help="Leave a column out."),
+    _reading(
+        "--categorical", multiple=True, metavar="NAME", help="Read a column as categories, even if numeric."
+    ),
+    _reading(
+        "--missing", multiple=True, metavar="TEXT", help="One more spelling of a missing value, such as -999."
+    ),
+    _reading("--header/--no-header", help="Whether the first row names the columns."),
+    _reading("--skip-rows", type=click.IntRange(0), metavar="N", help="The number of lines above the table."),
+    _reading("--sep", metavar="CHAR", help="The separator: a character, 'tab' or 'space'."),
+    _reading("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    _reading("--encoding", metavar="NAME", help="For text that is not UTF-8, such as cp1252 or utf-16."),
+    _reading(
+        "--for",
+        "per_file",
+        nargs=2,
+        multiple=True,
+        metavar="FILE OPTION=VALUE",
+        help="A reading option for one file alone: --for genes.csv transpose=true.",
+    ),
+    _reading("--max-size", metavar="SIZE", help="Refuse a file that unpacks to more.  [default: 4GB]"),
+)
+
+training = _together(
+    click.option(
+        "-k", "--n-clusters", callback=_cluster_count, metavar="N|auto", help="The number of clusters."
+    ),
+    click.option(
+        "--seed", type=click.IntRange(0, 2**31 - 1), metavar="N", help="The random seed.  [default: 0]"
+    ),
+    click.option(
+        "--memory-budget", metavar="SIZE", help="Work on landmarks if an exact fit needs more, e.g. 2GB."
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="Run restarts and candidates on this Dask cluster."),
+    _reading(
+        "--labels",
+        "--true-labels",
+        metavar="COLUMN|FILE",
+        help="True classes, used only to score the result.",
+    ),
+    _reading("--precomputed", is_flag=True, help="The files hold kernels (samples × samples), not features."),
+)
+
+manners = _together(
+    click.option(
+        "-j", "--jobs", type=int, metavar="N", help="Threads to use; -1 for all. Never changes a result."
+    ),
+    click.option("--force", is_flag=True, help="Replace an existing result."),
+    click.option("-q", "--quiet", is_flag=True, help="Print only warnings and errors."),
+    click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON on standard output."),
+)
+
+known_labels = _reading(
+    "--known-labels", metavar="COLUMN|FILE", help="Classes known for some samples, which the fit keeps."
+)
+annotations = _reading(
+    "--annotations", metavar="FILE", help="Batch or clinical columns to show against the clusters."
+)

@@ -1,0 +1,91 @@
+"""`kernelclust predict`."""
+
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kernelclust.cli.console import Console, aligned, plural
+from kernelclust.cli.flags import reading_arguments
+from kernelclust.io.labels import read_annotations
+from kernelclust.io.limits import MAX_SIZE
+from kernelclust.io.loading import Reading
+from kernelclust.io.model import read_model
+from kernelclust.io.output import result_folder, write_csv
+from kernelclust.io.sources import Source
+from kernelclust.io.streaming import NewSamples
+
+
+def _reading(given: dict[str, Any], notes: dict[str, Any], sources: list[Source]) -> Reading:
+    """The options of this run, over those that the model remembers from its own."""
+    remembered = notes.get("per_file", {})
+    per_file = {file: own for file, own in remembered.items() if any(s.is_called(file) for s in sources)}
+    for file, own in given.pop("per_file", {}).items():
+        per_file[file] = per_file.get(file, {}) | own
+    common = notes.get("common", {})
+    for key in ("categorical", "missing", "drop"):
+        given[key] = [*np.atleast_1d(common.get(key, [])), *given.get(key, ())]
+    given["drop"] += notes.get("label_columns", [])
+    return Reading(common | given, per_file)
+
+
+def _diagonals(file: str, new: NewSamples, reading: Reading) -> pd.DataFrame:
+    table = read_annotations(file, reading, new.samples).apply(pd.to_numeric, errors="coerce")
+    kernels = [layout.name for layout in new.model._layouts if layout.form == "kernel"]
+    if len(kernels) == table.shape[1] == 1:
+        table.columns = kernels
+    if not kernels or not set(kernels) <= set(table):
+        raise ValueError(
+            f"--diagonals {file} needs a column for each precomputed view: {', '.join(kernels) or 'none'}"
+        )
+    return table[kernels]
+
+
+def run(
+    console: Console,
+    reading: dict[str, Any],
+    model: Path,
+    files: tuple[str, ...],
+    out: Path,
+    diagonals: str | None,
+    jobs: int | None,
+    force: bool,
+) -> None:
+    sources, shared_only = [Source.parse(file) for file in files], reading.pop("shared_only", False)
+    sizes: Counter[str] = Counter()
+    with (
+        result_folder(out, ["labels.csv"], force, [source.path for source in sources]) as folder,
+        tempfile.TemporaryFile(dir=folder) as scratch,  # not in the temporary folder, which may be memory
+    ):
+        with console.waiting("Reading"):
+            estimator, notes = read_model(model, reading.get("max_size", MAX_SIZE))
+            options = _reading(reading_arguments(reading), notes, sources)
+            new = NewSamples.read(estimator.set_params(n_jobs=jobs), files, options, shared_only, scratch)
+        views = [{"name": t.name, "file": t.place, "n_samples": t.data.shape[0]} for t in new.tables]
+        n_shared = int(np.all([rows >= 0 for rows in new.rows.values()], axis=0).sum())
+        rows = [(view["name"], view["file"], plural(view["n_samples"], "sample")) for view in views]
+        console.say(
+            f"Read {plural(len(new.samples), 'sample')}; all views share {n_shared:,}:\n{aligned(rows, '  ')}"
+        )
+        for name in (name for name in estimator.view_names_ if name not in new.rows):
+            console.warn(f"no file was given for the view {name!r}, so the samples are placed without it")
+        with console.progress("Predicting", len(new.samples), "sample") as bar:
+            for block in new.predictions(None if diagonals is None else _diagonals(diagonals, new, options)):
+                block["cluster"] = block["cluster"].replace(dict(enumerate(notes.get("names", ()))))
+                write_csv(block, folder / "labels.csv")
+                sizes.update(block["cluster"].astype(str))
+                bar.update(len(block))
+    summary = {
+        "estimator": type(estimator).__name__,
+        "n_samples": len(new.samples),
+        "n_shared": n_shared,
+        "views": views,
+        "cluster_sizes": dict(sorted(sizes.items())),
+        "warnings": console.warnings,
+        "out": str(out),
+    }
+    placed = f"{plural(len(new.samples), 'sample')} in {plural(len(sizes), 'cluster')}"
+    console.finish(summary, f"{summary['estimator']} put {placed}.\nSee {out / 'labels.csv'}")

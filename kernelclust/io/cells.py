@@ -1,0 +1,105 @@
+"""Numbers from cells of text, however people spell them."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+# Among categories "None" and "-" are often real values, so fewer spellings count there.
+MISSING_TEXT = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "?")
+MISSING_NUMBER = (*MISSING_TEXT, "n.a.", "#NV", "none", "nil", "missing", "unknown", ".", "-", "--", "–", "—")
+
+_PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_SPACERS = " '’\u00a0\u202f\u2009"
+_WORDS = {"true": 1.0, "false": 0.0, "inf": np.inf, "+inf": np.inf, "-inf": -np.inf}
+
+INTEGER = re.compile(r"[+-]?\d+(\.0+)?")
+QUANTITY = re.compile(
+    r"[<>≤≥~($€£¥]\s?[-+]?[\d.,]*\d\)?|[-+]?[\d.,]*\d(\s?[%$€£¥°*]+|\s\S{1,8})|-?\d+[.,]\d+\D*"
+)
+"""A number with a unit, a currency or a detection limit attached."""
+
+
+def _trimmed(cells: np.ndarray) -> Any:
+    return pc.utf8_trim_whitespace(pa.array(cells.ravel(), pa.large_string()))
+
+
+def _matching(text: Any, pattern: str) -> np.ndarray:
+    return np.asarray(pc.match_substring_regex(text, pattern))
+
+
+def decimal_mark(place: str, cells: np.ndarray, lines: Sequence[int], sep: str | None) -> str:
+    """The decimal mark that these cells use. 1,234 and 1.234 settle nothing by themselves."""
+    text = _trimmed(cells)
+    if sep != ";" and not pc.any(pc.match_substring(text, ",")).as_py():
+        return "."
+    sure, unsure = {}, {}
+    for mark, other in (".,", ",."):
+        unsure[mark] = _matching(text, rf"^[-+−]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$")
+        fraction = _matching(text, rf"^[-+−]?[\d{other}{_SPACERS}]*[{mark}]\d+([eE][+-]?\d+)?$")
+        millions = _matching(text, rf"^[-+−]?[1-9]\d{{0,2}}([{other}]\d{{3}}){{2,}}$")
+        sure[mark] = int((fraction & ~unsure[mark]).sum() + millions.sum())
+    if any(sure.values()):
+        return max(sure, key=sure.__getitem__)
+    usual, unusual = ",." if sep == ";" else ".,"
+    if unsure[unusual].any():
+        position = int(unsure[unusual].argmax())
+        raise ValueError(
+            f"{place}, line {lines[position // cells.shape[1]]}: {cells.flat[position]!r} could be a decimal "
+            "fraction or have a thousands separator; say which mark is the decimal one with --decimal , "
+            "or --decimal ."
+        )
+    return usual
+
+
+@attrs.frozen
+class Spelling:
+    """How one table writes its numbers and its gaps."""
+
+    decimal: str = "."
+    missing: tuple[str, ...] = ()
+
+    def _unusual(self, cell: str) -> float | None:
+        """Numbers with thousands separators or a real minus sign, and truth values."""
+        cell = cell.replace("−", "-")
+        marks = _SPACERS + ("," if self.decimal == "." else ".")
+        if re.fullmatch(rf"[+-]?[1-9]\d{{0,2}}([{marks}]\d{{3}})+([{self.decimal}]\d*)?", cell):
+            cell = re.sub(f"[{marks}]", "", cell)
+        if self.decimal == ",":
+            cell = cell.replace(".", "x").replace(",", ".")
+        return float(cell) if re.match(_PLAIN, cell) else _WORDS.get(cell.lower())
+
+    def numbers(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The cells' values, NaN where there is none, and a mask of the cells that hold other text."""
+        text = _trimmed(cells)
+        spellings = pa.array([word.lower() for word in (*MISSING_NUMBER, *self.missing)], pa.large_string())
+        gaps = pc.is_in(pc.ascii_lower(text), spellings)
+        plain = pc.if_else(gaps, None, text)
+        if self.decimal == ",":
+            plain = pc.replace_substring(pc.replace_substring(plain, ".", "x"), ",", ".")
+        is_text = np.zeros(len(text), dtype=bool)
+        try:
+            values = np.array(plain.cast(pa.float64()))
+        except pa.ArrowInvalid:
+            is_plain = pc.match_substring_regex(plain, _PLAIN).fill_null(True)
+            values = np.array(pc.if_else(is_plain, plain, None).cast(pa.float64()))
+            odd = np.flatnonzero(~np.asarray(is_plain))
+            words = text.take(odd).dictionary_encode()
+            meanings = np.array([self._unusual(word) for word in words.dictionary.to_pylist()], dtype=float)
+            values[odd] = meanings[np.asarray(words.indices)]
+            is_text[odd] = np.isnan(values[odd])
+        for code in self.missing:  # -999 also stands for -999.0
+            if (number := self._unusual(code)) is not None:
+                values[values == number] = np.nan
+        return values.reshape(cells.shape), is_text.reshape(cells.shape)
+
+    def texts(self, cells: np.ndarray) -> np.ndarray:
+        """The cells as typed, with NaN for gaps."""
+        gaps = {*MISSING_TEXT, *self.missing}
+        stripped = (cell.strip() for cell in cells.ravel())
+        kept = (np.nan if cell in gaps else cell for cell in stripped)
+        return np.fromiter(kept, dtype=object, count=cells.size).reshape(cells.shape)

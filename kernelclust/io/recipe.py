@@ -1,0 +1,154 @@
+"""Recipes: an estimator, its parts and its parameters, by name, in TOML."""
+
+import inspect
+import platform
+import tomllib
+from collections.abc import Mapping
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+import tomli_w
+
+import kernelclust
+from kernelclust import registry
+from kernelclust.estimators.parameters import PART_KINDS, is_group
+from kernelclust.io.limits import check_size
+
+METHODS = {
+    "auto": "AutoCluster",
+    "wkpca": "WeightedKernelPCA",
+    "rmkc": "RMKC",
+    "kernel_kmeans": "KernelKMeans",
+    "mvkkm": "MVKKM",
+    "mvspec": "MVSpec",
+    "simple_mkkm": "SimpleMKKM",
+    "itersvr": "IterSVR",
+    "mmc": "MMC",
+}
+_LIBRARIES = ("kernelclust", "numpy", "scipy", "scikit-learn", "pandas", "numba")
+_NONE = "None"  # TOML has no null
+
+
+def method_name(given: Any) -> str:
+    """The name in `METHODS`, however it is capitalised or hyphenated. Class names serve too."""
+
+    def plain(name: Any) -> str:
+        return str(name).lower().replace("_", "").replace("-", "")
+
+    for name, class_name in METHODS.items():
+        if plain(given) in (plain(name), plain(class_name)):
+            return name
+    raise ValueError(registry.unknown_name("method", given, METHODS))
+
+
+def estimator_class(method: str) -> Any:
+    return getattr(kernelclust, METHODS[method_name(method)])
+
+
+def _from_toml(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _from_toml(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_from_toml(item) for item in value]
+    return None if value == _NONE else value
+
+
+def _to_toml(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _to_toml(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_to_toml(item) for item in value]
+    return _NONE if value is None else value.item() if isinstance(value, np.generic) else value
+
+
+def parse_value(text: str) -> Any:
+    """A value as TOML writes it, or else the text itself."""
+    try:
+        return _from_toml(tomllib.loads(f"value = {text}")["value"])
+    except tomllib.TOMLDecodeError:
+        return _from_toml(text)
+
+
+def _parts_in(kind: str, spec: Any) -> list[Any]:
+    if is_group(spec):
+        members = spec.values() if isinstance(spec, Mapping) else spec
+        return [part for member in members for part in _parts_in(kind, member)]
+    return [] if spec is None or spec == "auto" else [registry.resolve(kind, spec)]
+
+
+@attrs.frozen
+class Recipe:
+    """A method and its parameters; a run's own recipe also says what it read, and with which versions."""
+
+    method: str = "auto"
+    seed: int = 0
+    parameters: dict[str, Any] = attrs.field(factory=dict)
+    input: dict[str, Any] = attrs.field(factory=dict)
+    versions: dict[str, Any] = attrs.field(factory=dict)
+
+    @classmethod
+    def read(cls, path: Any) -> "Recipe":
+        check_size(path, Path(path).stat().st_size, "10MB")
+        try:
+            entries = _from_toml(tomllib.loads(Path(path).read_text(encoding="utf-8-sig")))
+            entries.update(entries.pop("parameters", {}))
+            method = method_name(entries.pop("method", "auto"))
+            seed = entries.pop("seed", entries.pop("random_state", 0))
+            if type(seed) is not int or not 0 <= seed < 2**32:
+                raise ValueError(f"seed must be a whole number from 0, not {seed!r}")
+            tables = {name: dict(entries.pop(name, {})) for name in ("input", "versions")}
+            recipe = cls(method, seed, entries, **tables)
+            recipe.build()
+        except (ValueError, TypeError, RecursionError) as error:
+            raise ValueError(f"{path}: {error}") from None
+        return recipe
+
+    def build(self) -> Any:
+        """The estimator, with every name checked."""
+        cls = estimator_class(self.method)
+        known = inspect.signature(cls).parameters
+        parameters = dict(self.parameters)
+        for name, value in parameters.items():
+            if name.partition("__")[0] not in known:
+                raise ValueError(f"method {self.method}: {registry.unknown_name('parameter', name, known)}")
+            if value == "none" and name in ("norm", "memory_budget"):
+                parameters[name] = None
+        if parameters.get("n_clusters") == "auto" and not isinstance(known["n_clusters"].default, int):
+            del parameters["n_clusters"]  # choosing is this method's default
+        model = cls(random_state=self.seed).set_params(**parameters)
+        self._packages(model)
+        return model
+
+    @staticmethod
+    def _packages(model: Any) -> set[str]:
+        """Where the model's parts come from."""
+        specs = [
+            (PART_KINDS[name], spec)
+            for name, spec in model.get_params(deep=False).items()
+            if name in PART_KINDS
+        ]
+        found = [
+            registry.installed().identify(part) for kind, spec in specs for part in _parts_in(kind, spec)
+        ]
+        return {entry.package for _, entry in filter(None, found)} - {registry.RUN_TIME}
+
+    def current_versions(self) -> dict[str, str]:
+        packages = [*_LIBRARIES, *sorted(self._packages(self.build()))]
+        return {"python": platform.python_version(), **{name: metadata.version(name) for name in packages}}
+
+    def text(self) -> str:
+        """With every default written out, so that a later release's defaults change nothing."""
+        parameters = self.build().get_params(deep=False)
+        for name in ("random_state", "n_jobs", "verbose", "views"):  # none of these alters a result
+            if name != "views" or parameters.get(name) is None:
+                parameters.pop(name, None)
+        tables = {"input": self.input, "versions": self.current_versions()}
+        return tomli_w.dumps(_to_toml({"method": self.method, "seed": self.seed, **parameters, **tables}))
+
+
+def read_recipe(path: Any) -> Any:
+    """The unfitted estimator that a recipe file describes."""
+    return Recipe.read(path).build()

@@ -1,0 +1,123 @@
+"""Plots that sum up clusters, views and features."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from kernelclust.plot.facts import Facts, has_curve, is_measurement, selection_curve
+from kernelclust.plot.style import (
+    ACCENT,
+    MOST_TICKS,
+    Names,
+    axes_for,
+    cluster_names,
+    colours,
+    literal,
+    some_ticks,
+)
+
+
+def _bars(ax: Axes, labels: list[str], lengths: Any, colour: Any, numbers: str) -> None:
+    bars = ax.barh(np.arange(len(labels)), lengths, color=colour)
+    ax.set_yticks(*some_ticks(np.arange(len(labels)), labels))
+    ax.set_ylim(len(labels) - 0.4, -0.6)
+    ax.margins(x=0.14)
+    if len(labels) <= MOST_TICKS:
+        ax.bar_label(bars, fmt=numbers, padding=3)
+
+
+def cluster_sizes(model: Any, ax: Axes | None = None, *, names: Names = None) -> Axes:
+    """The number of samples in each cluster."""
+    ax, shown = axes_for(model, ax), cluster_names(model, names)
+    _bars(ax, shown, np.bincount(model.labels_), colours(len(shown)), "{:,.0f}")
+    ax.set(xlabel="samples", ylabel="cluster")
+    return ax
+
+
+def view_weights(model: Any, ax: Axes | None = None) -> Axes:
+    """Each view's share of the learned kernel."""
+    ax = axes_for(model, ax)
+    _bars(ax, list(map(literal, model.view_names_)), model.view_weights_, ACCENT, "{:.0%}")
+    ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    ax.set(xlabel="weight")
+    return ax
+
+
+def curve(model: Any, ax: Axes | None = None) -> Axes:
+    """How the model chose: among numbers of clusters, else along its objective, else among kernels."""
+    ax = axes_for(model, ax)
+    if not has_curve(model):
+        raise ValueError(
+            f"this {type(model).__name__} neither chose among alternatives nor took several rounds"
+        )
+    if (scores := selection_curve(model)) is not None:
+        ax.plot(scores.index, scores, "o-", color=ACCENT)
+        ax.axvline(model.n_clusters_, color="grey", linestyle=":")
+        ax.set(xlabel="number of clusters", ylabel="score")
+    elif len(getattr(model, "objective_history_", ())) > 1:
+        ax.plot(model.objective_history_, "o-", color=ACCENT)
+        ax.set(xlabel="round", ylabel="objective")
+    else:
+        ax.plot(
+            np.arange(len(model.kernel_selection_)) + 1,
+            list(model.kernel_selection_.values()),
+            "o-",
+            color=ACCENT,
+        )
+        ax.set(xlabel="candidate kernel", ylabel=model.criterion)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return ax
+
+
+def markers(model: Any, X: Any, ax: Axes | None = None, *, names: Names = None) -> Axes:
+    """The features that most set each cluster apart from the rest."""
+    table, ax, shown = Facts.of(model, X).markers, axes_for(model, ax), cluster_names(model, names)
+    top = table.groupby("cluster").head(int(np.clip(MOST_TICKS // len(shown), 1, 5))).head(MOST_TICKS)
+    clusters = top["cluster"].to_numpy(int)
+    labels = [
+        f"{shown[cluster]} · {literal(f'{view}: {feature}')}"
+        for cluster, view, feature in zip(clusters, top["view"], top["feature"], strict=True)
+    ]
+    if labels:
+        _bars(ax, labels, top["score"], colours(len(shown))[clusters], "{:.2f}")
+    ax.set(xlabel="score")
+    return ax
+
+
+def annotation(model: Any, values: Any, ax: Axes | None = None, *, names: Names = None) -> Axes:
+    """The clusters against an outside column: a Series indexed by sample, or values in their order."""
+    ax, shown = axes_for(model, ax), cluster_names(model, names)
+    if isinstance(values, pd.Series) and not isinstance(values.index, pd.RangeIndex):
+        values = values.reindex(model.sample_ids_)
+    values = pd.Series(values).reset_index(drop=True)
+    if len(values) != len(model.labels_) or values.isna().all():
+        raise ValueError(
+            f"values must describe the {len(model.labels_):,} samples that the model was fitted on"
+        )
+    title = literal("" if values.name is None else values.name)
+    if is_measurement(values):
+        groups = [values[model.labels_ == cluster].dropna() for cluster in range(len(shown))]
+        boxes = ax.boxplot(
+            groups, patch_artist=True, showfliers=len(values) < 5000, medianprops={"color": "black"}
+        )
+        for box, colour in zip(boxes["boxes"], colours(len(shown)), strict=True):
+            box.set_facecolor(colour)
+        ax.set_xticks(*some_ticks(np.arange(len(shown)) + 1, shown))
+        ax.set(xlabel="cluster", ylabel=title)
+        return ax
+    counts = pd.crosstab(model.labels_, values).reindex(range(len(shown)), fill_value=0)
+    shares = counts.to_numpy() / np.maximum(counts.to_numpy().sum(axis=1, keepdims=True), 1)
+    ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    for row, column in np.argwhere(shares > 0) if max(counts.shape) <= 12 else ():
+        colour = "white" if shares[row, column] > 0.6 else "black"
+        ax.text(
+            column, row, f"{counts.iat[row, column]:,}", ha="center", va="center", color=colour, size="small"
+        )
+    levels = [literal(f"{level:g}" if isinstance(level, float) else level, 16) for level in counts]
+    ax.set_xticks(*some_ticks(np.arange(len(levels)), levels), rotation=90 * (len("".join(levels)) > 36))
+    ax.set_yticks(*some_ticks(np.arange(len(shown)), shown))
+    ax.set(xlabel=title, ylabel="cluster")
+    return ax

@@ -1,0 +1,127 @@
+"""What the plots and the report show of a fitted model, computed once and for any kind of clusterer."""
+
+from functools import cached_property
+from typing import Any
+
+import attrs
+import numpy as np
+import pandas as pd
+from scipy import linalg
+from sklearn.manifold import TSNE
+from sklearn.metrics import silhouette_samples
+from sklearn.utils.validation import check_is_fitted
+
+from kernelclust._numeric.arrays import dense, row_blocks
+from kernelclust.views.table import Views
+
+DRAWN = 1000  # samples; the kernel among them is dense
+_FLAT = 4  # up to this many clusters show well in two principal components
+
+
+@attrs.define(eq=False, slots=False)
+class Facts:
+    """A model and the X that it was fitted on."""
+
+    model: Any
+    X: Any
+
+    @classmethod
+    def of(cls, model: Any, X: Any) -> "Facts":
+        check_is_fitted(model, "labels_")
+        return X if isinstance(X, cls) else cls(model, X)
+
+    @cached_property
+    def views(self) -> Views:
+        views = self.model._read_new(*self.model._split(self.X))
+        wanted = self.model.sample_ids_
+        rows = np.arange(views.n_samples) if views.ids is None else pd.Index(views.ids).get_indexer(wanted)
+        if views.n_samples != len(wanted) or (rows < 0).any():
+            raise ValueError(f"X must hold the {len(wanted):,} samples that the model was fitted on")
+        return views if (np.diff(rows) == 1).all() else views.take(rows)
+
+    @cached_property
+    def _references(self) -> np.ndarray:
+        """The samples that the model's kernel can be evaluated against."""
+        landmarks = None if hasattr(self.model, "_learned_kernel") else self.model.landmarks_
+        return np.arange(len(self.model.labels_)) if landmarks is None else landmarks
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """The samples to draw, ordered by cluster, with some of every cluster."""
+        pool = self._references[np.argsort(self.model.labels_[self._references], kind="stable")]
+        starts = np.unique(self.model.labels_[pool], return_index=True)[1]
+        spaced = np.linspace(0, len(pool) - 1, min(DRAWN, len(pool))).round().astype(int)
+        return pool[np.union1d(starts, spaced)]
+
+    @cached_property
+    def kernel(self) -> np.ndarray:
+        """The learned kernel among `rows`."""
+        model, rows = self.model, self.rows
+        if hasattr(model, "_learned_kernel"):
+            return dense(model._learned_kernel(self.views.take(rows)))
+        columns, pieces = np.searchsorted(self._references, rows), []
+        for block in row_blocks(len(rows), model._row_entries()):
+            blocks = model._prepare(self.views.take(rows[block])).take(np.arange(len(rows[block])), columns)
+            blocks = attrs.evolve(blocks, row_diagonals=blocks.column_diagonals[:, block])
+            pieces.append(dense(model._combined(blocks)))
+        kernel = np.vstack(pieces)
+        return (kernel + kernel.T) / 2
+
+    @cached_property
+    def _coordinates(self) -> np.ndarray:
+        """The model's own embedding of `rows`, or else the learned kernel's principal components."""
+        if hasattr(self.model, "embedding_"):
+            return self.model.embedding_[self.rows]
+        if hasattr(self.model, "_learned_kernel"):
+            return self.model._map_views(self.views.take(self.rows), self.model._embed)
+        means = self.kernel.mean(axis=0)
+        values, vectors = linalg.eigh(self.kernel - means - means[:, None] + means.mean(), driver="evd")
+        return (vectors * np.sqrt(values.clip(0)))[:, ::-1]
+
+    @cached_property
+    def plane(self) -> tuple[np.ndarray, str]:
+        """Two coordinates for each of `rows`, and how they were found."""
+        points = self._coordinates[:, :100] - self._coordinates[:, :100].mean(axis=0)
+        if self.model.labels_.max() >= _FLAT and len(points) > 50 and points.shape[1] > 2:
+            tsne = TSNE(perplexity=min(30, len(points) / 5), max_iter=350, random_state=0)
+            return tsne.fit_transform(points), "t-SNE"
+        left, values, _ = linalg.svd(points, full_matrices=False)
+        return np.pad((left * values)[:, :2], ((0, 0), (0, max(0, 2 - len(values))))), "component"
+
+    @cached_property
+    def certainty(self) -> pd.Series:
+        """By sample number: the model's own measure, or else the silhouette under its kernel."""
+        for name in ("confidence", "membership"):
+            if hasattr(self.model, f"{name}_"):
+                return pd.Series(getattr(self.model, f"{name}_"), name=name)
+        labels = self.model.labels_[self.rows]
+        separable = 1 < len(set(labels)) < len(labels)
+        values = silhouette_samples(self._coordinates, labels) if separable else 0.0
+        return pd.Series(values, index=self.rows, name="silhouette")
+
+    @cached_property
+    def markers(self) -> pd.DataFrame:
+        if hasattr(self.model, "markers_"):
+            return self.model.markers_
+        from kernelclust.estimators.auto.explain import markers
+
+        return markers(self.views, self.model.labels_)
+
+
+def selection_curve(model: Any) -> pd.Series | None:
+    """The score of each number of clusters, if the model chose among them."""
+    selection = getattr(model, "selection_", None)
+    if selection is None or not len(selection):
+        return None
+    return selection["score"] if isinstance(selection, pd.DataFrame) else pd.Series(selection)
+
+
+def has_curve(model: Any) -> bool:
+    return selection_curve(model) is not None or any(
+        len(getattr(model, name, ())) > 1 for name in ("objective_history_", "kernel_selection_")
+    )
+
+
+def is_measurement(values: pd.Series) -> bool:
+    """A few distinct numbers, such as batches or stages, are categories."""
+    return pd.api.types.is_numeric_dtype(values) and values.nunique() > 8
