@@ -11,7 +11,7 @@ from attrs.validators import in_, instance_of, optional
 from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
-from kernelclust._numeric.arrays import dense, squared_norms
+from kernelclust._numeric.arrays import dense, reciprocal, squared_norms
 from kernelclust._numeric.validators import counting
 from kernelclust.protocols import Matrix
 from kernelclust.views.table import View
@@ -52,8 +52,7 @@ def _signed_log(cells: np.ndarray) -> np.ndarray:
 
 
 def _unit_rows(rows: Matrix) -> Matrix:
-    lengths = np.sqrt(squared_norms(rows))
-    return sparse.diags_array(1 / np.where(lengths > 0, lengths, 1)) @ rows
+    return sparse.diags_array(reciprocal(np.sqrt(squared_norms(rows)))) @ rows
 
 
 def _variances(values: Matrix) -> np.ndarray:
@@ -103,14 +102,27 @@ def detect_kind(values: Matrix, table: Matrix) -> str:
     return "continuous"
 
 
-def detect_scaling(variances: np.ndarray) -> str:
-    """Columns of like spread are taken to share a unit, and then their differences in spread are kept."""
-    spreads = np.log(variances[variances > 0]) / 2
-    if not spreads.size:
-        return "common"
-    middle, high, highest = np.quantile(spreads, [0.5, 0.9, 1])
-    mixed = high - middle > np.log(_TYPICAL_RATIO) or highest - middle > np.log(_EXTREME_RATIO)
-    return "standard" if mixed else "common"
+def _are_unlike(spreads: np.ndarray) -> bool:
+    middle, high, highest = np.quantile(np.log(spreads), [0.5, 0.9, 1])
+    return bool(high - middle > np.log(_TYPICAL_RATIO) or highest - middle > np.log(_EXTREME_RATIO))
+
+
+def _stretch(ordered: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """How much gaps between clusters widen each sorted column: its mean over its median quantile step."""
+    marks = np.rint(np.linspace(0.1, 0.9, 13)[:, None] * np.maximum(known - 1, 0)).astype(int)
+    steps = np.diff(np.take_along_axis(ordered, marks, axis=0), axis=0)
+    return np.fmax(steps.mean(axis=0) * reciprocal(np.median(steps, axis=0)), 1)
+
+
+def detect_scaling(variances: np.ndarray, stretch: np.ndarray) -> str:
+    """Columns of like spread are taken to share a unit, and then their differences in spread are kept.
+
+    A column may be wide only because clusters lie far apart in it, which is no sign of another unit.
+    """
+    varies = variances > 0
+    spreads = np.sqrt(variances[varies])
+    unlike = varies.any() and _are_unlike(spreads) and _are_unlike(spreads / stretch[varies])
+    return "standard" if unlike else "common"
 
 
 @attrs.frozen(eq=False)
@@ -129,8 +141,7 @@ class Frequencies:
         if network is None:
             return cls(rarity, sparse.issparse(values) or _is_thin(values))
         links = _mapped(sparse.csr_array(network).astype(float), np.nan_to_num)
-        degrees = links.sum(axis=1)
-        return cls(rarity, True, sparse.diags_array(1 / np.where(degrees > 0, degrees, 1)) @ links)
+        return cls(rarity, True, sparse.diags_array(reciprocal(links.sum(axis=1))) @ links)
 
     def __call__(self, rows: Matrix) -> Matrix:
         rows = _mapped(sparse.csr_array(rows) if self.thin else dense(rows), lambda cells: np.fmax(cells, 0))
@@ -161,18 +172,19 @@ class Measurements:
 
     @classmethod
     def fit(cls, values: Matrix, scaling: str, indicators: np.ndarray | None) -> tuple["Measurements", str]:
-        offset = fences = None
+        offset, fences, stretch = None, None, np.ones(values.shape[1])
         if not sparse.issparse(values):
             ordered, known = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)  # NaN sorts last
             edge, columns = np.ceil(0.01 * known).astype(int) * (known > 10), np.arange(values.shape[1])
             low, high = ordered[edge, columns], ordered[known - 1 - edge, columns]
             reach = np.where(high > low, _FENCE * (high - low), np.inf)
             fences = np.array([np.fmax(low - reach, -np.inf), np.fmin(high + reach, np.inf)])
-            values = _pulled_in(values, fences)
-            offset = np.nansum(values, axis=0) / np.maximum(known, 1)
+            values = np.where((values < fences[0]) | (values > fences[1]), np.nan, values)
+            offset = np.nansum(values, axis=0) * reciprocal((~np.isnan(values)).sum(axis=0))
+            stretch = _stretch(ordered, known)
         variances = _variances(values)
         if scaling == "auto":
-            scaling = detect_scaling(variances) if indicators is None else "standard"
+            scaling = detect_scaling(variances, stretch) if indicators is None else "standard"
         varies = variances > 0
         # Two samples of different categories are as far apart as two at random in a standard column.
         measured = varies if indicators is None else varies & ~indicators

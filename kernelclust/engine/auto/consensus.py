@@ -115,7 +115,7 @@ def combine(
     """k-means on the candidates' embeddings side by side, unless one candidate is far better alone."""
     count = min(2 * n_clusters + 2, len(mass))
     jobs = [(graph, each.weighting) for graph, each in zip(graphs, candidates, strict=True)]
-    spectra = run_all(lambda job: spectrum_of(*job, count), jobs, n_jobs)
+    spectra = run_all(lambda job: spectrum_of(job[0], job[1], count), jobs, n_jobs)
     embedding = np.hstack([_embedding(spectrum) for spectrum in spectra]) / np.sqrt(len(spectra))
     alone = [grouping.spectral_labels(spectrum.vectors[:, :n_clusters], mass) for spectrum in spectra]
     first, *others = (graph / graph.sum() for graph in graphs)

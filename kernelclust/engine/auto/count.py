@@ -8,11 +8,12 @@ from kernelclust.engine.auto.graphs import Candidate, conductances, sample_graph
 from kernelclust.engine.auto.grouping import spectral_labels
 from kernelclust.engine.auto.points import Points
 
-_NULL_DRAWS, _NULL_SAMPLES = (4, 12), 2400  # more draws when they are small, and so cheap and erratic
+_NULL_DRAWS = 4, 12  # the more the smaller they are, being then both cheap and erratic
+_NULL_SAMPLES = 2400
 _NULL_DIMENSIONS = 300
 _LEAST_CLUSTER = 5
-_MARGIN = 1.25  # a uniform cloud is cut this much more easily than a Gaussian one, and has no clusters
-_STANDARD_ERRORS = 2.5
+_MARGIN = 1.5  # a uniform cloud is cut almost this much more easily than a Gaussian one, and has no clusters
+_STANDARD_ERRORS = 3.5
 _NEGLIGIBLE = 0.05  # a separation
 
 
@@ -66,16 +67,17 @@ def count_curve(points: Points, mass: np.ndarray, judge: Candidate, most: int, s
     top = min(most, max(len(points) // _LEAST_CLUSTER, 2), len(points) - 3)
     counts = np.arange(2, top + 2)  # one more, for the fall
     if top < 2:
-        return CountCurve(counts[:0], *np.empty((3, 0)), np.empty(0, dtype=bool), np.empty(0))
+        none = np.empty(0)
+        return CountCurve(counts[:0], none, none, none, none > 0, none)
     separation, cut = _scan(points, mass, judge, counts)
     spreads, rng = _principal_spreads(points), np.random.default_rng(seed)
     draws = range(np.clip(_NULL_SAMPLES // len(points), *_NULL_DRAWS))
     clouds = (Points.complete([rng.standard_normal((len(points), len(spreads))) * spreads]) for _ in draws)
     noise = np.log([_scan(cloud, np.ones(len(points)), judge, counts)[1] for cloud in clouds])
-    # A few draws tell one count's scatter poorly, so all counts', falling as 1 / K, set a floor under it.
+    # A few draws tell one count's scatter poorly, so all counts', falling as 1 / √K, set a floor.
     scatter = noise.std(axis=0, ddof=1)
-    scatter = np.maximum(scatter, np.sqrt(np.mean((scatter * counts) ** 2)) / counts)
-    significant = noise.mean(axis=0) - np.log(cut) > np.log(_MARGIN) + _STANDARD_ERRORS * scatter
+    scatter = np.maximum(scatter, np.sqrt(np.mean(scatter**2 * counts) / counts))
+    usual = noise.mean(axis=0)
+    significant = usual - np.log(cut) > np.maximum(np.log(_MARGIN), _STANDARD_ERRORS * scatter)
     score = -np.diff(np.log(separation + _NEGLIGIBLE)) * np.sqrt(counts[:-1])
-    columns = counts, separation, cut, np.exp(noise.mean(axis=0)), significant
-    return CountCurve(*(column[:-1] for column in columns), score)
+    return CountCurve(counts[:-1], separation[:-1], cut[:-1], np.exp(usual[:-1]), significant[:-1], score)

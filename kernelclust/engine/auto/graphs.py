@@ -13,6 +13,7 @@ from kernelclust.engine.spectral import Spectrum, fit_spectrum
 from kernelclust.protocols import Matrix, checked, describe
 
 _DENSE_UP_TO = 1000
+_FAR = 10.0  # times the usual squared distance to a landmark
 
 
 @attrs.frozen
@@ -55,10 +56,14 @@ def sample_graphs(kernels: list[Any], points: Points, mass: np.ndarray) -> list[
 def landmark_graphs(kernels: list[Any], points: Points, landmarks: Points) -> list[Matrix]:
     """Each kernel's graph on the landmarks: ZᵀZ, where Z spreads each point over them."""
     neighbors = NeighborSearch(landmarks, np.float32).nearest(points, _reach(kernels))
+    distances = neighbors.distances.astype(float)
+    # A small cluster has fewer landmarks than its points have links, and must not be tied to others by that.
+    in_reach = distances <= _FAR * np.maximum(distances[:, :1], np.quantile(distances[:, -1], 0.9))
     graphs = []
     for kernel in kernels:
         if hasattr(kernel, "link_weights"):
-            links = neighbors.matrix(kernel.link_weights(neighbors.distances.astype(float)))
+            weights = kernel.link_weights(distances)
+            links = neighbors.matrix(weights * in_reach[:, : weights.shape[1]])
         else:
             links = normalize(_block(kernel, points, landmarks), "l1")
         graphs.append(links.T @ links)

@@ -10,10 +10,12 @@ from sklearn.metrics import adjusted_rand_score
 from kernelclust import registry
 from kernelclust.engine.auto.consensus import Consensus
 from kernelclust.engine.auto.count import CountCurve, count_curve
-from kernelclust.engine.auto.graphs import Candidate
+from kernelclust.engine.auto.graphs import Candidate, sample_graphs, spectrum_of
 from kernelclust.engine.auto.points import Points
+from kernelclust.estimators.guards import warn
 from kernelclust.protocols import describe
 
+_TRIAL = 50  # samples on which a plugin's offer is tried
 _QUICK_SCAN = 12  # clusters enough to tell whether a view has any
 
 
@@ -40,7 +42,7 @@ def resolve_all(specs: Any) -> list[Candidate]:
     return [resolve_candidate(spec) for spec in specs or ()]
 
 
-def default(n_samples: int, n_clusters: int, on_landmarks: bool) -> list[Candidate]:
+def default(nodes: Points, n_samples: int, n_clusters: int, on_landmarks: bool) -> list[Candidate]:
     """A narrow graph to follow manifolds, a wide regularised one to withstand hubs, and plugins' offers."""
     narrow, wide = (3, 8) if on_landmarks else (8, np.clip(n_samples // n_clusters, 10, 30))
     members = [
@@ -49,9 +51,12 @@ def default(n_samples: int, n_clusters: int, on_landmarks: bool) -> list[Candida
     ]
     for package, spec in registry.installed().candidates(n_samples=n_samples, n_clusters=n_clusters):
         try:
-            members.append(resolve_candidate(spec))
-        except ValueError as error:
-            raise ValueError(f"package {package} offers a faulty candidate: {error}") from None
+            offer, few = resolve_candidate(spec), nodes.take(slice(_TRIAL))
+            spectrum_of(sample_graphs([offer.kernel], few, np.ones(len(few)))[0], offer.weighting, 1)
+        except Exception as error:  # a stranger's package must not break every default fit
+            warn(f"package {package} offers a candidate that fails, which is left out: {error}")
+        else:
+            members.append(offer)
     return members
 
 

@@ -134,6 +134,7 @@ class AutoCluster(ClusterMixin, TransformerMixin, ViewEstimator):
         n_landmarks = sampling.count_landmarks(
             views.n_samples, given or 1, self.memory_budget, self.n_landmarks
         )
+        self._on_landmarks = n_landmarks is not None
         # In random order, so that any leading part is a fair sample and ties favour no end of the table.
         if n_landmarks is None:
             rows = rng.permutation(views.n_samples)
@@ -159,7 +160,10 @@ class AutoCluster(ClusterMixin, TransformerMixin, ViewEstimator):
         mass = np.maximum(np.bincount(node_of, minlength=len(self._nodes)), 1)
         self._settle_count(views, given, known)
         self._candidates = self._candidates or candidates.default(
-            views.n_samples if n_landmarks else len(self._nodes), self.n_clusters_, n_landmarks is not None
+            self._nodes,
+            views.n_samples if n_landmarks else len(self._nodes),
+            self.n_clusters_,
+            self._on_landmarks,
         )
         kernels = [candidate.kernel for candidate in self._candidates]
         if n_landmarks is None:
@@ -181,7 +185,7 @@ class AutoCluster(ClusterMixin, TransformerMixin, ViewEstimator):
             self.confidence_ = self._memberships[nodes, self.labels_]
         else:
             del points
-            vars(self).update(self._map_views(views, self._per_sample))
+            self.__dict__.update(self._map_views(views, self._per_sample))
         if known is not None:
             self.labels_ = np.where(known >= 0, known, self.labels_)
         self.markers_ = explain.markers(views.take(rows), self.labels_[rows])
@@ -303,7 +307,7 @@ class AutoCluster(ClusterMixin, TransformerMixin, ViewEstimator):
     def _prepare(self, views: Views) -> Any:
         """How much each node counts for each sample: a sparse matrix whose rows sum to 1."""
         points = fill(self._points(views), self._reference)
-        if self.landmarks_ is None:
+        if not self._on_landmarks:
             neighbors = NeighborSearch(self._nodes).nearest(points, _VOTERS + 1)
         elif self._districts is None:
             neighbors = NeighborSearch(self._nodes, np.float32).nearest(points, _LANDMARK_VOTERS + 1)
@@ -347,10 +351,10 @@ class AutoCluster(ClusterMixin, TransformerMixin, ViewEstimator):
         """
         check_is_fitted(self, "view_weights_")
         points, labels, members = self._nodes, self._node_labels, self._candidates
-        if self.landmarks_ is not None:
+        if self._on_landmarks:
             points = fill(self._reference, self._reference)
             labels = labels[NeighborSearch(self._nodes).nearest(points, 1).indices[:, 0]]
-            members = candidates.default(len(points), self.n_clusters_, on_landmarks=False)
+            members = candidates.default(points, len(points), self.n_clusters_, on_landmarks=False)
         overlap = functools.partial(
             explain.resampled_overlap, points, self._reference_mass, labels, members, self.n_clusters_
         )

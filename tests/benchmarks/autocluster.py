@@ -1,0 +1,268 @@
+"""The figures of docs/autocluster.md: `python tests/benchmarks/autocluster.py [SECTION ...]`."""
+
+import itertools
+
+import numpy as np
+from harness import peak_bytes, public_data, run_sections, table, timed
+from scipy import sparse
+from scipy.spatial.distance import pdist
+from scoreboard import SEEDS, SETS, percent, prepared
+from sklearn import datasets
+from sklearn.cluster import KMeans, SpectralClustering
+from sklearn.metrics import adjusted_rand_score
+from sklearn.preprocessing import scale
+
+import kernelclust as kc
+
+KERNEL_SETS = ["football_kernels", "yale_kernels"]
+
+
+def auto(name, n_clusters=None, **settings):
+    return kc.AutoCluster(n_clusters, kernels="precomputed" if name in KERNEL_SETS else None, **settings)
+
+
+def score(views, truth, name="", **settings):
+    return percent(truth, auto(name, truth.max() + 1, **settings).fit_predict(views))
+
+
+def spectral(n_clusters, seed=0):
+    return SpectralClustering(n_clusters, affinity="nearest_neighbors", random_state=seed)
+
+
+def baseline_scores(views, truth, seeds):
+    """Standardised k-means and spectral, then prepared k-means and spectral."""
+    tables = [np.hstack([prepare(view) for view in views.values()]) for prepare in (scale, prepared)]
+    methods = lambda k, seed: KMeans(k, n_init=3, random_state=seed), spectral
+    return [
+        float(np.mean([percent(truth, method(truth.max() + 1, seed).fit_predict(X)) for seed in seeds]))
+        for X, method in itertools.product(tables, methods)
+    ]
+
+
+def with_means(rows):
+    kept = []
+    for row in rows:
+        kept.append(row[1:])
+        yield row
+    yield "Mean", *np.mean(kept, axis=0).tolist()
+
+
+def accuracy():
+    """AutoCluster with the true number of clusters, over five seeds."""
+
+    def rows(names):
+        for name in names:
+            scores = [score(*public_data.load(name), name, random_state=seed) for seed in SEEDS]
+            yield name, float(np.mean(scores)), min(scores)
+
+    table(["set", "mean", "worst"], with_means(rows(SETS)))
+    table(["set", "mean", "worst"], rows(KERNEL_SETS))
+
+
+def baselines():
+    """scikit-learn on the views side by side, over five seeds."""
+    header = ["set", "standardised k-means", "standardised spectral", "prepared k-means", "prepared spectral"]
+    table(header, with_means((name, *baseline_scores(*public_data.load(name), SEEDS)) for name in SETS))
+
+
+def subsets():
+    """Problems drawn afresh from the sets: some of the classes, samples and views."""
+    rng = np.random.default_rng(2026)
+
+    def drawn(views, truth):
+        n_classes = truth.max() + 1
+        classes = rng.permutation(n_classes)[: rng.integers(min(3, n_classes), min(n_classes, 20) + 1)]
+        rows = np.flatnonzero(np.isin(truth, classes))
+        rows = rng.permutation(rows)[: min(800, int(0.9 * len(rows)))]
+        names = rng.permutation(list(views))[: max(2, rng.integers(len(views)) + 1)]
+        return {name: views[name][rows] for name in names}, np.unique(truth[rows], return_inverse=True)[1]
+
+    def rows():
+        for name in [*SETS, "letter"]:
+            problems = [drawn(*public_data.load(name)) for _ in range(3)]
+            scores = [[score(*problem), *baseline_scores(*problem, [0])] for problem in problems]
+            yield name, *np.mean(scores, axis=0).tolist()
+
+    header = ["set", "AutoCluster", "std. k-means", "std. spectral", "prep. k-means", "prep. spectral"]
+    table(header, with_means(rows()))
+
+
+def leave_out():
+    """Each set scored with the pair of neighbourhood sizes that does best on the other thirteen."""
+    grid = list(itertools.product((5, 8, 12), (20, 50)))
+
+    def members(sizes, per_cluster):
+        widths = sizes[0], int(np.clip(per_cluster, 10, sizes[1]))
+        return [
+            {"kernel": {"name": "adaptive_neighbors", "n_neighbors": width}, "weighting": weighting}
+            for width, weighting in zip(widths, ("njw", "regularized"), strict=True)
+        ]
+
+    scores = np.array(
+        [
+            [score(views, y, candidates=members(sizes, len(y) // (y.max() + 1))) for sizes in grid]
+            for views, y in map(public_data.load, SETS)
+        ]
+    )
+    picked = (scores.sum(axis=0) - scores).argmax(axis=1)
+    left_out = "chosen on the other sets", float(scores[np.arange(len(SETS)), picked].mean())
+    table(
+        ["narrow, wide", "mean accuracy"], [*zip(grid, scores.mean(axis=0).tolist(), strict=True), left_out]
+    )
+
+
+def useless_views():
+    """Noise views as many and as wide as the real ones, in random units; and one random 0/1 column."""
+
+    def trial(views, truth, seed):
+        rng = np.random.default_rng(seed)
+        noise = [rng.normal(size=view.shape) * 10 ** rng.uniform(-6, 6) for view in views]
+        rescaled = [view * 10 ** rng.uniform(-6, 6) for view in reversed(views)]
+        plain, noisy, coin, other_units = (
+            kc.AutoCluster(truth.max() + 1, random_state=seed).fit(X)
+            for X in (views, views + noise, [*views, rng.integers(2, size=(len(truth), 1))], rescaled)
+        )
+        return (
+            *(percent(truth, model.labels_) for model in (plain, noisy, coin)),
+            100 * noisy.view_weights_[len(views) :].sum(),
+            100 * np.mean(other_units.labels_ == plain.labels_),
+        )
+
+    def rows():
+        for name in ("mfeat", "msrcv1", "bbcsport", "tcga_breast"):
+            views, truth = public_data.load(name)
+            yield name, *np.mean([trial([*views.values()], truth, seed) for seed in SEEDS], axis=0).tolist()
+
+    table(["set", "plain", "with noise", "with 0/1", "noise's weight %", "same labels, rescaled %"], rows())
+
+
+def incomplete():
+    """mfeat with gaps, and fitted on half to predict the rest."""
+    views, truth = public_data.load("mfeat")
+
+    def trial(seed):
+        rng = np.random.default_rng(seed)
+        order = rng.permutation(len(truth))
+        lost = np.where(order < 0.3 * len(truth), rng.integers(len(views), size=len(truth)), -1)
+        absent = [np.where((lost == v)[:, None], np.nan, view) for v, view in enumerate(views.values())]
+        holed = [np.where(rng.random(view.shape) < 0.2, np.nan, view) for view in views.values()]
+        seen, new = np.split(order, 2)
+        model = kc.AutoCluster(10, random_state=seed).fit([view[seen] for view in views.values()])
+        predicted = model.predict([view[new] for view in views.values()])
+        return score(absent, truth), score(holed, truth), percent(truth[new], predicted)
+
+    header = ["30 % of samples lack a view", "20 % of cells missing", "the other half predicted"]
+    table(header, [np.mean([trial(seed) for seed in SEEDS], axis=0).tolist()])
+
+
+def count_synthetic():
+    """The number of clusters in blobs whose centres are 6 deviations apart or more, and in noise."""
+    rng = np.random.default_rng(2026)
+
+    def blobs(n_clusters, n_features):
+        side = 4.0
+        while pdist(centres := rng.uniform(0, side, (n_clusters, n_features))).min() < 6:
+            side *= 1.02
+        return datasets.make_blobs(rng.integers(20, 70, n_clusters), centers=centres, random_state=0)[0]
+
+    clear = [auto("").fit(blobs(k, d)).n_clusters_ == k for k in range(2, 13) for d in (2, 3, 5, 10, 50)]
+    shapes = itertools.product((50, 100, 200, 500), (1, 2, 5, 20, 200), range(2))
+    noise = [auto("").fit(rng.normal(size=(n, d))).n_clusters_ == 1 for n, d, _ in shapes]
+    table(["cases", "right", "of"], [("blobs", sum(clear), len(clear)), ("noise", sum(noise), len(noise))])
+
+
+def count_public():
+    """The number of clusters chosen on each set."""
+
+    def rows():
+        for name in SETS + KERNEL_SETS:
+            views, truth = public_data.load(name)
+            yield name, truth.max() + 1, auto(name).fit(views).n_clusters_
+
+    table(["set", "classes", "chosen"], rows())
+
+
+def speed():
+    """mfeat, with the number of clusters given."""
+    views, _ = public_data.load("mfeat")
+    X = np.hstack([scale(view) for view in views.values()])
+    ours, theirs = timed(lambda: auto("", 10).fit(views), 3)[0], timed(lambda: spectral(10).fit(X), 3)[0]
+    table(["AutoCluster s", "SpectralClustering s", "ratio"], [(ours, theirs, ours / theirs)])
+
+
+def landmarks():
+    """The landmark path against the exact one."""
+
+    def rows():
+        for name in ("optdigits", "mfeat", "letter"):
+            data = public_data.load(name)
+            scores = [score(*data, n_landmarks=1000, random_state=seed) for seed in SEEDS]
+            yield name, score(*data, memory_budget=None), float(np.mean(scores))
+
+    table(["set", "exact", "1,000 landmarks"], rows())
+
+
+def rings(n_samples):
+    """Five pairs of concentric rings, placed differently in each of two noisy views of 25 features."""
+    rng = np.random.default_rng(0)
+    truth, angles = rng.integers(10, size=n_samples), rng.uniform(0, 2 * np.pi, n_samples)
+    plane = np.column_stack([np.cos(angles), np.sin(angles)]) * (1 + 1.5 * (truth % 2))[:, None]
+    views = [rng.normal(scale=0.05, size=(n_samples, 25)) for _ in range(2)]
+    for view in views:
+        view += rng.normal(size=(5, 25))[truth // 2] + plane @ np.linalg.qr(rng.normal(size=(25, 2)))[0].T
+    return views, truth
+
+
+def timed_rows(truth, runs):
+    for name, run in runs.items():
+        seconds, labels = timed(run)
+        yield name, seconds, float(adjusted_rand_score(truth, labels))
+
+
+def million():
+    """A million samples in ten rings."""
+    views, truth = rings(1_000_000)
+    X, tenth = np.hstack(views), [view[:100_000] for view in views]
+    auto("", 10).fit(tenth)  # loads the compiled code
+    runs = {
+        "AutoCluster": lambda: auto("", 10).fit_predict(views),
+        "KMeans": lambda: KMeans(10, random_state=0).fit_predict(X),
+    }
+    table(["method", "seconds", "adjusted Rand index"], timed_rows(truth, runs))
+    costs = timed(lambda: auto("", 10).fit(tenth))[0], peak_bytes(runs["AutoCluster"]) / 1e6
+    table(["seconds for a tenth of the samples", "MB above the input for all"], [costs])
+
+
+def fifty_thousand():
+    """50,000 samples in ten rings."""
+    views, truth = rings(50_000)
+    auto("", 10).fit(views)
+    runs = {
+        "AutoCluster": lambda: auto("", 10).fit_predict(views),
+        "SpectralClustering": lambda: spectral(10).fit_predict(np.hstack(views)),
+    }
+    table(["method", "seconds", "adjusted Rand index"], timed_rows(truth, runs))
+
+
+def documents():
+    """20,000 documents of 150 words from 100,000, a quarter of them from one of ten topics."""
+    rng = np.random.default_rng(0)
+    n, length, vocabulary = 20_000, 150, 100_000
+    truth, zipf = rng.integers(10, size=n), 1 / np.arange(10, vocabulary + 10)
+    words = rng.choice(vocabulary, (n, length), p=zipf / zipf.sum())
+    topics = np.array([rng.permutation(vocabulary) for _ in range(10)])
+    words = np.where(rng.random(words.shape) < 0.25, topics[truth[:, None], words], words)
+    cells = np.ones(words.size), (np.repeat(np.arange(n), length), words.ravel())
+    X, model = sparse.csr_array(cells, shape=(n, vocabulary)), auto("", 10)
+    seconds, peak = timed(lambda: peak_bytes(lambda: model.fit(X)))
+    table(
+        ["seconds, traced", "MB above the input", "accuracy"],
+        [(seconds, peak / 1e6, percent(truth, model.labels_))],
+    )
+
+
+if __name__ == "__main__":
+    run_sections(
+        *(accuracy, baselines, subsets, leave_out, useless_views, incomplete, count_synthetic, count_public),
+        *(speed, landmarks, million, fifty_thousand, documents),
+    )
