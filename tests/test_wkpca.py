@@ -138,7 +138,7 @@ def test_auto_says_when_there_is_no_structure(n_features):
 
 @pytest.mark.parametrize("kernel", ["neighbors", "rbf", "local_rbf", "linear"])
 def test_far_samples_are_flagged_and_borders_are_weak(kernel):
-    X, truth = datasets.make_blobs(400, centers=[[0, 0], [5, 0]], random_state=0)
+    X, _ = datasets.make_blobs(400, centers=[[0, 0], [5, 0]], random_state=0)
     weighting = "identity" if kernel == "linear" else "njw"
     model = WeightedKernelPCA(kernels=kernel, weighting=weighting, random_state=0).fit(X[:300])
     assert model.is_novel([[40, 40], [1e9, 0]]).all()

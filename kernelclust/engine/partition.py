@@ -36,7 +36,7 @@ class Partition:
         return self.distances(embedding).argmin(axis=1)
 
     def decision(self, embedding: np.ndarray) -> np.ndarray:
-        """For two clusters the signed distance from the threshold; else minus the distance to each prototype."""
+        """For two clusters the distance past the threshold; else minus the distance to each prototype."""
         if len(self.prototypes) != 2:
             return -self.distances(embedding)
         direction = unit_length(np.diff(self.prototypes, axis=0))[0]

@@ -64,7 +64,8 @@ def modularity(trial: Trial) -> float:
     )
     flows = rows @ (trial.block @ columns.T)
     flows = flows / (np.abs(flows).sum() or 1.0)
-    return float(np.trace(flows) - flows.sum(axis=0) @ flows.sum(axis=1))
+    # Under a narrow kernel every balanced cut scores alike, and the eigengap tells the real one.
+    return float(np.trace(flows) - flows.sum(axis=0) @ flows.sum(axis=1)) * (1 + 0.03 * eigengap(trial))
 
 
 def eigengap(trial: Trial) -> float:

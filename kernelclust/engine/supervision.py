@@ -49,7 +49,7 @@ def _seeded_k_means(
 
 
 def _with_unlabelled_classes(points: np.ndarray, known: np.ndarray, n_clusters: int, seed: int) -> np.ndarray:
-    """Add, for each class with no labelled sample, the core of a cluster that the labels leave unexplained."""
+    """Give each class with no labelled sample the core of a cluster that the labels leave unexplained."""
     rng = np.random.default_rng(seed)
     runs = (_seeded_k_means(points, known, n_clusters, rng) for _ in range(_STARTS))
     _, labels, distances = min(runs, key=lambda run: run[0])

@@ -153,6 +153,8 @@ class KernelClusterer(ClusterMixin, KernelEstimator):
         per_sample = check_per_sample(per_sample, views, self.n_clusters)
         known = per_sample.get("known_labels")
         sampling = self._sample(views, kernels, known)
+        if sampling is not None and len(sampling.landmarks) < n_clusters:
+            raise ValueError(f"n_landmarks={len(sampling.landmarks)} is too few for n_clusters={n_clusters}")
         blocks = self._fit_basis(views if sampling is None else views.take(sampling.landmarks), kernels)
         groups = guards.view_groups(self._basis, blocks)
         guards.check_distinct(groups, self.view_names_, n_clusters)

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from kernelclust import registry
-from kernelclust._numeric.arrays import dense, row_blocks
+from kernelclust._numeric.arrays import dense, reciprocal, row_blocks
 from kernelclust.protocols import KernelBlocks
 from kernelclust.views.basis import BasisPlan
 from kernelclust.views.table import Views
@@ -49,7 +49,7 @@ def _small_clusters(
     pool: np.ndarray,
     rng: np.random.Generator,
 ) -> list[np.ndarray]:
-    """Groups of samples that are far from the pilots but close to one another."""
+    """Groups of samples that are far from the pilots but close to one another, the clearest first."""
     # Numbers are compared in plain distance, as a bounded kernel makes all far samples look alike.
     rulers = {
         view.name: [registry.part("kernel", "linear")] if view.form == "numbers" else kernels[view.name][:1]
@@ -61,7 +61,7 @@ def _small_clusters(
     for block in row_blocks(len(pool), basis.row_entries, entries=1 << 19):
         distances = _squared_distances(basis.blocks(views.take(pool[block])))
         remoteness[block] = np.sort(distances, axis=1)[:, min(_SUPPORT, len(pilots)) - 1]
-    groups: list[np.ndarray] = []
+    groups: list[tuple[float, np.ndarray]] = []
     order = np.argsort(-remoteness, kind="stable")[: len(pool) // 10]
     for _ in range(_ROUNDS):
         suspects = np.union1d(pilots, pool[order[:_SUSPECTS]])
@@ -71,14 +71,16 @@ def _small_clusters(
         places = np.searchsorted(suspects, pool[order[:_SUSPECTS]])
         distances = _squared_distances(blocks)[np.ix_(places, places)]
         reach = remoteness[order[:_SUSPECTS]] / _ISOLATION
-        waiting = np.sort(distances, axis=1)[:, _SUPPORT] < reach
+        crowding = np.sort(distances, axis=1)[:, _SUPPORT] * reciprocal(reach)
+        waiting = (crowding < 1) & (reach > 0)
         if not waiting.any():
             break
         seeds = []
         while waiting.any():
             seed = int(waiting.argmax())
             fellows = distances[seed] < reach[seed]
-            groups.append(rng.permutation(suspects[places[fellows]]))
+            groups.append((float(np.median(crowding[fellows])), rng.permutation(suspects[places[fellows]])))
+            waiting[seed] = False
             waiting &= ~fellows
             seeds.append(seed)
         # A cluster just found may have crowded others out of the suspects, so set its members aside.
@@ -87,7 +89,7 @@ def _small_clusters(
             to_seeds = _squared_distances(among.blocks(views.take(pool[order[block]])))[:, places[seeds]]
             covered[block] = (to_seeds < reach[seeds]).any(axis=1)
         order = order[~covered]
-    return groups
+    return [members for _, members in sorted(groups, key=lambda group: group[0])]
 
 
 def _interleaved(groups: list[np.ndarray]) -> np.ndarray:
@@ -109,6 +111,7 @@ def sample_landmarks(
     ]
     pilots = np.union1d(pool[:_PILOTS], _interleaved(of_views))
     rare = _small_clusters(views, kernels, pilots, np.sort(pool), rng)
+    rare = rare[: max(1, count // (5 * _PER_CLUSTER))]
     known = (
         []
         if labels is None

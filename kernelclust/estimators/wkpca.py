@@ -124,7 +124,7 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
         return self._map_new(X, diagonals, self._embed)
 
     def decision_function(self, X: Any, *, diagonals: Any = None) -> np.ndarray:
-        """For two clusters, the score less the fitted threshold; else one column per cluster, largest best."""
+        """For two clusters, the score less the fitted threshold; else a column per cluster, largest best."""
         return self._map_new(X, diagonals, self._decide)
 
     def membership(self, X: Any, *, diagonals: Any = None) -> np.ndarray:
@@ -184,7 +184,7 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
                     if matrix.min() < 0
                 ]
                 raise ValueError(
-                    f"kernel {', '.join(map(repr, names))} gives negative degrees (or zero ones, from negative entries), "
+                    f"kernel {', '.join(map(repr, names))} gives negative degrees (or ones that cancel), "
                     f"which {describe(self._weighting)} cannot take; use a positive kernel such as 'rbf', or "
                     "weighting='identity'"
                 )
@@ -290,13 +290,11 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
             )
         if self._spectrum.n_pieces > wanted > 1:
             warn(
-                f"the graph falls into {self._spectrum.n_pieces} pieces, more than the {wanted} clusters, so pieces "
-                f"were grouped arbitrarily; raise n_clusters, or {widen}"
+                f"the graph falls into {self._spectrum.n_pieces} pieces, more than the {wanted} clusters, "
+                f"so pieces were grouped arbitrarily; raise n_clusters, or {widen}"
             )
         elif self.n_clusters_ < wanted:
-            warn(
-                f"the embedding separates only {self.n_clusters_} of the {wanted} clusters; try another kernel"
-            )
+            warn(f"the embedding separates only {self.n_clusters_} of {wanted} clusters; try another kernel")
         elif sizes.min() == 1 and len(embedding) >= 10 * wanted:
             warn(f"an isolated sample or outlier has taken a cluster for itself; remove it, or {widen}")
 

@@ -1,0 +1,128 @@
+"""Landmarks, the memory budget and streaming."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.datasets import make_blobs, make_circles
+from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics.pairwise import rbf_kernel
+
+import kernelclust as kc
+from kernelclust.estimators.memory import budget_bytes
+
+CLUSTERERS = ["RMKC", "WeightedKernelPCA", "KernelKMeans", "MMC", "IterSVR", "MVKKM", "MVSpec", "SimpleMKKM"]
+BLOBS, TRUTH = make_blobs(6000, centers=9 * np.eye(2, 6), random_state=0)
+
+
+def peak_bytes(function):
+    tracemalloc.start()
+    try:
+        function()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("name", CLUSTERERS)
+def test_above_the_budget_every_clusterer_turns_to_landmarks_and_says_so(name):
+    model = getattr(kc, name)(kernels="rbf", memory_budget="3MB", random_state=0)
+    with pytest.warns(
+        kc.KernelclustWarning, match=r"more than memory_budget='3MB', so it works on \d+ landmarks"
+    ):
+        model.fit(BLOBS)
+    assert 100 <= len(model.landmarks_) < 500
+    assert adjusted_rand_score(TRUTH, model.labels_) > 0.99
+    np.testing.assert_array_equal(model.predict(BLOBS), model.labels_)
+
+
+@pytest.mark.parametrize("weighting", ["njw", "ncut", "mincut"])
+def test_landmarks_follow_rings_with_no_square_matrix(weighting):
+    X, truth = make_circles(30_000, factor=0.5, noise=0.04, random_state=0)
+    model = kc.WeightedKernelPCA(weighting=weighting, n_landmarks=500, random_state=0)
+    model.fit(X[:2000])  # compile first
+    assert peak_bytes(lambda: model.fit(X)) < 100e6  # the kernel would take 7,200 MB
+    assert adjusted_rand_score(truth, model.labels_) > 0.99
+    assert model.embedding_.shape == (30_000, 2)
+
+
+def test_low_rank_kernel_pca_approximates_the_exact_one():
+    settings = {
+        "kernels": {"name": "rbf", "sigma": 3},
+        "weighting": "identity",
+        "center": True,
+        "scaling": None,
+    }
+    exact, low_rank = (
+        kc.WeightedKernelPCA(n_landmarks=n, normalize_kernels=False, random_state=0, **settings).fit(
+            BLOBS[:1200]
+        )
+        for n in (None, 300)
+    )
+    np.testing.assert_allclose(np.abs(low_rank.embedding_), np.abs(exact.embedding_), atol=0.02)
+
+
+@pytest.mark.parametrize("name", ["WeightedKernelPCA", "KernelKMeans"])
+@pytest.mark.parametrize("seed", range(2))
+def test_small_clusters_are_not_lost_by_the_sampling(name, seed):
+    X, truth = make_blobs([20_000, 20_000, 700, 30], centers=20 * np.eye(4, 10), random_state=seed)
+    model = getattr(kc, name)(4, n_landmarks=300, random_state=seed).fit(X)
+    assert np.bincount(truth[model.landmarks_], minlength=4).min() >= 10
+    if name == "WeightedKernelPCA":  # the k-means objective itself prefers to split a large cluster
+        assert adjusted_rand_score(truth, model.labels_) == 1
+
+
+def test_known_labels_and_precomputed_kernels_work_on_landmarks():
+    known = np.where(np.arange(1500) < 6, 1 - TRUTH[:1500], -1)
+    kernel = rbf_kernel(BLOBS[:1500], gamma=0.05)
+    for model in (kc.WeightedKernelPCA(), kc.RMKC(n_init=1)):
+        model.set_params(kernels="precomputed", n_landmarks=120, random_state=0).fit(
+            kernel, known_labels=known
+        )
+        np.testing.assert_array_equal(model.labels_, 1 - TRUTH[:1500])
+
+
+def test_a_float32_memory_map_is_never_copied_whole(tmp_path):
+    X = np.lib.format.open_memmap(tmp_path / "wide.npy", "w+", np.float32, (100_000, 400))
+    X[:] = np.tile(BLOBS[:2000, :4], (50, 100))
+    X = np.load(tmp_path / "wide.npy", mmap_mode="r")
+    model = kc.WeightedKernelPCA(n_landmarks=200, random_state=0).fit(X[:1000])
+    assert peak_bytes(lambda: model.fit(X).transform(X)) < 0.6 * X.nbytes
+    assert adjusted_rand_score(np.tile(TRUTH[:2000], 50), model.labels_) > 0.99
+
+
+def test_sparse_views_stay_sparse():
+    rng, topics = np.random.default_rng(0), np.arange(3000) % 2
+    words = rng.integers(100, size=(3000, 30)) + 400_000 * topics[:, None]
+    X = sparse.csr_array(
+        (np.ones(words.size), words.ravel(), np.arange(0, words.size + 1, 30)), (3000, 500_000)
+    )
+    model = kc.WeightedKernelPCA(n_landmarks=300, random_state=0)
+    assert peak_bytes(lambda: model.fit(X)) < 200e6  # the landmarks alone would take 1,200 MB if dense
+    assert adjusted_rand_score(topics, model.labels_) == 1
+
+
+def test_threads_do_not_change_a_landmark_fit():
+    X = np.tile(BLOBS, (5, 1))
+    one, two = (kc.WeightedKernelPCA(n_landmarks=400, n_jobs=n, random_state=0).fit(X) for n in (1, 2))
+    np.testing.assert_array_equal(one.embedding_, two.embedding_)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"memory_budget": "10kB"}, "too small: 100 landmarks need 160.0 KB"),
+        ({"memory_budget": "1MB", "n_landmarks": 2000}, "fewer n_landmarks"),
+        ({"memory_budget": "lots"}, "memory_budget must be"),
+        ({"n_landmarks": 1}, "n_landmarks must be"),
+        ({"n_landmarks": 3, "n_clusters": 5}, "n_landmarks=3 is too few"),
+    ],
+)
+def test_impossible_budgets_are_refused(parameters, message):
+    with pytest.raises(ValueError, match=message):
+        kc.WeightedKernelPCA(**parameters).fit(BLOBS)
+
+
+def test_sizes_are_read_in_decimal_and_binary_units():
+    assert [budget_bytes(size) for size in ("2GB", "1.5 kb", "1MiB", 77)] == [2e9, 1500, 2**20, 77]
