@@ -140,7 +140,9 @@ class AutoCluster(ClusterMixin, TransformerMixin, ViewEstimator):
             rows = rng.permutation(views.n_samples)
         else:
             rows = sampling.typical_rows(views, n_landmarks, self.memory_budget, known, rng)
-        self._features = [plan.fit(view, rows) for plan, view in zip(plans, views, strict=True)]
+        self._features = [
+            plan.fit(view, rows, self._on_landmarks) for plan, view in zip(plans, views, strict=True)
+        ]
         advance()
 
         self._weigh(views, rows)

@@ -6,9 +6,10 @@ from typing import Any
 import attrs
 import numpy as np
 from scipy import sparse
+from sklearn.utils.extmath import randomized_svd
 
 from kernelclust import registry
-from kernelclust._numeric.arrays import squared_norms
+from kernelclust._numeric.arrays import reciprocal, squared_norms
 from kernelclust.engine.auto.agreement import learn_weights, probe_size
 from kernelclust.engine.auto.points import Points
 from kernelclust.estimators.auto.candidates import has_clusters
@@ -22,6 +23,7 @@ from kernelclust.views.kernel_features import KernelFeatures
 from kernelclust.views.prepare import KINDS, ColumnFeatures, Preparation
 from kernelclust.views.table import View, Views, examples
 
+_TOPICS = 100
 _OPTIONS = tuple(attrs.fields_dict(Preparation))
 
 
@@ -65,18 +67,30 @@ def _spread_out(rows: Matrix, present: np.ndarray) -> Matrix:
     return rows if present.all() else sparse.eye_array(len(present), format="csc")[:, present].tocsr() @ rows
 
 
+def _projected(rows: Matrix, axes: np.ndarray | None) -> Matrix:
+    """Each row keeps its length, or those that the axes explain least would all meet at the origin."""
+    if axes is None:
+        return rows
+    scores = (rows.astype(axes.dtype) @ axes).astype(float)
+    return scores * np.sqrt(squared_norms(rows) * reciprocal(squared_norms(scores)))[:, None]
+
+
 @attrs.frozen(eq=False)
 class ViewFeatures:
     """One view's fitted preparation, brought from its own total `variance` to that of its `weight`."""
 
     preparation: ColumnFeatures | KernelFeatures
+    axes: np.ndarray | None
+    """Singular vectors on which the prepared rows are projected, if they are."""
     variance: float
     weight: float
     nothing: Matrix
     """No rows, in the width and storage of the features."""
 
     def transform(self, view: View) -> Matrix:
-        rows = self.preparation.transform(view) if view.present.any() else self.nothing.copy()
+        if not view.present.any():
+            return _spread_out(self.nothing, view.present)
+        rows = _projected(self.preparation.transform(view), self.axes)
         rows *= np.sqrt(self.weight / (self.variance or 1.0))
         return _spread_out(rows, view.present)
 
@@ -97,7 +111,7 @@ class ViewPlan:
     def with_categories(self, view: View, table: Any) -> "ViewPlan":
         return attrs.evolve(self, categories=Categories.find(view, table, self.asked.kind == "categorical"))
 
-    def fit(self, view: View, rows: np.ndarray) -> ViewFeatures:
+    def fit(self, view: View, rows: np.ndarray, for_landmarks: bool) -> ViewFeatures:
         """Learn the preparation from these rows."""
         sample = view.take(rows)
         preparation: ColumnFeatures | KernelFeatures
@@ -105,8 +119,13 @@ class ViewPlan:
             preparation = KernelFeatures.fit(sample, self.kernels, self.asked.scaling)
         else:
             preparation = ColumnFeatures.fit(sample, view.data, self.asked, self.categories.indicators)
-        prepared = preparation.transform(sample)
-        return ViewFeatures(preparation, _total_variance(prepared), 1.0, prepared[:0].copy())
+        prepared, axes = preparation.transform(sample), None
+        # Documents share too few words for k-means to find landmarks among them, but they share topics.
+        if for_landmarks and sparse.issparse(prepared) and min(prepared.shape) > _TOPICS:
+            singular = randomized_svd(prepared.astype(np.float32), _TOPICS, n_iter=4, random_state=0)[2]
+            axes = np.ascontiguousarray(singular.T)
+        prepared = _projected(prepared, axes)
+        return ViewFeatures(preparation, axes, _total_variance(prepared), 1.0, prepared[:0].copy())
 
 
 def plans(names: list[str], preparation: Any, kernels: Any) -> list[ViewPlan]:
