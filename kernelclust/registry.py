@@ -135,6 +135,10 @@ def check_class(cls: Any) -> None:
         raise ValueError(f"{describe(cls)} ({label}) {error}") from None
 
 
+def _package(point: Any) -> str:
+    return point.dist.metadata.get("Name") or point.name  # an interrupted uninstall leaves no metadata
+
+
 class Registry:
     """Parts by kind and name, with a record of whatever could not be loaded."""
 
@@ -152,16 +156,16 @@ class Registry:
     def load(self, entry_points: Iterable[Any]) -> None:
         # pluggy's own loader stops at the first failure and skips clashes in silence. Ours go first,
         # so that a plugin can build on them while it is imported.
-        for point in sorted(entry_points, key=lambda p: (p.dist.name != GROUP, p.dist.name, p.name)):
-            package = point.dist.name
+        for point in sorted(entry_points, key=lambda p: (_package(p) != GROUP, _package(p), p.name)):
+            package = _package(point)
             for cls in self._classes_of(point):
                 try:
-                    self.add(Entry(cls, package, point.dist.version))
+                    self.add(Entry(cls, package, point.dist.metadata.get("Version", "")))
                 except ValueError as error:
                     self.faults.append((package, f"package {package}: {error}"))
 
     def _classes_of(self, point: Any) -> list[Any]:
-        label = f"{point.dist.name}:{point.name}"
+        label = f"{_package(point)}:{point.name}"
         try:
             plugin = point.load()
             self.manager.register(plugin, label)
@@ -173,7 +177,7 @@ class Registry:
             if self.manager.has_plugin(label):
                 self.manager.unregister(name=label)
             message = f"plugin {label} failed to load: {type(error).__name__}: {error}"
-            self.faults.append((point.dist.name, message))
+            self.faults.append((_package(point), message))
             return []
 
     def _call(self, plugin: Any, hook: str, **arguments: Any) -> list[Any]:

@@ -160,6 +160,10 @@ BROKEN = {
         type("Half", (BasisKernel,), {"name": "half"}),
         "declaration: Half is not an attrs",
     ),
+    "kernel, no default": (
+        attrs.make_class("Needy", ["width"], (type(broken(Linear)),)),
+        "give every parameter a default",
+    ),
     "combiner, gradient": (
         broken(ProductCombiner, gradient=lambda *given: ProductCombiner.gradient(*given) / 2),
         "with dense kernels, the gradient differs from a finite difference",

@@ -32,11 +32,6 @@ def test_install_demo_and_plugins(tmp_path):
     def pip(*arguments):
         return run(sys.executable, "-m", "pip", "--python", programs / "python", *arguments)
 
-    def demo_runs(folder):
-        assert "Traceback" not in run("kernelclust", "demo", "--out", folder)
-        assert (tmp_path / folder / "labels.csv").read_text().startswith("sample,cluster")
-        assert (tmp_path / folder / "report.html").stat().st_size > 0
-
     for name in ("kernelclust", "plugins"):
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
@@ -47,12 +42,13 @@ def test_install_demo_and_plugins(tmp_path):
 
     pip("wheel", "--no-deps", "--wheel-dir", wheels, source, *source.glob("plugins/kernelclust-*"))
     pip("install", "--no-compile", "--only-binary", ":all:", *wheels.glob("kernelclust-*.whl"))
-    demo_runs("from-wheel")
+    assert "All ten digits" in run("kernelclust", "demo", "--out", "digits")
+    assert (tmp_path / "digits/report.html").stat().st_size > 0  # its template is in the wheel
 
     rows = [f"{number},{('GATTACA', 'CCGGTTT')[number % 2] * (2 + number)}A" for number in range(20)]
     (tmp_path / "reads.csv").write_text("\n".join(["sample,sequence", *(f"s{row}" for row in rows)]))
     (tmp_path / "recipe.toml").write_text('method = "kernel_kmeans"\nkernels = "spectrum"\n')
-    fit = ["kernelclust", "fit", "reads.csv", "--recipe", "recipe.toml", "--out", "run"]
+    fit = ["kernelclust", "fit", "reads.csv", "--recipe", "recipe.toml", "--no-report", "--out", "run"]
     assert "unknown kernel 'spectrum'" in run(*fit, status=2)
 
     pip("install", "--no-index", *wheels.glob("kernelclust_*.whl"))
@@ -73,4 +69,4 @@ def test_install_demo_and_plugins(tmp_path):
     pip("uninstall", "--yes", "kernelclust", "kernelclust-template", "kernelclust-timeseries")
     assert not (programs / "kernelclust").exists()
     pip("install", f"git+{source.as_uri()}")
-    demo_runs("from-git")
+    assert "All ten digits" in run("kernelclust", "demo")

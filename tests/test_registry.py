@@ -122,6 +122,14 @@ def test_a_faulty_plugin_is_reported_and_the_rest_load(install, source, reason):
     assert [(outcome.status, outcome.message) for outcome in run_checks("faulty")] == [("failed", problem)]
 
 
+def test_a_half_removed_plugin_is_reported(install, tmp_path):
+    (tmp_path / "gone-1.0.dist-info").mkdir()
+    (tmp_path / "gone-1.0.dist-info/entry_points.txt").write_text("[kernelclust]\ngone = gone_module\n")
+    (problem,) = install(acme=plugin())
+    assert "No module named 'gone_module'" in problem
+    assert "mine" in kc.available("kernel")
+
+
 def test_a_faulty_part_does_not_take_its_package_with_it(install):
     (problem,) = install(acme=plugin().replace("[Mine]", "[dict, Mine]"))
     assert "dict" in problem

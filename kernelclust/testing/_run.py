@@ -52,6 +52,13 @@ def _outcome(part: Any, check: Callable[[Case], None], samples: Any, seed: int) 
     return report("passed")
 
 
+def _with_defaults(cls: Any) -> Any:
+    try:
+        return cls()
+    except TypeError as error:
+        raise ValueError(f"{error}; give every parameter a default, or check an instance") from None
+
+
 def _invariance_with_usual_partners(case: Case) -> None:
     _together.scale_and_norm_invariance(case, {kind: [] for kind in _CHECKS})
 
@@ -60,8 +67,8 @@ def _invariance_with_usual_partners(case: Case) -> None:
 def _sound_instance(cls: Any) -> Any:
     """None for a part that fails alone, which must not get its partners blamed."""
     try:
-        part = cls()
-    except (TypeError, ValueError):
+        part = _with_defaults(cls)
+    except ValueError:
         return None
     checks = [*_CHECKS[part.kind], _invariance_with_usual_partners]
     sound = all(_outcome(part, check, None, 0).status != "failed" for check in checks)
@@ -79,8 +86,8 @@ def scale_and_norm_invariance(case: Case) -> None:
 def _check_part(part: Any, samples: Any, seed: int) -> Iterator[Outcome]:
     try:
         registry.check_class(part if isinstance(part, type) else type(part))
-        part = part() if isinstance(part, type) else part
-    except (TypeError, ValueError) as error:
+        part = _with_defaults(part) if isinstance(part, type) else part
+    except ValueError as error:
         yield Outcome(describe(part), "declaration", "failed", str(error))
         return
     alone = [_outcome(part, check, samples, seed) for check in [_together.parameters, *_CHECKS[part.kind]]]
