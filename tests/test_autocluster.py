@@ -202,6 +202,16 @@ def test_a_sample_only_in_an_unused_view_is_reported():
         assert len(kc.AutoCluster(2, view_weights=[1, 0]).fit_predict(views)) == 60
 
 
+def test_views_that_hardly_overlap_are_reported():
+    frame = pd.DataFrame(two_views()[0]["signal"], [f"s{i}" for i in range(60)])
+    with pytest.warns(kc.KernelclustWarning, match="shares only 2 samples"):
+        kc.AutoCluster(2).fit({"first": frame[:31], "second": frame[29:]})
+
+
+def test_a_few_repeated_samples_are_their_own_clusters():
+    assert kc.AutoCluster().fit_predict(np.tile(np.eye(3), (10, 1))).tolist() == [0, 1, 2] * 10
+
+
 @pytest.mark.parametrize("form", ["gaussian", "linear", "named"])
 def test_kernels_as_views(form):
     X, truth = make_circles(300, factor=0.4, noise=0.04, random_state=0)
@@ -301,6 +311,13 @@ def test_landmarks_with_sparse_and_missing_views(study):
     model = kc.AutoCluster(n_landmarks=45).fit(X)
     assert accuracy(truth, model.labels_) > 0.98
     assert model.cluster_stability(2).min() > 0.9
+
+
+def test_landmarks_of_a_wide_sparse_view_survive_saving(tmp_path):
+    truth = np.arange(400) % 4
+    X = sparse.csr_array(documents(truth, np.random.default_rng(0), vocabulary=600))
+    kc.save(kc.AutoCluster(4, n_landmarks=60).fit(X[:300]), tmp_path / "model.kcm")
+    assert accuracy(truth, kc.load(tmp_path / "model.kcm").predict(X)) > 0.98
 
 
 def test_dask_arrays_give_the_local_labels(study):

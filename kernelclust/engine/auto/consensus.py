@@ -118,7 +118,7 @@ def combine(
     spectra = run_all(lambda job: spectrum_of(job[0], job[1], count), jobs, n_jobs)
     embedding = np.hstack([_embedding(spectrum) for spectrum in spectra]) / np.sqrt(len(spectra))
     alone = [grouping.spectral_labels(spectrum.vectors[:, :n_clusters], mass) for spectrum in spectra]
-    first, *others = (graph / graph.sum() for graph in graphs)
+    first, *others = (graph / (graph.sum() or 1) for graph in graphs)
     graph = sum(others, first)
 
     starts = [grouping.centres(embedding, labels, n_clusters, mass) for labels in alone]

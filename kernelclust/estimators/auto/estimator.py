@@ -28,6 +28,7 @@ from kernelclust.views.read import read_training_views
 from kernelclust.views.table import Views, examples
 
 _REFERENCE = 2000  # samples on which the number of clusters is chosen
+_FEW, _REPEATED = 10, 5
 _VOTERS, _LANDMARK_VOTERS = 8, 3
 _STEPS = ("preparing views", "weighing views", "building graphs", "clustering", "labelling")
 
@@ -260,6 +261,9 @@ class AutoCluster(ClusterMixin, TransformerMixin, ViewEstimator):
             curve = candidates.count_clusters(probe, self._reference_mass[:_REFERENCE], most, self._seed)
             self.selection_ = pd.DataFrame(attrs.asdict(curve, recurse=False)).set_index("n_clusters")
             given = curve.best(least)
+            # Too few distinct samples for a graph, but each met many times: those are the clusters.
+            if given == 1 and len(self._nodes) <= min(most, _FEW) and self._reference_mass.min() >= _REPEATED:
+                given = len(self._nodes)
             if given == 1:
                 warn(
                     "the data show no cluster structure: no partition is clearly better than one of Gaussian "

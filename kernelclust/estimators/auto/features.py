@@ -24,6 +24,7 @@ from kernelclust.views.prepare import KINDS, ColumnFeatures, Preparation
 from kernelclust.views.table import View, Views, examples
 
 _TOPICS = 100
+_OVERLAP = 10
 _OPTIONS = tuple(attrs.fields_dict(Preparation))
 
 
@@ -155,8 +156,18 @@ def to_points(features: list[ViewFeatures], views: Views) -> Points:
     return Points([each.transform(view) for each, view in used], np.array([view.present for _, view in used]))
 
 
-def warn_of_unplaced(weights: np.ndarray, views: Views) -> None:
-    placed = np.any([view.present for view, weight in zip(views, weights, strict=True) if weight], axis=0)
+def _warn_of_gaps(weights: np.ndarray, views: Views) -> None:
+    used = [view for view, weight in zip(views, weights, strict=True) if weight]
+    counts = np.sum([view.present for view in used], axis=0, dtype=np.int16)
+    for view in used:
+        if (shared := np.sum(view.present & (counts > 1))) < _OVERLAP and (
+            ~view.present & (counts > 0)
+        ).any():
+            warn(
+                f"view {view.name!r} shares only {shared} samples with the other views, too few to match its "
+                "clusters to theirs with confidence"
+            )
+    placed = counts > 0
     if not placed.all():
         which = np.flatnonzero(~placed) if views.ids is None else views.ids[~placed]
         warn(
@@ -194,6 +205,6 @@ def weigh(features: list[ViewFeatures], views: Views, rows: np.ndarray, given: A
                 f"view {name!r} {reason}, so it gets no weight"
                 + " (view_weights can give it some)" * (not constant)
             )
-    warn_of_unplaced(weights, views)
+    _warn_of_gaps(weights, views)
     total = weights.sum()
     return weights if np.isclose(total, 1, rtol=1e-12) else weights / total  # a recipe's are left to the bit
