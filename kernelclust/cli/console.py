@@ -13,8 +13,9 @@ import click
 _AS_OPTIONS = {
     "use AutoCluster": "use --method auto",
     "or WeightedKernelPCA,": "or --method wkpca,",
-    "drop or encode the column, or make it the index if": (
-        "leave it out with --drop, use --method auto, which takes categories, or pass --id-column if"
+    "drop or encode the column, or make it the index if it names the samples": (
+        "leave it out with --drop, or say what it holds: --id-column for identifiers, --categorical for "
+        "categories (with the method auto), or --kernel VIEW=spectrum (from kernelclust-bio) for sequences"
     ),
     "guard_discrete=False": "--set guard_discrete=false",
     "diagonals=": "--diagonals",

@@ -90,7 +90,8 @@ def _write_report(folder: Path, training: Training, fit: Fit, summary: dict[str,
     from kernelclust.report.page import render
 
     data, facts = training.data, Facts(fit.model, training.views)
-    outside = [part for part in (data.labels, data.annotations) if part is not None]
+    classes = None if data.labels is None else data.labels.astype("category")
+    outside = [part for part in (classes, data.annotations) if part is not None]
     annotations = pd.concat(outside, axis=1).iloc[np.argsort(fit.order)] if outside else pd.DataFrame()
     annotations = annotations.loc[:, ~annotations.columns.duplicated()].reset_index(drop=True)
     names = [fit.names[cluster] for cluster in facts.markers["cluster"]]
@@ -145,6 +146,8 @@ def run(
     plan.build()  # a misspelt name should not wait for the files to be read
     _warn_of_other_versions(plan, console)
     reading = plan.input | reading_arguments(reading)
+    if reading.get("categorical") and plan.method != "auto":
+        raise ValueError(f"{plan.method} takes no --categorical columns; use --method auto, or --drop them")
     recorded = reading.pop("files", [])
     views = [str(file) for file in files or (recorded if isinstance(recorded, list) else [recorded])]
     with (

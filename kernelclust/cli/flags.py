@@ -53,7 +53,7 @@ def with_flags(
         table, key = parameters, first.replace("-", "_")
         for following in inner:
             held = table.get(key) or {}
-            table[key] = dict(held) if isinstance(held, Mapping) else {"name": held}
+            table[key] = dict(held) if isinstance(held, Mapping) else {} if held == "auto" else {"name": held}
             table, key = table[key], following
         table[key] = parse_value(value)
     seed = parameters.pop("random_state", recipe.seed if seed is None else seed)
@@ -71,7 +71,14 @@ def with_views(
     parameters = dict(recipe.parameters)
     if groups := by_view("--scaling", scaling, names):
         each = {name: groups.get(name, groups.get(None, ["auto"]))[-1] for name in names}
-        parameters["scaling"] = groups[None][-1] if list(groups) == [None] else each
+        if recipe.method == "auto":  # there, scaling is one option of a view's preparation
+            given = parameters.get("preparation", "auto")
+            named = isinstance(given, Mapping) and given.keys() <= set(names)
+            held = {name: given.get(name, "auto") if named else given for name in names}
+            options = {name: {"kind": own} if isinstance(own, str) else own for name, own in held.items()}
+            parameters["preparation"] = {name: {**options[name], "scaling": each[name]} for name in names}
+        else:
+            parameters["scaling"] = groups[None][-1] if list(groups) == [None] else each
     if groups := by_view("--kernel", kernels, names):
         specs = {view: list(map(part_spec, texts)) for view, texts in groups.items()}
         own = {name: specs.get(name, specs.get(None)) for name in names}

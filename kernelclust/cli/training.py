@@ -28,24 +28,22 @@ def _rows_of(view: Any, samples: pd.Index) -> np.ndarray:
     return view.index.get_indexer(samples) if isinstance(view, pd.DataFrame) else np.arange(len(samples))
 
 
-def _sorted_views(data: Dataset) -> dict[str, Any]:
+def _sorted_views(data: Dataset, rows: dict[str, np.ndarray]) -> dict[str, Any]:
     """Random starts depend on the order of the rows; sorted by identifier, the files' order plays no part."""
     if isinstance(data.sample_ids, pd.RangeIndex):
         return data.views
     keys = [(natural_key(str(sample)), str(sample)) for sample in data.sample_ids]
-    samples = data.sample_ids[sorted(range(len(keys)), key=keys.__getitem__)]
+    order = np.array(sorted(range(len(keys)), key=keys.__getitem__))
     views = {}
     for name, view in data.views.items():
-        rows = _rows_of(view, samples)
-        rows = rows[rows >= 0]
-        views[name] = (
-            view if (np.diff(rows) == 1).all() else take_samples(view, rows, name in data.precomputed)
-        )
+        own = rows[name][order][rows[name][order] >= 0]
+        views[name] = view if (np.diff(own) == 1).all() else take_samples(view, own, name in data.precomputed)
     return views
 
 
 def text_columns(view: Any) -> list[str]:
-    return [str(name) for name in view.columns[view.dtypes == object]] if hasattr(view, "columns") else []  # noqa: E721
+    kinds = view.dtypes.items() if isinstance(view, pd.DataFrame) else ()
+    return [str(name) for name, dtype in kinds if dtype.kind == "O"]
 
 
 def _describe(name: str, view: Any) -> dict[str, Any]:
@@ -110,9 +108,8 @@ class Training:
 
     @classmethod
     def of(cls, data: Dataset) -> "Training":
-        return cls(
-            data, _sorted_views(data), {name: _rows_of(v, data.sample_ids) for name, v in data.views.items()}
-        )
+        rows = {name: _rows_of(view, data.sample_ids) for name, view in data.views.items()}
+        return cls(data, _sorted_views(data, rows), rows)
 
     def overview(self) -> dict[str, Any]:
         shared = np.all([rows >= 0 for rows in self.rows.values()], axis=0)

@@ -1,6 +1,7 @@
 """Numbers from cells of text, however people spell them."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,6 +23,11 @@ QUANTITY = re.compile(
     r"[<>≤≥~($€£¥]\s?[-+]?[\d.,]*\d\)?|[-+]?[\d.,]*\d(\s?[%$€£¥°*]+|\s\S{1,8})|-?\d+[.,]\d+\D*"
 )
 """A number with a unit, a currency or a detection limit attached."""
+
+
+def composed(cell: str) -> str:
+    """A name or category, such that ö is the same whether it was stored as one character or two."""
+    return unicodedata.normalize("NFC", cell.strip())
 
 
 def _trimmed(cells: np.ndarray) -> Any:
@@ -100,6 +106,6 @@ class Spelling:
     def texts(self, cells: np.ndarray) -> np.ndarray:
         """The cells as typed, with NaN for gaps."""
         gaps = {*MISSING_TEXT, *self.missing}
-        stripped = (cell.strip() for cell in cells.ravel())
+        stripped = (composed(cell) for cell in cells.ravel())
         kept = (np.nan if cell in gaps else cell for cell in stripped)
         return np.fromiter(kept, dtype=object, count=cells.size).reshape(cells.shape)

@@ -51,6 +51,19 @@ def is_sparse_frame(view: Any) -> bool:
     return isinstance(view, pd.DataFrame) and isinstance(view.dtypes.iloc[0], pd.SparseDtype)
 
 
+def _with_categories(table: Loaded) -> Any:
+    """Text that repeats is marked as categories, so that "1" and "3a" are not taken for a slip."""
+    if not isinstance(table.data, pd.DataFrame):
+        return table.data
+    frame = table.data.copy(deep=False)
+    for position in np.flatnonzero(frame.dtypes == np.dtype(object)):
+        column = frame.iloc[:, position].dropna()
+        is_text = pd.api.types.infer_dtype(column) == "string"
+        if is_text and (column.name in table.columns_met or not column.is_unique):
+            frame.isetitem(position, frame.iloc[:, position].astype("category"))
+    return frame
+
+
 def _check_columns(tables: Sequence[Loaded], reading: Reading) -> None:
     """A misspelt --drop would leave the column among the features."""
     met = {name for table in tables for name in table.columns_met}
@@ -116,11 +129,11 @@ def read_views(
             warn(f"{table.place} is a single column and is left out; to make it a view, add {table.place}")
     if annotations is not None:
         found["annotations"] = read_annotations(annotations, reading, samples)
-    data = {view.name: view.data for view in views}
+    data = {view.name: _with_categories(view) for view in views}
     kernels = [view.name for view in views if view.role == "kernel"]
     if not isinstance(samples, pd.RangeIndex):
         for view in (view for view in views if view.ids is None and isinstance(view.data, pd.DataFrame)):
-            data[view.name] = view.data.set_axis(samples)
+            data[view.name] = data[view.name].set_axis(samples)
     if shared_only and not (shared := in_every_view(samples, rows)).all():
         data = {name: take_samples(view, rows[name][shared], name in kernels) for name, view in data.items()}
         samples, found = samples[shared], {key: values[shared] for key, values in found.items()}

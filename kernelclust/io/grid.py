@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from kernelclust.estimators.guards import warn
-from kernelclust.io.cells import INTEGER, QUANTITY, Spelling, decimal_mark
+from kernelclust.io.cells import INTEGER, QUANTITY, Spelling, composed, decimal_mark
 from kernelclust.io.header import count_titles, filled, has_header, is_one_name_short, reach
 from kernelclust.io.identifiers import find_identifier
 from kernelclust.io.limits import MAX_COLUMNS
@@ -96,7 +96,8 @@ class _Layout:
         if "" in ids:
             raise ValueError(
                 f"{self.place}, line {rows[ids.index('')][0]} has no identifier in column "
-                f"{self.names[self.identifier] or self.identifier + 1!r}; fill it in, or see --id-column"
+                f"{self.names[self.identifier] or self.identifier + 1!r}; fill it in, remove the "
+                "line if it is no sample, or see --id-column"
             )
         return pd.Index(ids, dtype=object, name=self.names[self.identifier])
 
@@ -177,7 +178,8 @@ def _names_and_body(
         headed = short or has_header(place, head[0][0], grid[:, used], spelling)
     if not headed:
         return None, head, width, spelling
-    names = [""] * short + [cell.strip() for cell in first[: max(reach(first), width - short)]]
+    tidy = str.strip if options.transpose or options.precomputed else composed  # identifiers stay as typed
+    names = [""] * short + [tidy(cell) for cell in first[: max(reach(first), width - short)]]
     return names, head[1:], len(names), spelling
 
 

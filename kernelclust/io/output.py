@@ -41,7 +41,7 @@ def result_folder(
                 )
 
     inputs = list(inputs)
-    nearest = next(folder for folder in (out, *out.absolute().parents) if os.path.lexists(folder))
+    nearest = next(folder for folder in (out, *out.parents) if os.path.lexists(folder))
     if not nearest.is_dir():
         raise ValueError(f"--out {out}: {nearest} is not a folder")
     check()

@@ -94,6 +94,8 @@ class Recipe:
         check_size(path, Path(path).stat().st_size, "10MB")
         try:
             entries = _from_toml(tomllib.loads(Path(path).read_text(encoding="utf-8-sig")))
+            if not entries:
+                raise ValueError("the recipe is empty")
             entries.update(entries.pop("parameters", {}))
             method = method_name(entries.pop("method", "auto"))
             seed = entries.pop("seed", entries.pop("random_state", 0))
@@ -116,8 +118,6 @@ class Recipe:
                 raise ValueError(f"method {self.method}: {registry.unknown_name('parameter', name, known)}")
             if value == "none" and name in ("norm", "memory_budget"):
                 parameters[name] = None
-        if parameters.get("n_clusters") == "auto" and not isinstance(known["n_clusters"].default, int):
-            del parameters["n_clusters"]  # choosing is this method's default
         model = cls(random_state=self.seed).set_params(**parameters)
         self._packages(model)
         return model
@@ -141,10 +141,13 @@ class Recipe:
 
     def text(self) -> str:
         """With every default written out, so that a later release's defaults change nothing."""
-        parameters = self.build().get_params(deep=False)
-        for name in ("random_state", "n_jobs", "verbose", "views"):  # none of these alters a result
-            if name != "views" or parameters.get(name) is None:
-                parameters.pop(name, None)
+        model = self.build()
+        defaults = type(model)().get_params(deep=False)
+        parameters = {
+            name: value
+            for name, value in model.get_params(deep=False).items()
+            if name not in ("random_state", "n_jobs", "verbose") and not (value is defaults[name] is None)
+        }
         tables = {"input": self.input, "versions": self.current_versions()}
         return tomli_w.dumps(_to_toml({"method": self.method, "seed": self.seed, **parameters, **tables}))
 

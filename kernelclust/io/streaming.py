@@ -120,6 +120,10 @@ class NewSamples:
         typed = {str(name): name for name in layout.columns or () if not isinstance(name, str)}
         return (part.rename(columns=typed) if typed else part).set_axis(self.samples[block][present])
 
+    def _describe(self, prepared: Any) -> dict[str, np.ndarray]:
+        novel = {"novel": self.model._is_novel(prepared)} if hasattr(self.model, "is_novel") else {}
+        return per_sample_columns(self.model._per_sample(prepared)) | novel
+
     def predictions(self, diagonals: pd.DataFrame | None = None) -> Iterator[pd.DataFrame]:
         """Blocks of `sample`, `cluster`, and whatever else the model says of each sample."""
         model = self.model
@@ -137,7 +141,7 @@ class NewSamples:
                 }
             views = model._read_new(tables, True, own)
             if is_clusterer(model):
-                results = per_sample_columns(model._map_views(views, model._per_sample))
+                results = model._map_views(views, self._describe)
             else:
                 results = {"cluster": model.predict(tables)}
             frame = pd.DataFrame(results, index=ids if views.ids is None else views.ids)

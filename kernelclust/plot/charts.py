@@ -24,7 +24,7 @@ def _bars(ax: Axes, labels: list[str], lengths: Any, colour: Any, numbers: str) 
     bars = ax.barh(np.arange(len(labels)), lengths, color=colour)
     ax.set_yticks(*some_ticks(np.arange(len(labels)), labels))
     ax.set_ylim(len(labels) - 0.4, -0.6)
-    ax.margins(x=0.14)
+    ax.margins(x=0.2)
     if len(labels) <= MOST_TICKS:
         ax.bar_label(bars, fmt=numbers, padding=3)
 
@@ -47,7 +47,7 @@ def view_weights(model: Any, ax: Axes | None = None) -> Axes:
 
 
 def curve(model: Any, ax: Axes | None = None) -> Axes:
-    """How the model chose: among numbers of clusters, else along its objective, else among kernels."""
+    """How the model chose: among numbers of clusters, else along its objective, else among candidates."""
     ax = axes_for(model, ax)
     if not has_curve(model):
         raise ValueError(
@@ -60,6 +60,12 @@ def curve(model: Any, ax: Axes | None = None) -> Axes:
     elif len(getattr(model, "objective_history_", ())) > 1:
         ax.plot(model.objective_history_, "o-", color=ACCENT)
         ax.set(xlabel="round", ylabel="objective")
+    elif hasattr(model, "candidates_"):
+        table = model.candidates_
+        colour = np.where(table["chosen"], ACCENT, "#b8c2cf")
+        _bars(ax, [literal(name, 22) for name in table["candidate"]], table["cut"], colour, "{:.3f}")
+        ax.set(xlabel="cut (lower is better)")
+        return ax
     else:
         ax.plot(
             np.arange(len(model.kernel_selection_)) + 1,
@@ -83,7 +89,7 @@ def markers(model: Any, X: Any, ax: Axes | None = None, *, names: Names = None) 
     ]
     if labels:
         _bars(ax, labels, top["score"], colours(len(shown))[clusters], "{:.2f}")
-    ax.set(xlabel="score")
+    ax.set(xlabel="difference, in deviations")
     return ax
 
 

@@ -12,6 +12,7 @@ from sklearn.metrics import silhouette_samples
 from sklearn.utils.validation import check_is_fitted
 
 from kernelclust._numeric.arrays import dense, row_blocks
+from kernelclust.estimators.auto.explain import markers
 from kernelclust.views.table import Views
 
 DRAWN = 1000  # samples; the kernel among them is dense
@@ -103,8 +104,6 @@ class Facts:
     def markers(self) -> pd.DataFrame:
         if hasattr(self.model, "markers_"):
             return self.model.markers_
-        from kernelclust.estimators.auto.explain import markers
-
         return markers(self.views, self.model.labels_)
 
 
@@ -118,10 +117,13 @@ def selection_curve(model: Any) -> pd.Series | None:
 
 def has_curve(model: Any) -> bool:
     return selection_curve(model) is not None or any(
-        len(getattr(model, name, ())) > 1 for name in ("objective_history_", "kernel_selection_")
+        len(getattr(model, name, ())) > 1
+        for name in ("objective_history_", "kernel_selection_", "candidates_")
     )
 
 
 def is_measurement(values: pd.Series) -> bool:
     """A few distinct numbers, such as batches or stages, are categories."""
-    return pd.api.types.is_numeric_dtype(values) and values.nunique() > 8
+    if not pd.api.types.is_numeric_dtype(values) or values.nunique() <= 8:
+        return False
+    return values.nunique() > min(20, values.count() / 10) or bool((values.dropna() % 1).any())

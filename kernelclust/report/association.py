@@ -31,7 +31,8 @@ def _typed(text: pd.Series) -> pd.Series:
 
 
 def associate(labels: np.ndarray, text: pd.Series) -> Association:
-    values = _typed(text)
+    """`text` is taken for a measurement if it is all numbers, unless its type is categorical."""
+    values = text if isinstance(text.dtype, pd.CategoricalDtype) else _typed(text)
     known = values.notna().to_numpy()
     clusters, observed = labels[known], values[known]
     if observed.nunique() < 2 or len(set(clusters)) < 2:
