@@ -14,6 +14,7 @@ from sklearn.preprocessing import scale
 from sklearn.svm import SVC, SVR
 
 import kernelclust as kc
+from kernelclust._numeric.neighbors import graph_of_kernel
 from kernelclust.engine.labellings import ManyClusters
 from kernelclust.engine.margin import MarginSettings
 from kernelclust.engine.pairs import PairwiseObjective, pairwise_gradient_weights
@@ -86,8 +87,9 @@ def test_many_clusters_mend_a_start_but_keep_their_least_sizes(search, least):
     start = truth.copy()
     start[np.flatnonzero(truth == 0)[:4]], start[np.flatnonzero(truth == 2)[:2]] = 1, 3
     margin = MarginSettings(kc.part("solver", "smo", tol=1e-8), 1.0)
+    graph = graph_of_kernel(kernel, 10)
     labelling = ManyClusters(
-        margin, start, kc.part("label_search", search), np.array([10, least, 10, 10]), np.full(80, -1), False
+        margin, start, kc.part("label_search", search), np.array([10, least, 10, 10]), np.full(80, -1), graph
     )
     objective = labelling.start(kernel, None)
     labelling.relabel(objective, np.random.default_rng(0))

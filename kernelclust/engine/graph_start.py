@@ -32,14 +32,6 @@ def modularity(graph: Any, labels: np.ndarray) -> float:
     return float(shares[sources == labels[graph.indices]].sum() - np.sum(np.bincount(sources, shares) ** 2))
 
 
-def in_geometry(kernel: np.ndarray, by_angle: bool) -> np.ndarray:
-    """The kernel itself, or its cosines about the mean, which free text from its hubs."""
-    if by_angle:
-        kernel = kernel.copy()
-        unit_diagonal(kernel)
-    return kernel
-
-
 def _matched(labels: np.ndarray, known: np.ndarray, n_clusters: int) -> np.ndarray:
     """The same partition, numbered to agree with as many known labels as it can."""
     overlap = np.zeros((n_clusters, n_clusters))
@@ -84,11 +76,13 @@ def _holding(labels: np.ndarray, known: np.ndarray, n_clusters: int) -> np.ndarr
 
 def starting_partition(
     kernel: np.ndarray, n_clusters: int, known: np.ndarray, seeds: Sequence[int], n_jobs: int | None
-) -> tuple[np.ndarray, bool]:
-    """The best of the candidates, and whether it was found by angle rather than by distance."""
-    best, best_score, n_known = (known, False), -np.inf, int(np.sum(known >= 0))
+) -> tuple[np.ndarray, Any]:
+    """The best candidate, and its widest graph. Angles are tried too, as they rid text of its hubs."""
+    best, best_score, n_known = (known, None), -np.inf, int(np.sum(known >= 0))
     for by_angle in (False, True):
-        matrix = in_geometry(kernel, by_angle)
+        matrix = kernel.copy() if by_angle else kernel
+        if by_angle:
+            unit_diagonal(matrix)
         graphs = [graph_of_kernel(matrix, k) for k in _NEIGHBORS]
         spectral = run_all(functools.partial(_spectral_partitions, n_clusters, known, seeds), graphs, n_jobs)
         plain = list(_partitions(KMeans(matrix, n_clusters), known, seeds))
@@ -96,5 +90,5 @@ def starting_partition(
             held = _holding(labels, known, n_clusters)
             contradicted = np.count_nonzero(held != labels) / max(1, n_known)
             if (score := modularity(graphs[0], held) - contradicted) > best_score + 1e-9:
-                best, best_score = (held, by_angle), score
+                best, best_score = (held, graphs[-1]), score
     return best

@@ -5,8 +5,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from kernelclust._numeric.neighbors import graph_of_kernel
-from kernelclust.engine.graph_start import in_geometry, modularity
+from kernelclust.engine.graph_start import modularity
 from kernelclust.engine.margin import MarginObjective, MarginSettings, MarginState, gradient_weights
 from kernelclust.engine.pairs import (
     Pair,
@@ -19,7 +18,6 @@ from kernelclust.engine.starts import random_split
 from kernelclust.protocols import GradientWeights, describe
 
 _RIVALS = 3  # each cluster trades samples with those that it is hardest to tell from
-_NEIGHBORS = 20  # not the graph that chose the start, which would favour leaving it alone
 
 
 def search_labels(
@@ -115,13 +113,14 @@ class ManyClusters(GivenLabels):
     """From a given partition, the two-cluster search on one pair of clusters at a time.
 
     The sum over pairs prefers one giant cluster and some crumbs. So no cluster may shrink below its least
-    size, and no move may lower the modularity of the current kernel's neighbour graph.
+    size, and no move may lower the modularity of a neighbour graph. That graph stays as it was at equal
+    weights: one that followed the weights would only agree with whichever view was winning.
     """
 
     search: Any
     least_sizes: np.ndarray
     known: np.ndarray
-    by_angle: bool
+    graph: Any
 
     def _search(
         self, between: MarginObjective, least: np.ndarray, fixed: np.ndarray, rng: np.random.Generator
@@ -138,14 +137,13 @@ class ManyClusters(GivenLabels):
         search_labels(self.search, between, limit, held, rng)
 
     def relabel(self, objective: PairwiseObjective, rng: np.random.Generator) -> None:
-        graph = graph_of_kernel(in_geometry(objective.kernel, self.by_angle), _NEIGHBORS)
         for pair in _rivals(objective.state):
             before = objective.state.labels
             members, between = objective.of_pair(pair, before, objective.state.pairs[pair])
             self._search(between, self.least_sizes[list(pair)], self.known[members] >= 0, rng)
             labels = before.copy()
             labels[members] = np.where(between.labels > 0, pair[1], pair[0])
-            if (labels != before).any() and modularity(graph, labels) >= modularity(graph, before):
+            if (labels != before).any() and modularity(self.graph, labels) >= modularity(self.graph, before):
                 objective.offer(labels, pair, PairState(members, between.state))
 
     def cramped(self, labels: np.ndarray) -> bool:

@@ -160,11 +160,11 @@ class MarginClusterer(MarginEstimator, KernelClusterer):
         if self.n_clusters > 2:
             with single_threaded():
                 matrix = dense(kernel.combine(kernel.uniform()))
-                start, by_angle = starting_partition(
+                start, graph = starting_partition(
                     matrix, self.n_clusters, known, seeds[:_KMEANS_RUNS], self.n_jobs
                 )
             least = np.ceil(np.bincount(start) * (1 - self.balance)).clip(1).astype(int)
-            return ManyClusters(margin, start, self._label_search(), least, known, by_angle)
+            return ManyClusters(margin, start, self._label_search(), least, known, graph)
         limit = balance_limit(self.balance, len(known))
         if counts.max() > size_range(len(known), limit)[1]:
             raise ValueError(

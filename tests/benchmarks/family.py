@@ -13,7 +13,7 @@ import kernelclust as kc
 from kernelclust.engine.variance import intra_cluster_variance
 from kernelclust.metrics import accuracy
 
-SMALL_SETS = ("3sources", "bbcsport", "msrcv1", "nutrimouse", "prokaryotic", "tcga_breast", "webkb")
+SMALL_SETS = ("3sources", "bbcsport", "msrcv1", "prokaryotic", "tcga_breast", "webkb")
 LARGE_SETS = ("cora", "leaves100", "mfeat", "scene15")
 METHODS = ("RMKC", "MMC", "IterSVR", "KernelKMeans", "MVKKM", "MVSpec", "SimpleMKKM")
 
@@ -39,7 +39,7 @@ def ten():
 
 
 def starts():
-    """accuracy in % of RMKC and of the partition that it starts from, on the multi-view sets, seed 0"""
+    """accuracy in % of RMKC and of the partition that it starts from, on multi-view sets of 3 or more classes"""
     rows = [[name, *_start_and_end(name, 1)[0]] for name in sorted(SMALL_SETS + LARGE_SETS)]
     table(["Set", "Start", "RMKC"], _with_mean(rows))
 
@@ -74,22 +74,20 @@ def cost():
     )
 
 
+def _kmeans_accuracy(name, n_landmarks, seed):
+    views, truth = _load(name)
+    model = kc.KernelKMeans(truth.max() + 1, memory_budget=None, n_landmarks=n_landmarks, random_state=seed)
+    return 100 * accuracy(truth, model.fit_predict(views))
+
+
 def low_rank():
-    """accuracy in % of KernelKMeans on the whole kernel and on 1,000 landmarks, mean of 5 seeds"""
+    """accuracy in % of KernelKMeans on the whole kernel and on 1,000 landmarks, mean of 3 seeds"""
 
     def row(name):
-        views, truth = _load(name)
-        make = partial(kc.KernelKMeans, truth.max() + 1, memory_budget=None)
-        exact, low = (
-            100
-            * np.mean(
-                [accuracy(truth, make(n_landmarks=m, random_state=s).fit_predict(views)) for s in range(5)]
-            )
-            for m in (None, 1000)
-        )
-        return name, len(truth), exact, low, low - exact
+        exact, low = (np.mean([_kmeans_accuracy(name, m, seed) for seed in range(3)]) for m in (None, 1000))
+        return name, exact, low, low - exact
 
-    table(["Set", "N", "Exact", "Low rank", "Difference"], map(row, ("optdigits", "mfeat", "letter")))
+    table(["Set", "Exact", "Low rank", "Difference"], map(row, ("optdigits", "mfeat", "letter")))
 
 
 def speed():
