@@ -41,7 +41,7 @@ def set_up(purpose):
 
 
 if __name__ == "__main__":
-    commands = {"demo": ["kernelclust", "demo"], "test": ["pytest", "-n", "2"]}
+    commands = {"demo": ["kernelclust", "demo"], "test": ["pytest", "-n", "2", "--dist", "loadfile"]}
     if len(sys.argv) < 2 or sys.argv[1] not in commands:
         sys.exit(__doc__)
     set_up(sys.argv[1])

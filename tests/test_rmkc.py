@@ -170,6 +170,8 @@ def test_zero_variance_and_slight_indefiniteness(solver):
         ({"kernels": {"name": "rbf", "sigma": -1}}, VIEWS, "sigma must be a positive number"),
         ({"kernels": "neighbors"}, VIEWS, "'signal:neighbors' is not positive semi-definite"),
         ({"label_search": "exhaustive"}, VIEWS, "at most 16 samples and got 60"),
+        ({}, {"reads": ["ACGT", "TTGA"]}, "view 'reads'.*need a kernel that takes them"),
+        ({"kernels": "global_alignment"}, [np.ones((5, 2))] * 9, "put each view of objects in a dict"),
         ({"norm": 0.5}, VIEWS, "norm must be a number of at least 1"),
         ({"C": 0}, VIEWS, "C.* must be a number above 0"),
         ({"n_clusters": 2.5}, VIEWS, "n_clusters must be a whole number"),

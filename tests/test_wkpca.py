@@ -203,9 +203,10 @@ def test_a_graph_in_too_many_pieces_warns_and_splits_none():
     assert set(labels) == {0, 1}
 
 
-def test_a_huge_outlier_does_not_take_a_cluster_by_default():
+@pytest.mark.parametrize("outlier", [[1e6, 1e6], [1e12, 0]])
+def test_a_huge_outlier_does_not_take_a_cluster_by_default(outlier):
     X, truth = shape("blobs", 150, 0)
-    labels = WeightedKernelPCA(3, random_state=0).fit_predict(np.vstack([X, [[1e6, 1e6]]]))
+    labels = WeightedKernelPCA(3, random_state=0).fit_predict(np.vstack([X, outlier]))
     assert accuracy(truth, labels[:-1]) == 1
 
 

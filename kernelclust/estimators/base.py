@@ -67,7 +67,10 @@ class ViewEstimator(PartParameters):
 
     def _is_precomputed(self) -> bool:
         listed = self.kernels if isinstance(self.kernels, list | tuple) else [self.kernels]
-        return any(isinstance(spec, str) and spec == "precomputed" for spec in listed)
+        names = (
+            spec.get("name") if isinstance(spec, Mapping) else getattr(spec, "name", spec) for spec in listed
+        )
+        return any(isinstance(name, str) and name == "precomputed" for name in names)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -44,7 +44,7 @@ class KernelEstimator(ViewEstimator):
 
     def _read_training(self, X: Any) -> tuple[Views, dict[str, list[Any]]]:
         """The checked views, and the kernel parts for each."""
-        tables, _ = self._split(X)
+        tables, named = self._split(X)
         kernels = {}
         for name, specs in per_view("kernels", self.kernels, list(tables), None).items():
             specs = self._default_kernels(len(tables)) if specs is None else specs
@@ -56,6 +56,11 @@ class KernelEstimator(ViewEstimator):
             except ValueError as error:
                 raise ValueError(f"view {name!r}: {error}") from None
         forms = {name: form_for(name, parts) for name, parts in kernels.items()}
+        if not named and len(forms) > 1 and set(forms.values()) == {"objects"}:
+            raise ValueError(
+                f"X is a list of {len(forms)} arrays, which could be views or one view's samples; "
+                "put each view of objects in a dict, as in {'series': X}"
+            )
         views = read_training_views(tables, forms, self._allows_absent)
         self._remember_layout(X, views)
         return views, kernels

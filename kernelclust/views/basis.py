@@ -11,6 +11,7 @@ from scipy import sparse
 
 from kernelclust._numeric.arrays import dense
 from kernelclust.protocols import KernelBlocks, KernelRows, Matrix, Samples, State, checked, describe
+from kernelclust.views.block_store import BlockStore
 from kernelclust.views.convert import as_objects
 from kernelclust.views.precomputed import looks_definite
 from kernelclust.views.scaling import Scaler, fit_scaler
@@ -91,48 +92,6 @@ def _block(part: Any, state: State, inputs: ViewInputs, rows: Samples) -> tuple[
     return (sparse.csr_array(block) if sparse.issparse(block) else block), diagonal
 
 
-class _BlockStore:
-    """Collects normalised blocks in one stack, spreading them out where samples are absent."""
-
-    def __init__(self, n_kernels: int, n_rows: int, n_columns: int) -> None:
-        self.shape = (n_kernels, n_rows, n_columns)
-        self.stack: np.ndarray | None = None
-        self.matrices: list[Matrix] = []
-        self.diagonals: np.ndarray | None = np.zeros((n_kernels, n_rows))
-
-    def add(
-        self, block: Matrix, diagonal: Any, divisor: float, rows: np.ndarray, columns: np.ndarray
-    ) -> None:
-        position = len(self.matrices)
-        if diagonal is None:
-            self.diagonals = None
-        elif self.diagonals is not None:
-            self.diagonals[position, rows] = diagonal / divisor
-        complete = rows.all() and columns.all()
-        if sparse.issparse(block):
-            block = block.astype(float) / divisor
-            if not complete:
-                cells = block.tocoo()
-                places = np.flatnonzero(rows)[cells.row], np.flatnonzero(columns)[cells.col]
-                block = sparse.csr_array((cells.data, places), shape=self.shape[1:])
-            self.matrices.append(block)
-            return
-        # A lone block that is the kernel's own work can be scaled where it lies.
-        own = block.flags.owndata and block.flags.writeable and block.flags.c_contiguous
-        if self.shape[0] == 1 and complete and own and block.dtype == float:
-            self.stack = block[None]
-        elif self.stack is None:
-            self.stack = np.zeros(self.shape)
-        if complete:
-            np.multiply(block, 1 / divisor, out=self.stack[position], dtype=float)
-        else:
-            self.stack[position][np.ix_(rows, columns)] = block / divisor
-        self.matrices.append(self.stack[position])
-
-    def result(self) -> Any:
-        return self.matrices if any(map(sparse.issparse, self.matrices)) else self.stack
-
-
 def _spread(block: Matrix, definite: bool) -> float:
     """The feature-space variance; for a graph, which has none, the mean degree. 0 if constant."""
     n = block.shape[0]
@@ -198,7 +157,7 @@ class Basis:
 
     def blocks(self, views: Views) -> KernelBlocks:
         """The new × training block of every kernel."""
-        store = _BlockStore(len(self.kernels), views.n_samples, self.n_samples)
+        store = BlockStore(len(self.kernels), views.n_samples, self.n_samples)
         for position, (view, inputs) in enumerate(zip(views, self.inputs, strict=True)):
             rows = inputs.convert(view.read()) if view.present.any() else None
             for kernel in (kernel for kernel in self.kernels if kernel.view == position):
@@ -218,7 +177,7 @@ class Basis:
             .fit([kernel.divisor for kernel in self.kernels])
         )
 
-    def _assemble(self, store: _BlockStore, views: Views) -> KernelBlocks:
+    def _assemble(self, store: BlockStore, views: Views) -> KernelBlocks:
         rows = np.array([view.present for view in views])[self.view_of_kernel]
         columns = np.array([inputs.present for inputs in self.inputs])[self.view_of_kernel]
         masks = (None, None) if rows.all() and columns.all() else (rows, columns)
@@ -264,7 +223,7 @@ class BasisPlan:
     def fit(self, divisors: list[float] | None = None) -> tuple[Basis, KernelBlocks]:
         """Fit the kernels; return them with their training blocks, by default normalised to unit spread."""
         n = self.views.n_samples
-        store = _BlockStore(self.n_kernels, n, n)
+        store = BlockStore(self.n_kernels, n, n)
         fitted: list[FittedKernel] = []
         for position, (view, inputs) in enumerate(zip(self.views, self.inputs, strict=True)):
             rows = {"kernel": view.read()} if view.form == "kernel" else inputs.training

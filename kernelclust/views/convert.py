@@ -47,7 +47,11 @@ def as_numbers(name: str, table: Any) -> Any:
     try:
         values = check_array(table, accept_sparse="csr", dtype=_KEPT_TYPES, ensure_all_finite=False)
     except (TypeError, ValueError) as error:
-        raise (TypeError if isinstance(error, TypeError) else ValueError)(f"view {name!r}: {error}") from None
+        odd = "convert string" in str(error) or "inhomogeneous" in str(error)
+        hint = "; strings or series of unequal length need a kernel that takes them, from a plugin" * odd
+        raise (TypeError if isinstance(error, TypeError) else ValueError)(
+            f"view {name!r}: {error}{hint}"
+        ) from None
     return sparse.csr_array(values) if sparse.issparse(values) else values
 
 

@@ -15,6 +15,7 @@ SCALINGS = ("auto", "standard", "common", "none")
 # Columns are taken to share a unit when the widest range is within this factor of most ranges.
 _SAME_UNIT = 4.0
 _SAME_UNIT_QUANTILE = 0.25
+_GROSS = 20  # a value this many central ranges outside the central range is a gross outlier
 
 
 @attrs.frozen(eq=False)
@@ -35,6 +36,18 @@ class Scaler:
         return scaled
 
 
+def _without_gross_outliers(training: Matrix) -> Matrix:
+    """One wild value would otherwise set a column's scale, and flatten everything else in it."""
+    if sparse.issparse(training):
+        return training
+    ordered, trimmed = np.sort(training, axis=0), -(-len(training) // 50)
+    low, high = ordered[min(trimmed, len(ordered) - 1)], ordered[-1 - min(trimmed, len(ordered) - 1)]
+    reach = np.where(high > low, _GROSS * (high - low), np.inf)
+    return np.where(
+        (training < low - reach) | (training > high + reach), np.clip(training, low, high), training
+    )
+
+
 def fit_scaler(name: str, training: Matrix, method: Any) -> Scaler:
     """`standard` gives each column unit variance; `common` gives them that on average, by one factor."""
     method = "none" if method is None or method is False else method
@@ -42,6 +55,7 @@ def fit_scaler(name: str, training: Matrix, method: Any) -> Scaler:
         raise ValueError(f"view {name!r}: unknown scaling {method!r}. Known: {', '.join(SCALINGS)}.")
     if method == "none":
         return Scaler(method)
+    training = _without_gross_outliers(training)
     moments = StandardScaler(with_mean=False).fit(training)
     ranges = dense(training.max(axis=0) - training.min(axis=0)).ravel()
     varies = ranges > 1e-14 * np.abs(moments.mean_)  # less is rounding error in a constant

@@ -1,0 +1,122 @@
+"""Landmarks against exact fits, and Dask on data larger than its workers' memory."""
+
+import pickle
+from functools import partial
+
+import numpy as np
+import psutil
+from harness import public_data, run_sections, table, timed
+from sklearn.cluster import SpectralClustering
+from sklearn.datasets import make_blobs
+from sklearn.metrics import adjusted_rand_score
+
+import kernelclust as kc
+from kernelclust.metrics import accuracy
+
+
+def landmarks():
+    """WeightedKernelPCA's accuracy in %, exact and on 1,000 landmarks; mean of three seeds"""
+
+    def row(name):
+        views, truth = public_data.load(name)
+        cells = []
+        for settings in ({"memory_budget": None}, {"n_landmarks": 1000}):
+            models = [
+                kc.WeightedKernelPCA(truth.max() + 1, random_state=seed, **settings) for seed in range(3)
+            ]
+            seconds = [timed(partial(model.fit, views))[0] for model in models]
+            cells += [np.mean([100 * accuracy(truth, model.labels_) for model in models]), min(seconds)]
+        return name, len(truth), *cells
+
+    table(
+        ["Set", "N", "Exact", "Seconds", "Landmarks", "Seconds"], map(row, ("optdigits", "mfeat", "letter"))
+    )
+
+
+def subsets():
+    """accuracy in % on optdigits (5,620 samples), exact and fitted on 2,000 landmarks"""
+    views, truth = public_data.load("optdigits")
+
+    def row(name):
+        cells = []
+        for settings in ({"memory_budget": None}, {"n_landmarks": 2000}):
+            model = getattr(kc, name)(10, kernels="rbf", random_state=0, **settings)
+            cells += [timed(partial(model.fit, views))[0], 100 * accuracy(truth, model.labels_)][::-1]
+        return name, *cells
+
+    names = ("RMKC", "MMC", "IterSVR", "MVKKM", "MVSpec", "SimpleMKKM")
+    table(["Method", "Exact", "Seconds", "Landmarks", "Seconds"], map(row, names))
+
+
+def fifty_thousand():
+    """WeightedKernelPCA with defaults on 50,000 samples in ten overlapping blobs of 20 features"""
+    X, truth = make_blobs(50_000, n_features=20, centers=10, cluster_std=4, random_state=0)
+    kc.WeightedKernelPCA(10).fit(X[:500])  # load the compiled code
+    ours, theirs = (
+        kc.WeightedKernelPCA(10, random_state=0),
+        SpectralClustering(10, affinity="nearest_neighbors"),
+    )
+    # Its default solver factorises the graph, which at this size does not end within an hour.
+    theirs.set_params(eigen_solver="lobpcg", random_state=0)
+    seconds = [timed(partial(model.fit, X))[0] for model in (ours, theirs)]
+    scores = [100 * accuracy(truth, model.labels_) for model in (ours, theirs)]
+    table(
+        ["Ours", "SpectralClustering", "Ratio", "Accuracy", "Theirs"],
+        [[*seconds, seconds[1] / seconds[0], *scores]],
+    )
+
+
+def _chunk(rows, view, number):
+    """Ten clusters, by row number, in 100 features."""
+    centres = np.random.default_rng(view).normal(size=(10, 100))
+    return centres[np.arange(rows) % 10] + np.random.default_rng((view, number)).standard_normal((rows, 100))
+
+
+def dask_cluster():
+    """2,000,000 samples × two views of 100 features, on two workers of 1 GB each"""
+    import dask
+    import dask.array as da
+    from distributed import Client, LocalCluster
+
+    rows, n_chunks = 20_000, 100
+    views = [
+        da.concatenate(
+            [
+                da.from_delayed(dask.delayed(_chunk)(rows, view, n), (rows, 100), float)
+                for n in range(n_chunks)
+            ]
+        )
+        for view in range(2)
+    ]
+    local_views = dask.compute(*views, scheduler="threads")
+    settings = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "1GB", "dashboard_address": None}
+
+    def row(client, name):
+        make = partial(getattr(kc, name), 10, memory_budget="400MB", random_state=0)
+        model = make()
+        fit_seconds = timed(partial(model.fit, views))[0]
+        predict_seconds = timed(model.predict(views).compute)[0]
+        held = max(client.run(lambda: psutil.Process().memory_info().rss).values())
+        agreement = adjusted_rand_score(make().fit_predict(list(local_views)), model.labels_)
+        per_sample = sum(getattr(model, key).nbytes for key in (*model._per_sample_names, "sample_ids_"))
+        size = len(pickle.dumps(model)) - per_sample
+        return (
+            name,
+            fit_seconds,
+            predict_seconds,
+            agreement,
+            held / 1e6,
+            size / 1e6,
+            per_sample // len(model.labels_),
+        )
+
+    print(f"{sum(view.nbytes for view in views) / 1e9:.1f} GB of data\n")
+    with LocalCluster(host="127.0.0.1", **settings) as cluster, Client(cluster) as client:
+        table(
+            ["Method", "Fit", "Predict", "ARI with local", "Worker MB", "Model MB", "Bytes kept per sample"],
+            (row(client, name) for name in ("WeightedKernelPCA", "AutoCluster")),
+        )
+
+
+if __name__ == "__main__":
+    run_sections(landmarks, subsets, fifty_thousand, dask_cluster)

@@ -1,0 +1,48 @@
+"""Runs the code and the command lines that the README and the manual show."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("plugins/*/README.md"))]
+
+
+def script_of(page):
+    """The page's Python blocks and `$ kernelclust` lines, in order, as one program."""
+    lines = []
+    for language, body in re.findall(
+        r"^```(python|console)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S
+    ):
+        if language == "python":
+            lines.append(body)
+            continue
+        for command in re.findall(r"^\$ kernelclust (.*)", body.replace("\\\n", " "), re.M):
+            arguments = [sys.executable, "-m", "kernelclust", *shlex.split(command, comments=True)]
+            lines.append(f"__import__('subprocess').run({arguments!r}, check=True)")
+    return "\n".join(lines)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if script_of(page)], ids=lambda p: str(p.relative_to(ROOT))
+)
+def test_examples_run(page, tmp_path):
+    # In a process of its own, so that a part which a page registers reaches no other test.
+    (tmp_path / "page.py").write_text(script_of(page), "utf-8")
+    result = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.S)
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w\- ]", "", h.lower()).replace(" ", "-") for h in headings], anchor
