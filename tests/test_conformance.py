@@ -53,6 +53,10 @@ def test_kernels_conform_on_drawn_tables(name, table):
     assert_conforms(kc.part("kernel", name), samples=table)
 
 
+def test_rounding_error_beside_an_exact_zero_is_no_failure():
+    assert_conforms("smo", samples=np.ones((8, 2)))  # equal samples, so that K @ β is 0
+
+
 def broken(base, **members):
     return type("Broken", (base,), {"name": "broken", **members})()
 

@@ -23,15 +23,15 @@ def require(condition: Any, failure: str) -> None:
         raise AssertionError(failure)
 
 
-def require_close(got: Any, expected: Any, failure: str, tolerance: float = 1e-7) -> None:
-    """The tolerance is relative to the largest expected value."""
+def require_close(got: Any, expected: Any, failure: str, tolerance: float = 1e-7, unit: float = 0.0) -> None:
+    """The tolerance is relative to the largest expected value, or to `unit` if that is larger."""
     got, expected = np.asarray(dense(got), dtype=float), np.asarray(dense(expected), dtype=float)
     require(got.shape == expected.shape, f"{failure}: shape {got.shape} against {expected.shape}")
     gaps = np.abs(got - expected)
     worst = np.unravel_index(gaps.argmax(), gaps.shape)
     place = f" at {[int(index) for index in worst]}" if worst else ""
     require(
-        gaps[worst] <= tolerance * np.abs(expected).max(),
+        gaps[worst] <= tolerance * max(np.abs(expected).max(), unit),
         f"{failure}: {got[worst]:.8g} against {expected[worst]:.8g}{place}",
     )
 

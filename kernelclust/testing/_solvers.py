@@ -20,7 +20,7 @@ def _require_optimal(
     near = 1e-8 * box.C
     require_close(np.clip(beta, lower, upper), beta, f"{problem}, β leaves the box")
     require(abs(beta.sum()) <= 1e-7 * np.abs(beta).sum(), f"{problem}, Σβ is {beta.sum():.3g}, not 0")
-    require_close(found.kernel_beta, kernel @ beta, f"{problem}, kernel_beta is not K @ β", 1e-6)
+    require_close(found.kernel_beta, kernel @ beta, f"{problem}, kernel_beta is not K @ β", 1e-6, unit=scale)
     gradient = y - kernel @ beta / scale
     top = gradient[beta < upper - near].max(initial=-np.inf)
     bottom = gradient[beta > lower + near].min(initial=np.inf)

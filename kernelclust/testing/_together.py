@@ -102,7 +102,8 @@ def parameters(case: Case) -> None:
 
 
 def saved_model(case: Case) -> None:
-    part, samples = case.part, case.samples
+    part = case.part
+    samples = case.samples if part.kind == "kernel" else case.rng.normal(size=(case.n, 4))
     if registry.installed().identify(part) is None:
         raise Inapplicable("it is neither installed nor registered")
     X = {"view": samples.values if isinstance(samples, KernelRows) else samples}
