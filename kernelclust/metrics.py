@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 from sklearn.metrics.cluster import contingency_matrix
@@ -14,6 +16,11 @@ def _table(labels_true: Any, labels_pred: Any) -> Any:
         raise ValueError(
             f"need two labellings of the same samples; got {len(labels_true)} and {len(labels_pred)}"
         )
+    for name, labels in (("labels_true", labels_true), ("labels_pred", labels_pred)):
+        if np.ndim(labels) != 1:
+            raise ValueError(f"{name} must be one label per sample, not of shape {np.shape(labels)}")
+        if (blank := np.flatnonzero(pd.isna(np.asarray(labels, dtype=object)))).size:
+            raise ValueError(f"{name} is NaN or None in row {blank[0]}; score the labelled samples only")
     return contingency_matrix(labels_true, labels_pred)
 
 

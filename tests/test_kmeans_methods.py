@@ -171,6 +171,9 @@ def test_metrics_on_a_worked_example():
     assert purity(truth, labels) == 6 / 8
     with pytest.raises(ValueError, match="same samples"):
         accuracy(truth, labels[1:])
+    for blank in ([0, np.nan], ["a", None], ["a", np.nan]):
+        with pytest.raises(ValueError, match="labels_true is NaN or None in row 1"):
+            purity(blank, [0, 1])
 
 
 def test_accuracy_equals_the_best_renaming():

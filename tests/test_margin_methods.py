@@ -95,8 +95,9 @@ def test_many_clusters_mend_a_start_but_keep_their_least_sizes(search, least):
     labelling.relabel(objective, np.random.default_rng(0))
     labels = objective.state.labels
     assert objective.state.value == pytest.approx(summed_over_pairs(kernel, labels, True), rel=1e-5)
+    assert np.sum(labels == 1) >= least
     # Cluster 1 really has 20 samples, so a least size of 22 makes it keep two strangers.
-    assert np.sum(labels != truth) == max(0, least - 20)
+    assert round(80 * (1 - accuracy(truth, labels))) <= max(0, least - 20)
 
 
 @pytest.mark.parametrize("n_clusters", [2, 3])

@@ -109,7 +109,12 @@ class MarginObjective:
             variance = variance_from_sums(self._trace, within, ((n + total) / 2, (n - total) / 2))
             scale = max(variance, self._floor)
         solution = self._solver.solve(y, self._box, scale, start)
-        fits = solution.beta.shape == solution.kernel_beta.shape == y.shape
+        try:
+            fits = solution.beta.shape == solution.kernel_beta.shape == y.shape
+        except AttributeError:
+            raise ValueError(
+                f"{describe(self.settings.solver)} must return a DualSolution of arrays"
+            ) from None
         value = _dual_value(y, solution.beta, solution.kernel_beta, scale) if fits else np.nan
         if value != value or solution.bias != solution.bias:
             raise ValueError(f"{describe(self.settings.solver)} returned NaN, or a β of the wrong shape")

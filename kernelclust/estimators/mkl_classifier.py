@@ -129,6 +129,8 @@ class MKLClassifier(ClassifierMixin, MarginEstimator):
         blocks = self._fit_basis(views, kernels)
         groups = guards.view_groups(self._basis, blocks)
         usable = guards.usable_kernels(self._basis, groups, len(self.classes_), guard_discrete=False)
+        first = np.arange(2)
+        self._combined(blocks.take(first, first), usable / usable.sum())  # name a faulty combiner early
         labels = GivenLabels(MarginSettings(registry.resolve("solver", self.solver), cost, ratio), codes)
         kernel = WeightedKernel(blocks, self._combiner, self.norm, usable)
         with single_threaded():

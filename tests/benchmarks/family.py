@@ -39,7 +39,7 @@ def ten():
 
 
 def starts():
-    """accuracy in % of RMKC and of the partition that it starts from, on multi-view sets of 3 or more classes"""
+    """accuracy in % of RMKC and of the partition that it starts from, on multi-view sets of 3+ classes"""
     rows = [[name, *_start_and_end(name, 1)[0]] for name in sorted(SMALL_SETS + LARGE_SETS)]
     table(["Set", "Start", "RMKC"], _with_mean(rows))
 
@@ -115,7 +115,7 @@ def speed():
 
 
 def scaling():
-    """the objectives as one RBF kernel on the digits 2 and 3 is multiplied; draws docs/scaling.svg"""
+    """the objectives as one RBF kernel on the digits 2 and 3 is multiplied; draws docs/images/scaling.svg"""
     import matplotlib
     from matplotlib.figure import Figure
 
@@ -138,7 +138,7 @@ def scaling():
     axes.legend(frameon=False)
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "scaling"}):
         figure.savefig(
-            Path(__file__).parents[2] / "docs" / "scaling.svg", metadata={"Date": None, "Creator": None}
+            Path(__file__).parents[2] / "docs/images/scaling.svg", metadata={"Date": None, "Creator": None}
         )
 
 

@@ -41,13 +41,19 @@ def _basis_kernels(pair):
     return [(views, kernel.part) for kernel in fitted._basis.kernels]
 
 
-def score(method, pair, kernel=None, starts=STARTS, **parameters):
-    """The mean accuracy in % over some seeds, on all the basis kernels or on one."""
+def scores_of(method, pair, kernel, seeds, parameters):
     views, truth = _data(pair)
     if kernel is not None:
-        views, parameters["kernels"] = _basis_kernels(pair)[kernel]
-    models = (getattr(kc, method)(random_state=seed, **parameters) for seed in range(starts))
-    return 100 * np.mean([accuracy(truth, model.fit_predict(views)) for model in models])
+        views, part = _basis_kernels(pair)[kernel]
+        parameters = {**parameters, "kernels": part}
+    models = (getattr(kc, method)(random_state=seed, **parameters) for seed in seeds)
+    return [100 * accuracy(truth, model.fit_predict(views)) for model in models]
+
+
+def score(method, pair, kernel=None, starts=STARTS, **parameters):
+    """The mean accuracy in % over some seeds, on all the basis kernels or on one."""
+    batches = [range(first, min(first + 10, starts)) for first in range(0, starts, 10)]
+    return np.mean([scores_of(method, pair, kernel, seeds, parameters) for seeds in batches])
 
 
 def _rmkc(pair, norm):
@@ -126,7 +132,8 @@ if __name__ == "__main__":
     parser.add_argument("--pairs", nargs="+", choices=PAIRS, default=list(PAIRS))
     parser.add_argument("--cache", help="a folder that keeps finished scores, to run in pieces")
     arguments = parser.parse_args()
-    score = functools.cache(joblib.Memory(arguments.cache, verbose=0).cache(score))
+    scores_of = joblib.Memory(arguments.cache, verbose=0).cache(scores_of)
+    score = functools.cache(score)
     for name in arguments.sections:
         print(f"## {name}: {sections[name].__doc__}\n")
         sections[name](arguments.pairs)
