@@ -69,6 +69,7 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
     _needs_definite = False
     _default_landmarks = 1000
     _per_sample_names = ("labels_", "embedding_", "membership_")
+    n_clusters_: int
 
     def __init__(
         self,

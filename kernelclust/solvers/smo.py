@@ -29,13 +29,17 @@ _LANES = 16
 _OVER_RELAXATION = 1.3  # any factor below 2 still gains; overshooting damps SMO's zigzag
 _SMALL_SET = 160  # up to here a working set is cheap to solve fully
 _BLOCKED = 1e300  # added to the G of a variable that cannot move, so that loops need no branch
+_SHUT = np.float32(1e30)  # the same, in float32
+_FLAT = np.float32(1e-20)  # stands in for a curvature that is not positive
 
 
-def _bit_cast(_context: Any, _value: Any) -> Any:
+def _bit_cast(_context: Any, value: Any) -> Any:
+    integer = types.int32 if value.bitwidth == 32 else types.int64
+
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], context.get_value_type(types.int64))
+        return builder.bitcast(arguments[0], context.get_value_type(integer))
 
-    return types.int64(types.float64), generate
+    return integer(value), generate
 
 
 _bits: Any = intrinsic(_bit_cast)
@@ -54,12 +58,12 @@ def _from_ordered(key: int) -> float:
 
 
 @native
-def _key(score: float, index: int) -> int:
+def _key(score: Any, index: int) -> Any:
     """An integer that orders as a positive score does, with the index in its lowest bits.
 
     LLVM vectorises an integer maximum, but not an argmax of floats.
     """
-    return (_bits(score) & ~_INDEX_MASK) | index
+    return np.int32((_bits(score) & ~_INDEX_MASK) | index)
 
 
 @native
@@ -73,10 +77,15 @@ def _add_rows(target: np.ndarray, K: np.ndarray, rows: np.ndarray, factors: np.n
     """target += factors @ K[rows], four rows at a time to keep several memory streams going."""
     whole = len(rows) - len(rows) % 4
     for r in range(0, whole, 4):
-        a, b, c, d = K[rows[r]], K[rows[r + 1]], K[rows[r + 2]], K[rows[r + 3]]
+        a, b, c, d = (
+            np.uint64(rows[r]),
+            np.uint64(rows[r + 1]),
+            np.uint64(rows[r + 2]),
+            np.uint64(rows[r + 3]),
+        )
         fa, fb, fc, fd = factors[r], factors[r + 1], factors[r + 2], factors[r + 3]
         for t in range(len(target)):
-            target[t] += fa * a[t] + fb * b[t] + fc * c[t] + fd * d[t]
+            target[t] += fa * K[a, t] + fb * K[b, t] + fc * K[c, t] + fd * K[d, t]
     for r in range(whole, len(rows)):
         _add_row(target, factors[r], K[rows[r]])
 
@@ -171,15 +180,6 @@ def _working_set(
 
 
 @native
-def _fetch_row(K: np.ndarray, members: np.ndarray, member: int, inverse: float, rows: np.ndarray) -> None:
-    source = members[member]
-    for t in range(len(members)):
-        rows[member, t] = K[source, np.uint64(members[t])] * inverse
-    for t in range(len(members), rows.shape[1]):
-        rows[member, t] = 0.0
-
-
-@native
 def _solve_working_set(
     K: np.ndarray,
     members: np.ndarray,
@@ -189,61 +189,66 @@ def _solve_working_set(
     max_steps: int,
     cache: np.ndarray,
 ) -> int:
-    """SMO on the gathered variables, in place. Rows of the sub-kernel are fetched on first use."""
-    m = sub.shape[1]
-    rows = cache[: m * m].reshape(m, m)
-    G, beta, lower, upper, curvature, no_rise, no_fall = (
-        sub[0],
-        sub[1],
-        sub[2],
-        sub[3],
-        sub[4],
-        sub[5],
-        sub[6],
-    )
-    fetched = np.zeros(m, np.bool_)
-    flat, floor = 1e-200, np.inf
-    for t in range(m):
-        no_rise[t] = 0.0 if beta[t] < upper[t] else _BLOCKED
-        no_fall[t] = 0.0 if beta[t] > lower[t] else _BLOCKED
-        flat = max(flat, 1e-12 * abs(curvature[t]))  # stands in for a curvature that is not positive
-        floor = min(floor, G[t] + no_fall[t])
-    best = 0
-    for t in range(m):
-        best = max(best, _key(G[t] - floor - no_rise[t], t))
+    """SMO on the gathered variables, whose rows in `sub` are G less its lowest, β, its bounds and Kₜₜ.
+
+    Only β is kept exact. The rest is float32, for twice the lanes, and the next round corrects it. For the
+    sake of those few digits the sub-kernel is held as squared distances, which shifts every G alike.
+    """
+    # Padding with variables that cannot move spares the vector loops their scalar remainders.
+    m = -(-len(members) // _LANES) * _LANES
+    rows, fetched = cache[: m * m].reshape(m, m), np.zeros(m, np.bool_)
+    narrow = np.full((3, m), _SHUT, np.float32)
+    G, no_rise, no_fall = narrow[0], narrow[1], narrow[2]
+    beta, lower, upper, diagonal = sub[1], sub[2], sub[3], sub[4]
+    zero, best = np.float32(0), np.int32(0)
+    G[:] = 0
+    for t in range(len(members)):
+        G[t] = sub[0, t]
+        no_rise[t] = zero if beta[t] < upper[t] else _SHUT
+        no_fall[t] = zero if beta[t] > lower[t] else _SHUT
+        best = max(best, _key(G[t] - no_rise[t], t))
+    size, inverse, columns = len(members), 1.0 / scale, members.view(np.uint64)
+
+    def fetch(member: Any) -> None:  # a closure, which numba inlines without counting references
+        source, own = columns[member], diagonal[member]
+        for t in range(size):
+            rows[member, t] = (own + diagonal[t] - 2.0 * K[source, columns[t]]) * inverse
+        for t in range(size, m):
+            rows[member, t] = zero
+        fetched[member] = True
+
     for step in range(max_steps):
         if best <= _INDEX_MASK:
             return step
         i = best & _INDEX_MASK
         if not fetched[i]:
-            _fetch_row(K, members, i, 1.0 / scale, rows)
-            fetched[i] = True
-        top, own = G[i], curvature[i]
-        best = widest = 0
+            fetch(i)
+        top = G[i]
+        best = widest_bits = np.int32(0)
         for t in range(m):
-            gap = max(top - G[t] - no_fall[t], 0.0)
-            widest = max(widest, _bits(gap))
-            best = max(best, _key(gap * gap / max(own + curvature[t] - 2.0 * rows[i, t], flat), t))
-        if widest <= _bits(tol):
+            gap = max(top - G[t] - no_fall[t], zero)
+            widest_bits = max(widest_bits, _bits(gap))
+            best = max(best, _key(gap * gap / max(rows[i, t], _FLAT), t))
+        widest = np.int32(widest_bits).view(np.float32)
+        if widest <= tol:
             return step
         j = best & _INDEX_MASK
         if not fetched[j]:
-            _fetch_row(K, members, j, 1.0 / scale, rows)
-            fetched[j] = True
+            fetch(j)
         room_i, room_j = upper[i] - beta[i], beta[j] - lower[j]
-        exact = (top - G[j]) / max(own + curvature[j] - 2.0 * rows[i, j], flat)
-        move = min(_OVER_RELAXATION * exact, room_i, room_j)
+        move = min(_OVER_RELAXATION * (top - G[j]) / max(rows[i, j], _FLAT), room_i, room_j)
         beta[i] = upper[i] if move == room_i else beta[i] + move
         beta[j] = lower[j] if move == room_j else beta[j] - move
-        no_fall[i] = no_rise[j] = 0.0
-        no_rise[i] = 0.0 if beta[i] < upper[i] else _BLOCKED
-        no_fall[j] = 0.0 if beta[j] > lower[j] else _BLOCKED
-        # Measured from below the lowest G that can fall, the keys stay positive and precise.
-        floor = top - 2.0 * _from_ordered(widest)
-        best = 0
+        no_fall[i] = no_rise[j] = zero
+        no_rise[i] = zero if beta[i] < upper[i] else _SHUT
+        no_fall[j] = zero if beta[j] > lower[j] else _SHUT
+        # G is measured afresh from below the lowest that can fall, so keys stay positive and precise.
+        half = np.float32(move / 2)
+        floor = top - half * rows[i, j] - widest
+        best = np.int32(0)
         for t in range(m):
-            G[t] -= move * (rows[i, t] - rows[j, t])
-            best = max(best, _key(G[t] - floor - no_rise[t], t))
+            G[t] = (G[t] - floor) - half * (rows[j, t] - rows[i, t])
+            best = max(best, _key(G[t] - no_rise[t], t))
     return max_steps
 
 
@@ -271,15 +276,14 @@ def _solve(
         if gap <= tol or max_steps <= 0 or gap != gap:
             return (top - bottom) / 2, gap <= tol
         m = _working_set(eager, top, bottom, n_free, extra, chosen)
-        # Padding with variables that cannot move spares the vector loops their scalar remainders.
-        sub = np.zeros((7, -(-m // _LANES) * _LANES))
+        sub = np.empty((5, m))
         for k in range(m):
             t = chosen[k]
-            sub[0, k], sub[1, k], sub[4, k] = y[t] - g[t] / scale, beta[t], diagonal[t] / scale
+            sub[0, k], sub[1, k], sub[4, k] = y[t] - g[t] / scale + bottom, beta[t], diagonal[t]
             sub[2, k], sub[3, k] = (-slack, C) if y[t] > 0 else (-C, slack)
         # While many variables are still entering, precision in the sub-problem is wasted.
         settled = extra == _WARM_EXTRA and m <= _SMALL_SET
-        sub_tol = max(0.99 * tol, 0.0 if settled else 0.2 * gap)
+        sub_tol = max(0.99 * tol, (1e-4 if settled else 0.2) * gap)
         max_steps -= _solve_working_set(K, chosen[:m], sub, scale, sub_tol, min(max_steps, 1000 * m), cache)
         n_moved = n_entered = 0
         for k in range(m):
@@ -299,7 +303,7 @@ class _PreparedSMO:
         self.kernel = np.ascontiguousarray(kernel, dtype=float).view()
         self.kernel.flags.writeable = False
         self.diagonal = self.kernel.diagonal().copy()
-        self.cache = np.empty(min(len(kernel) + _LANES, _CAPACITY) ** 2)
+        self.cache = np.empty(min(len(kernel) + _LANES, _CAPACITY) ** 2, np.float32)
         self.tol, self.max_steps = float(solver.tol), int(solver.max_iter)
 
     def solve(self, y: np.ndarray, box: Box, scale: float, start: DualSolution | None = None) -> DualSolution:

@@ -103,7 +103,7 @@ def _spread(block: Matrix, definite: bool) -> float:
 
 
 def _members(kernels: list[Any], inputs: ViewInputs) -> list[Any]:
-    members = []
+    members: list[Any] = []
     for kernel in kernels:
         with _blaming(kernel, inputs.name):
             members += (
