@@ -1,5 +1,7 @@
 """The commands, their options and their help."""
 
+import io
+import sys
 from typing import Any
 
 import click
@@ -14,6 +16,11 @@ class Program(click.Group):
     """Ends on bad input with one message and status 2, and on Ctrl-C with status 130."""
 
     command_class = Command
+
+    def main(self, *arguments: Any, **settings: Any) -> Any:  # type: ignore[override]
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe has no Σ
+            sys.stdout.reconfigure(errors="replace")
+        return super().main(*arguments, **settings)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -45,10 +45,11 @@ def _for_prediction(training: Training, reading: Mapping[str, Any]) -> dict[str,
 
     labels = [reading[key] for key in _LABELS if key in reading]
     columns = [source.part if (source := Source.find(given)) else given for given in labels]
+    features = {name for view in training.views.values() for name in getattr(view, "columns", ())}
     return {
         "common": lasting(reading)
         | {"categorical": [c for view in training.views.values() for c in text_columns(view)]},
-        "label_columns": list(filter(None, columns)),
+        "label_columns": [name for name in columns if name and name not in features],
         "per_file": {Path(file).name: lasting(own) for file, own in reading.get("per_file", {}).items()},
     }
 

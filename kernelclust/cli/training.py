@@ -147,6 +147,8 @@ class Training:
 
     def fit(self, recipe: Recipe, n_jobs: int | None, verbose: bool = False) -> Fit:
         model = recipe.build().set_params(n_jobs=n_jobs)
+        if model.views is not None:
+            raise ValueError("the parameter views is for Python; on the command line, each file is a view")
         if not model._allows_absent:
             check_complete(self.data.sample_ids, self.rows, recipe.method)
         arguments, names = self._known(model)

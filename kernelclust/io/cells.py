@@ -38,11 +38,11 @@ def _matching(text: Any, pattern: str) -> np.ndarray:
     return np.asarray(pc.match_substring_regex(text, pattern))
 
 
-def decimal_mark(place: str, cells: np.ndarray, lines: Sequence[int], sep: str | None) -> str:
-    """The decimal mark that these cells use. 1,234 and 1.234 settle nothing by themselves."""
+def decimal_mark(place: str, cells: np.ndarray, lines: Sequence[int], sep: str | None) -> str | None:
+    """The decimal mark that these cells prove, if any. 1,234 and 1.234 prove nothing by themselves."""
     text = _trimmed(cells)
     if sep != ";" and not pc.any(pc.match_substring(text, ",")).as_py():
-        return "."
+        return None
     sure, unsure = {}, {}
     for mark, other in (".,", ",."):
         unsure[mark] = _matching(text, rf"^[-+−]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$")
@@ -51,7 +51,7 @@ def decimal_mark(place: str, cells: np.ndarray, lines: Sequence[int], sep: str |
         sure[mark] = int((fraction & ~unsure[mark]).sum() + millions.sum())
     if any(sure.values()):
         return max(sure, key=sure.__getitem__)
-    usual, unusual = ",." if sep == ";" else ".,"
+    unusual = "." if sep == ";" else ","
     if unsure[unusual].any():
         position = int(unsure[unusual].argmax())
         raise ValueError(
@@ -59,7 +59,7 @@ def decimal_mark(place: str, cells: np.ndarray, lines: Sequence[int], sep: str |
             "fraction or have a thousands separator; say which mark is the decimal one with --decimal , "
             "or --decimal ."
         )
-    return usual
+    return None
 
 
 @attrs.frozen
@@ -68,11 +68,15 @@ class Spelling:
 
     decimal: str = "."
     missing: tuple[str, ...] = ()
+    assumed: bool = False
+    """If the decimal mark is only the usual one, the other mark is not trusted to group thousands."""
 
     def _unusual(self, cell: str) -> float | None:
         """Numbers with thousands separators or a real minus sign, and truth values."""
         cell = cell.replace("−", "-")
-        marks = _SPACERS + ("," if self.decimal == "." else ".")
+        marks = _SPACERS + (
+            "" if self.assumed and self.decimal not in cell else ".,".replace(self.decimal, "")
+        )
         if re.fullmatch(rf"[+-]?[1-9]\d{{0,2}}([{marks}]\d{{3}})+([{self.decimal}]\d*)?", cell):
             cell = re.sub(f"[{marks}]", "", cell)
         if self.decimal == ",":

@@ -124,7 +124,9 @@ def read_views(
         if table.role == "labels" and "labels" not in found and table.name not in label_columns:
             found["labels"] = for_samples(table, samples).iloc[:, 0]
         elif (
-            table.role == "aside" and table.data.shape[1] == 1 and table.data.columns[0] not in label_columns
+            table.role == "aside"
+            and table.data.shape == (len(samples), 1)
+            and table.data.columns[0] not in label_columns
         ):
             warn(f"{table.place} is a single column and is left out; to make it a view, add {table.place}")
     if annotations is not None:

@@ -107,7 +107,7 @@ class _Layout:
             row, column = divmod(int(is_text.argmax()), is_text.shape[1])
             raise ValueError(
                 f"{self.place}, line {rows[row][0]}, column {names[column]!r}: "
-                f"{cells[row, column].strip()[:60]!r} is not a number (decimal mark "
+                f"{cells[row, column].strip()[:60]!r} is not a number (with --decimal "
                 f"{self.spelling.decimal!r}); correct it, or pass --missing with that text if it is a gap, "
                 "--categorical with the name if these are categories, or --drop with the name to leave it out"
             )
@@ -171,7 +171,7 @@ def _names_and_body(
     decimal = options.decimal
     if decimal is None and not request.describes:
         decimal = decimal_mark(place, grid[1:], [line for line, _ in head[1:]], sep)
-    spelling = Spelling(decimal or ".", options.missing)
+    spelling = Spelling(decimal or ("," if sep == ";" else "."), options.missing, assumed=decimal is None)
     headed = options.header
     if headed is None:
         used = (grid != "").any(axis=0)

@@ -50,8 +50,8 @@ def is_one_name_short(first: list[str], body: list[list[str]]) -> bool:
     width = reach(first) + 1
     if not body or not first[0].strip() or names_samples(first[0].strip()):
         return False
-    if len(first) >= width and _ANY_NUMBER.fullmatch(first[width - 2]):
-        return False  # a first sample whose last value is missing
+    if len(first) >= width and any(map(_ANY_NUMBER.fullmatch, (first[width - 2], body[0][0]))):
+        return False  # a first sample whose last value is missing, or a last column without a name
     longer = sum(reach(row) == width for row in body)
     return longer > len(body) / 2 or (longer > 0 and all(len(row) == width > len(first) for row in body))
 

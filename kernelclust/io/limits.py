@@ -43,12 +43,11 @@ def check_expansion(place: Any, packed: int, unpacked: int) -> None:
 
 
 def check_text_file(path: Path, max_size: Any) -> None:
-    packed = path.stat().st_size
-    check_size(path, packed, max_size)
+    check_size(path, path.stat().st_size, max_size)
     if path.suffix.lower() == ".gz":  # gzip records its size only modulo 4 GB, so count
-        with gzip.open(path) as stream:
+        with open(path, "rb") as packed, gzip.open(packed) as stream:
             while stream.read(1 << 22):
-                check_expansion(path, packed, stream.tell())
+                check_expansion(path, packed.tell(), stream.tell())
                 check_size(path, stream.tell(), max_size)
 
 

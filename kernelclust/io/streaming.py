@@ -65,6 +65,10 @@ def _name_as_fitted(tables: list[Loaded], layouts: Sequence[ViewLayout]) -> None
             if len(layouts) == len(tables) == 1:
                 choices[table] = list(free)
         settled = next((table for table in waiting if len(choices[table]) == 1), None)
+        if settled is None and list(free) == [f"view{position}" for position in range(len(tables))]:
+            for table, name in zip(tables, free, strict=True):  # fitted on a list: there is only the order
+                table.name = name
+            return
         if settled is None:
             raise ValueError(
                 f"{waiting[0].place} is {'not clearly one' if choices[waiting[0]] else 'none'} of the "
@@ -83,6 +87,7 @@ class NewSamples:
     tables: list[Loaded]
     samples: pd.Index
     rows: dict[str, np.ndarray]
+    wide: bool
 
     @classmethod
     def read(
@@ -96,6 +101,9 @@ class NewSamples:
         features = frozenset(str(name) for layout in model._layouts for name in layout.columns or ())
         loaded = load_all(files, reading, Request(ReadOptions(), features=features), collect)
         tables = [table for table in loaded if table.role in ("view", "kernel")]
+        wide = model.views is not None and len(tables) == 1  # fitted on column groups of one table
+        if wide:
+            tables = [attrs.evolve(tables[0], name=name) for name in model.view_names_]
         _name_as_fitted(tables, model._layouts)
         samples, rows = match_samples(tables)
         if shared_only:
@@ -105,7 +113,7 @@ class NewSamples:
             if lacking := [name for name in model.view_names_ if name not in rows]:
                 raise ValueError(f"the model also needs a file for the view {examples(lacking)}")
             check_complete(samples, rows, type(model).__name__)
-        return cls(model, tables, samples, rows)
+        return cls(model, tables, samples, rows, wide)
 
     def _block_of(self, table: Loaded, block: slice) -> Any:
         rows = self.rows[table.name][block]
@@ -113,6 +121,7 @@ class NewSamples:
         part = (
             data.take(rows[present]) if isinstance(data, Spool) else take_samples(data, rows[present], False)
         )
+        part = self.model._split(part)[0][table.name] if self.wide else part
         if not isinstance(part, pd.DataFrame):
             return part
         layout = next(layout for layout in self.model._layouts if layout.name == table.name)

@@ -1,5 +1,6 @@
 """Plots that sum up clusters, views and features."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -63,8 +64,14 @@ def curve(model: Any, ax: Axes | None = None) -> Axes:
     elif hasattr(model, "candidates_"):
         table = model.candidates_
         colour = np.where(table["chosen"], ACCENT, "#b8c2cf")
-        _bars(ax, [literal(name, 22) for name in table["candidate"]], table["cut"], colour, "{:.3f}")
-        ax.set(xlabel="cut (lower is better)")
+        _bars(
+            ax,
+            [re.sub(r"\(| \+", r"\n\g<0>", literal(name, 70), count=2) for name in table["candidate"]],
+            table["cut"],
+            colour,
+            "{:.3f}",
+        )
+        ax.set(xlabel="cut (dark: chosen)")
         return ax
     else:
         ax.plot(

@@ -113,6 +113,23 @@ def test_predict_finds_views_and_columns_by_name(cli, clusters, study):
     assert "'g2'" in cli("predict a/model.kcm x.csv genes2.csv --out c", status=2).stderr
 
 
+def test_models_fitted_in_python_predict_from_files(cli, clusters, study):
+    tables, kinds = study
+    wide = pd.concat(tables.values(), axis=1)
+    wide.iloc[:, ::-1].to_csv("wide.csv")
+    np.save("x.npy", tables["genes"])
+    np.save("y.npy", tables["lipids"].iloc[:, :4])
+    models = {
+        "wide.csv": kc.MVKKM(3, views={name: list(table) for name, table in tables.items()}).fit(wide),
+        "x.npy y.npy": kc.MVKKM(3).fit([np.load("x.npy"), np.load("y.npy")]),
+        "genes.csv lipids.csv": kc.MKLClassifier().fit(tables, kinds),
+    }
+    for files, model in models.items():
+        kc.save(model, "m.kcm")
+        cli(f"predict m.kcm {files} --force --out a")
+        assert clusters("a").tolist() == list(map(str, getattr(model, "labels_", kinds)))
+
+
 def test_views_with_the_same_columns_are_not_guessed(cli, study):
     for name in "before", "after", "x", "y":
         study[0]["genes"].to_csv(f"{name}.csv")

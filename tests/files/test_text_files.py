@@ -85,6 +85,7 @@ def test_no_header_gzip_and_spaces():
     assert_clean(read(BODY), (0, 1, 2))
     assert_clean(read(gzip.compress(CLEAN.replace(",", "\t").encode()), "t.tsv.gz"))
     assert_clean(read("a b c\n" + BODY.replace(",,", ",NA,").replace(",", "  "), "t.txt"))
+    assert read("a,b,\n1.5,2,3\n3.5,4,3\n").shape == (2, 3)  # not R's header
     assert read("1.5,2\n3.5,4\n5.5,4\n").shape == (3, 2)
     assert read("0,1,2\n1.5,2.5,1.1\n3.5,4.5,1.2\n").shape == (2, 3)  # pandas, with index=False
 
@@ -117,6 +118,8 @@ def test_a_mark_before_three_digits_is_not_guessed():
     content = "id\tx\ty\na\t1,234\t5\nb\t987\t6\n"
     with pytest.raises(ValueError, match=r"line 2: '1,234'.*--decimal"):
         read(content)
+    with pytest.raises(ValueError, match=r"line 3002, column 'x': '1,234'.*--decimal"):
+        read("id\tx\n" + "".join(f"s{i}\t{i % 9}\n" for i in range(3000)) + "last\t1,234\n")
     assert read(content, decimal=".")["x"].tolist() == [1234, 987]
     assert read(content, decimal=",")["x"].tolist() == [1.234, 987]
 
