@@ -305,7 +305,7 @@ def test_a_part_that_returns_rubbish_is_blamed(estimator, parameter, kind, name,
         model.fit(two_views()[0])
 
 
-@pytest.mark.parametrize("spoil", ["nan", "shape"])
+@pytest.mark.parametrize("spoil", SPOILS)
 @pytest.mark.parametrize("estimator", ["RMKC", "MMC", "IterSVR", "MKLClassifier"])
 def test_a_solver_that_returns_rubbish_is_blamed(estimator, spoil):
     with pytest.raises(ValueError, match="solver 'culprit' returned"):
