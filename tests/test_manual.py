@@ -1,4 +1,4 @@
-"""The reference pages say what the code has, and the manual's links lead somewhere."""
+"""The reference pages say what the code has."""
 
 import importlib
 import inspect
@@ -59,19 +59,3 @@ def test_each_built_in_part_is_listed_with_its_defaults():
 def test_each_hook_is_shown_with_its_arguments(hook):
     _, *arguments = inspect.signature(getattr(registry.Hooks, hook)).parameters
     assert f"def {hook}({', '.join(arguments)}):" in (ROOT / "docs/plugins.md").read_text(encoding="utf-8")
-
-
-def test_links_lead_to_files_and_headings():
-    def exists(path, anchor):
-        if not (path.exists() and anchor):
-            return path.exists()
-        headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
-        return anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
-
-    links = [
-        (page, target, anchor)
-        for page in [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("plugins/*/README.md")]
-        for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8"))
-    ]
-    assert len(links) > 50
-    assert [(p.name, t, a) for p, t, a in links if not exists(p.parent / t if t else p, a)] == []

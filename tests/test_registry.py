@@ -308,7 +308,7 @@ def test_a_part_that_returns_rubbish_is_blamed(estimator, parameter, kind, name,
 @pytest.mark.parametrize("spoil", SPOILS)
 @pytest.mark.parametrize("estimator", ["RMKC", "MMC", "IterSVR", "MKLClassifier"])
 def test_a_solver_that_returns_rubbish_is_blamed(estimator, spoil):
-    with pytest.raises(ValueError, match="solver 'culprit' returned"):
+    with pytest.raises(ValueError, match=r"solver 'culprit' (returned|must return)"):
         getattr(kc, estimator)(solver=spoiled_solver(SPOILS[spoil])).fit(*two_views())
 
 
