@@ -17,7 +17,7 @@ class Program(click.Group):
 
     command_class = Command
 
-    def main(self, *arguments: Any, **settings: Any) -> Any:  # type: ignore[override]
+    def main(self, *arguments: Any, **settings: Any) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe has no Σ
             sys.stdout.reconfigure(errors="replace")
         return super().main(*arguments, **settings)

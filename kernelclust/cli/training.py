@@ -36,8 +36,8 @@ def _sorted_views(data: Dataset, rows: dict[str, np.ndarray]) -> dict[str, Any]:
     order = np.array(sorted(range(len(keys)), key=keys.__getitem__))
     views = {}
     for name, view in data.views.items():
-        own = rows[name][order][rows[name][order] >= 0]
-        views[name] = view if (np.diff(own) == 1).all() else take_samples(view, own, name in data.precomputed)
+        own = rows[name][order]
+        views[name] = take_samples(view, own[own >= 0], name in data.precomputed)
     return views
 
 

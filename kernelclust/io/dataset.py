@@ -36,6 +36,8 @@ class Dataset:
 
 def take_samples(view: Any, rows: np.ndarray, is_kernel: bool) -> Any:
     """Some rows of a view; of a kernel, the same samples' columns too."""
+    if len(rows) == view.shape[0] and (np.diff(rows) == 1).all():
+        return view
     if not isinstance(view, pd.DataFrame):
         return view[rows][:, rows] if is_kernel else view[rows]
     if is_kernel and view.shape[0] == view.shape[1]:

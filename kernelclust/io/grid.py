@@ -21,6 +21,7 @@ Row = tuple[int, list[str]]
 """A line number and its cells."""
 
 CHUNK_CELLS = 500_000
+_CHUNK_ROWS = 5000  # more lists at once only keep the garbage collector busy
 _HEAD_ROWS = (12, 2000)  # the least and the most that the layout is judged from
 _SUMMARY = re.compile(r"(?i)(grand )?(totals?|sum|mean|average):?")
 
@@ -220,7 +221,7 @@ def read_grid(place: str, rows: Iterator[Row], request: Request, sep: str | None
     is_text = pd.Index(names[features]).isin(request.verbatim) | request.describes
     identifier = None if chosen is None else int(used[chosen])
     layout = _Layout(place, request, names, spelling, sep is None, blank, identifier, features, is_text)
-    batches = itertools.chain([body], iter(lambda: _batch(rows, 1, CHUNK_CELLS), []))
+    batches = itertools.chain([body], iter(lambda: _batch(rows, 1, _CHUNK_ROWS), []))
     if not options.transpose:
         layout.is_text = is_text | _text_columns(grid[:, features], spelling)
         return Table(place, map(layout.frame, batches), has_header=header is not None)
