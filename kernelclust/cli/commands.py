@@ -74,7 +74,12 @@ def main() -> None:
 @click.option(
     "--kernel", "kernels", multiple=True, metavar="[VIEW=]PART", help="A basis kernel, e.g. rbf,sigma=2."
 )
-@click.option("--scaling", multiple=True, metavar="[VIEW=]NAME", help="auto, standard, common or none.")
+@click.option(
+    "--scaling",
+    multiple=True,
+    metavar="[VIEW=]NAME",
+    help="auto, standard, common, or none (not with method auto).",
+)
 @click.option("--combiner", metavar="PART", help="How kernels are combined.")
 @click.option("--weighting", metavar="PART", help="The spectral weighting of wkpca.")
 @click.option("--solver", metavar="PART", help="The dual solver of the margin methods.")

@@ -72,6 +72,10 @@ def with_views(
     if groups := by_view("--scaling", scaling, names):
         each = {name: groups.get(name, groups.get(None, ["auto"]))[-1] for name in names}
         if recipe.method == "auto":  # there, scaling is one option of a view's preparation
+            if unknown := set(each.values()) - {"auto", "standard", "common"}:
+                raise ValueError(
+                    f"method auto takes --scaling auto, standard or common, not {unknown.pop()!r}"
+                )
             given = parameters.get("preparation", "auto")
             named = isinstance(given, Mapping) and given.keys() <= set(names)
             held = {name: given.get(name, "auto") if named else given for name in names}

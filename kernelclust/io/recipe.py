@@ -114,7 +114,9 @@ class Recipe:
         known = inspect.signature(cls).parameters
         parameters = dict(self.parameters)
         for name, value in parameters.items():
-            if name.partition("__")[0] not in known:
+            if (head := name.partition("__")[0]) not in known:
+                if takers := [m for m in METHODS if head in inspect.signature(estimator_class(m)).parameters]:
+                    raise ValueError(f"method {self.method} has no {head}; that is for {', '.join(takers)}")
                 raise ValueError(f"method {self.method}: {registry.unknown_name('parameter', name, known)}")
             if value == "none" and name in ("norm", "memory_budget"):
                 parameters[name] = None
