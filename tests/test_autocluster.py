@@ -259,6 +259,7 @@ def test_explanations():
     labels, right = model.labels_, model.labels_ == truth  # clusters are numbered as met
     assert model.confidence_[~right].mean() < model.confidence_[right].mean() - 0.02
     np.testing.assert_allclose(model.confidence(X), model.confidence_, atol=1e-6)
+    assert model.set_output(transform="pandas").transform(X[5:]).index.equals(X.index[5:])
     stability = model.cluster_stability(5)
     assert stability[0] == 1 > stability[1]  # only setosa stands apart
     gaps = (X[labels == 0].mean() - X[labels != 0].mean()) / X.std(ddof=0)

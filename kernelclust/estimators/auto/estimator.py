@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 import numpy as np
 import pandas as pd
-from sklearn.base import ClusterMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
@@ -33,7 +33,7 @@ _VOTERS, _LANDMARK_VOTERS = 8, 3
 _STEPS = ("preparing views", "weighing views", "building graphs", "clustering", "labelling")
 
 
-class AutoCluster(ClusterMixin, TransformerMixin, ViewEstimator):
+class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, ViewEstimator):
     """Prepares and weighs each view, then clusters by an ensemble of spectral embeddings.
 
     Parameters
@@ -304,6 +304,10 @@ class AutoCluster(ClusterMixin, TransformerMixin, ViewEstimator):
             "random_state": self._seed,
         }
         return {name: value for name, value in recipe.items() if value is not None}
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._embedding.shape[1]
 
     def _row_entries(self) -> int:
         dense_widths = (block.shape[1] for block in self._nodes.blocks if isinstance(block, np.ndarray))
