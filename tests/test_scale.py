@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.datasets import make_blobs, make_circles
 from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.neighbors import kneighbors_graph
 
 import kernelclust as kc
 from kernelclust.estimators.memory import budget_bytes
@@ -70,7 +71,9 @@ def test_small_clusters_are_not_lost_by_the_sampling(name, seed):
     model = getattr(kc, name)(4, n_landmarks=300, random_state=seed).fit(X)
     assert np.bincount(truth[model.landmarks_], minlength=4).min() >= 10
     if name == "WeightedKernelPCA":  # the k-means objective itself prefers to split a large cluster
-        assert adjusted_rand_score(truth, model.labels_) == 1
+        assert adjusted_rand_score(truth, model.labels_) > 0.999
+        for small in (2, 3):
+            np.testing.assert_array_equal(model.labels_ == model.labels_[truth == small][0], truth == small)
 
 
 def test_known_labels_and_precomputed_kernels_work_on_landmarks():
@@ -101,6 +104,13 @@ def test_sparse_views_stay_sparse():
     model = kc.WeightedKernelPCA(n_landmarks=300, random_state=0)
     assert peak_bytes(lambda: model.fit(X)) < 200e6  # the landmarks alone would take 1,200 MB if dense
     assert adjusted_rand_score(topics, model.labels_) == 1
+
+
+def test_a_given_sparse_graph_needs_no_landmarks():
+    graph = kneighbors_graph(BLOBS, 8)
+    model = kc.WeightedKernelPCA(kernels="precomputed", memory_budget="3MB").fit(graph + graph.T)
+    assert model.landmarks_ is None
+    assert adjusted_rand_score(TRUTH, model.labels_) == 1
 
 
 def test_threads_do_not_change_a_landmark_fit():

@@ -28,7 +28,9 @@ def squared_norms(rows: Any) -> np.ndarray:
 def inner_products(rows: Any, columns: Any) -> np.ndarray:
     """A dense block of dot products, with no sparse intermediate of that size."""
     if not (sparse.issparse(rows) and sparse.issparse(columns)):
-        return np.ascontiguousarray(rows @ columns.T)
+        # For X @ X.T NumPy computes one triangle and mirrors it slowly, which pays only on wide data.
+        narrow = rows is columns and rows.shape[1] < 256
+        return np.ascontiguousarray(rows @ (columns.copy() if narrow else columns).T)
     transposed = columns.T.tocsr()
     products = np.empty((rows.shape[0], columns.shape[0]))
     for block in row_blocks(*products.shape):

@@ -42,12 +42,10 @@ class KernelEstimator(ViewEstimator):
         """How many N × N arrays a fit on one thread needs beside the basis kernels."""
         return 3
 
-    def _read_training(self, X: Any) -> tuple[Views, dict[str, list[Any]]]:
-        """The checked views, and the kernel parts for each."""
-        tables, named = self._split(X)
+    def _kernel_parts(self, view_names: list[str]) -> dict[str, list[Any]]:
         kernels = {}
-        for name, specs in per_view("kernels", self.kernels, list(tables), None).items():
-            specs = self._default_kernels(len(tables)) if specs is None else specs
+        for name, specs in per_view("kernels", self.kernels, view_names, None).items():
+            specs = self._default_kernels(len(view_names)) if specs is None else specs
             listed = specs if isinstance(specs, list | tuple) else [specs]
             if not listed:
                 raise ValueError(f"view {name!r} has an empty list of kernels")
@@ -55,6 +53,12 @@ class KernelEstimator(ViewEstimator):
                 kernels[name] = [registry.resolve("kernel", spec) for spec in listed]
             except ValueError as error:
                 raise ValueError(f"view {name!r}: {error}") from None
+        return kernels
+
+    def _read_training(self, X: Any) -> tuple[Views, dict[str, list[Any]]]:
+        """The checked views, and the kernel parts for each."""
+        tables, named = self._split(X)
+        kernels = self._kernel_parts(list(tables))
         forms = {name: form_for(name, parts) for name, parts in kernels.items()}
         if not named and len(forms) > 1 and set(forms.values()) == {"objects"}:
             raise ValueError(

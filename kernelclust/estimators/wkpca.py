@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import attrs
 import numpy as np
 from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -28,7 +29,8 @@ from kernelclust.protocols import KernelBlocks, Matrix, describe
 from kernelclust.views.basis import Basis, BasisPlan
 from kernelclust.views.table import Views
 
-_GRAPH_SAMPLES_PER_LANDMARK = 30
+_SAMPLES_PER_LANDMARK = 15
+_SUBSET_BYTES = 2e8
 
 
 class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelClusterer):
@@ -142,6 +144,17 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
     def _working_matrices(self) -> float:
         return 1
 
+    def _sample(self, views: Views, kernels: Mapping[str, list[Any]], labels: Any) -> Sampling | None:
+        # Given sparse graphs need no square matrix, and most of their rows would touch no landmark.
+        if self.n_landmarks is None and all(
+            v.form == "kernel" and sparse.issparse(v.data.values) for v in views
+        ):
+            probe = KernelBlocks.square([sparse.eye_array(2, format="csr")])
+            if sparse.issparse(self._combiner.combine(probe, np.ones(1))):
+                self.landmarks_ = None
+                return None
+        return super()._sample(views, kernels, labels)
+
     def _least_clusters(self) -> int:
         return 1 if self.n_clusters == "auto" else super()._least_clusters()
 
@@ -228,29 +241,30 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
     def _cluster_large(
         self, views: Views, sampling: Sampling, blocks: KernelBlocks, usable: np.ndarray, **per_sample: Any
     ) -> None:
-        """Solve on a larger subset, whose kernel is low-rank through the landmarks."""
+        """Solve on a larger subset, and reach every other sample through the landmarks."""
         among, known = self._training_kernel(blocks, usable), per_sample["known_labels"]
-        m = among.shape[0]
-        row_bytes = 8 * (
-            3 * (among.nnz / m if sparse.issparse(among) else m) + 4 * eigenvectors_needed(self.n_clusters_)
-        )
-        rows = sampling.subset(
-            int(
-                min(
-                    _GRAPH_SAMPLES_PER_LANDMARK * m,
-                    min(budget_bytes(self.memory_budget) / 2, 2e8) / row_bytes,
-                )
-            )
-        )
-        pieces = list(self._stream_views(views.take(rows), self._combined))
-        kernel = sparse.vstack(pieces, format="csr") if sparse.issparse(pieces[0]) else np.vstack(pieces)
+        m, graph = among.shape[0], None
+        stored = among.nnz / m if sparse.issparse(among) else m
+        row_bytes = 8 * (3 * stored + 4 * eigenvectors_needed(self.n_clusters_))
+        room = min(budget_bytes(self.memory_budget) / 2, _SUBSET_BYTES) / row_bytes
+        rows = sampling.subset(int(min(_SAMPLES_PER_LANDMARK * m, room)))
+        subset = views.take(rows)
+        pieces = list(self._stream_views(subset, self._combined))
+        kernel = sparse.vstack(pieces, format="csr") if sparse.issparse(among) else np.vstack(pieces)
         del pieces
+        if sparse.issparse(among):
+            # The subset's own graph fits in memory, and keeps gaps that two steps would bridge.
+            selector = Selector(
+                self, BasisPlan.make(subset, self._kernel_parts(views.names), self._scalings())
+            )
+            self.kernel_selection_, chosen = selector.choose_kernels(self.n_clusters_)
+            graph = selector.combined(chosen, self.kernel_weights_)
         if not self._weighting.needs_degrees and all(each.definite for each in self._basis.kernels):
             whitening = nystrom_map(among)
             factor = whitening @ (kernel @ whitening).T
         else:
             factor = anchor_factor(kernel)
-        self._fit_embedding(kernel, None if known is None else known[rows], factor)
+        self._fit_embedding(kernel, None if known is None else known[rows], factor, graph)
 
     def _training_kernel(self, blocks: KernelBlocks, usable: np.ndarray) -> Matrix:
         self._set_weights(self._theta(self._basis, usable))
@@ -259,8 +273,13 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
         return kernel
 
     def _fit_embedding(
-        self, kernel: Matrix, known: np.ndarray | None, factor: Matrix | None = None
+        self,
+        kernel: Matrix,
+        known: np.ndarray | None,
+        factor: Matrix | None = None,
+        graph: Matrix | None = None,
     ) -> np.ndarray:
+        """With `factor`, the kernel is against the landmarks; `graph`, if given, is solved in its place."""
         if known is not None:
             self.n_clusters_ = max(self.n_clusters_, int(known.max()) + 1)
         elif self.n_clusters == "auto" and self.n_clusters_ == 1:
@@ -268,7 +287,8 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
         wanted = self.n_clusters_
         width = min(self._width(wanted), kernel.shape[0])
         count = width if known is None else max(width, min(eigenvectors_needed(wanted), kernel.shape[1] // 2))
-        self._spectrum = self._solve(kernel, count, factor)
+        solved = self._solve(kernel, count, factor) if graph is None else self._solve(graph, count)
+        self._spectrum = attrs.evolve(solved, landmark_factor=factor)
         with single_threaded():
             embedding = self._spectrum.embed(kernel)
         if known is None:

@@ -55,11 +55,17 @@ class Selector:
         self.candidates = _candidates(plan, model.criterion is not None)
         self.middle = self.candidates[(len(self.candidates) - 1) // 2]
 
-    def _kernel(self, plan: BasisPlan, kernels: Kernels) -> tuple[Basis, np.ndarray, Matrix]:
+    def _kernel(
+        self, plan: BasisPlan, kernels: Kernels, theta: np.ndarray | None = None
+    ) -> tuple[Basis, np.ndarray, Matrix]:
         plan = plan.with_kernels(kernels)
         basis, blocks = plan.fit(None if self.model.normalize_kernels else [1.0] * plan.n_kernels)
-        theta = self.model._theta(basis, basis.varying)
+        theta = self.model._theta(basis, basis.varying) if theta is None else theta
         return basis, theta, self.model._graph(basis, blocks, theta)
+
+    def combined(self, kernels: Kernels, theta: np.ndarray | None = None) -> Matrix:
+        """The combined kernel of all the samples."""
+        return self._kernel(self.plan, kernels, theta)[2]
 
     def _trial(
         self, plan: BasisPlan, kernels: Kernels, validation: Views | None, count: int
@@ -78,7 +84,7 @@ class Selector:
         model, n = self.model, self.plan.views.n_samples
         if n < _FEWEST_SAMPLES:
             return {}, 1
-        kernel, largest = self._kernel(self.plan, self.middle)[2], max(2, min(model.max_clusters, n // 8))
+        kernel, largest = self.combined(self.middle), max(2, min(model.max_clusters, n // 8))
         spectrum = model._solve(kernel, max(largest + 1, 9))
         curve, structured = cluster_count_curve(spectrum, spectrum.embed(kernel), largest, model._seed)
         return curve, max(curve, key=curve.__getitem__) if structured else 1

@@ -6,8 +6,6 @@ from functools import partial
 import numpy as np
 import psutil
 from harness import public_data, run_sections, table, timed
-from sklearn.cluster import SpectralClustering
-from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
 import kernelclust as kc
@@ -46,24 +44,6 @@ def subsets():
 
     names = ("RMKC", "MMC", "IterSVR", "MVKKM", "MVSpec", "SimpleMKKM")
     table(["Method", "Exact", "Seconds", "Landmarks", "Seconds"], map(row, names))
-
-
-def fifty_thousand():
-    """WeightedKernelPCA with defaults on 50,000 samples in ten overlapping blobs of 20 features"""
-    X, truth = make_blobs(50_000, n_features=20, centers=10, cluster_std=4, random_state=0)
-    kc.WeightedKernelPCA(10).fit(X[:500])  # load the compiled code
-    ours, theirs = (
-        kc.WeightedKernelPCA(10, random_state=0),
-        SpectralClustering(10, affinity="nearest_neighbors"),
-    )
-    # Its default solver factorises the graph, which at this size does not end within an hour.
-    theirs.set_params(eigen_solver="lobpcg", random_state=0)
-    seconds = [timed(partial(model.fit, X))[0] for model in (ours, theirs)]
-    scores = [100 * accuracy(truth, model.labels_) for model in (ours, theirs)]
-    table(
-        ["Ours", "SpectralClustering", "Ratio", "Accuracy", "Theirs"],
-        [[*seconds, seconds[1] / seconds[0], *scores]],
-    )
 
 
 def _chunk(rows, view, number):
@@ -119,4 +99,4 @@ def dask_cluster():
 
 
 if __name__ == "__main__":
-    run_sections(landmarks, subsets, fifty_thousand, dask_cluster)
+    run_sections(landmarks, subsets, dask_cluster)

@@ -115,6 +115,7 @@ def speed():
             9000, n_features=20, centers=10, cluster_std=5, random_state=0
         ),
         "letter": (letters[:9000], classes[:9000]),
+        "blobs, 2 features": datasets.make_blobs(9000, centers=[[0, 0], [5, 0], [0, 5]], random_state=0),
     }
 
     def row(name, graph):
