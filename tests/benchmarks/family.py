@@ -13,17 +13,11 @@ import kernelclust as kc
 from kernelclust.engine.variance import intra_cluster_variance
 from kernelclust.metrics import accuracy
 
-SMALL_SETS = ("3sources", "bbcsport", "msrcv1", "prokaryotic", "tcga_breast", "webkb")
-LARGE_SETS = ("cora", "leaves100", "mfeat", "scene15")
-METHODS = ("RMKC", "MMC", "IterSVR", "KernelKMeans", "MVKKM", "MVSpec", "SimpleMKKM")
+MULTI_VIEW = "3sources bbcsport cora leaves100 mfeat msrcv1 prokaryotic scene15 tcga_breast webkb"
 
 
 def _load(name):
     return load_digits(return_X_y=True) if name == "digits" else public_data.load(name)
-
-
-def _with_mean(rows):
-    return [*rows, ["Mean", *np.mean([row[1:] for row in rows], axis=0)]]
 
 
 def _start_and_end(name, n_seeds):
@@ -40,19 +34,8 @@ def ten():
 
 def starts():
     """accuracy in % of RMKC and of the partition that it starts from, on multi-view sets of 3+ classes"""
-    rows = [[name, *_start_and_end(name, 1)[0]] for name in sorted(SMALL_SETS + LARGE_SETS)]
-    table(["Set", "Start", "RMKC"], _with_mean(rows))
-
-
-def methods():
-    """accuracy in % with defaults, seed 0"""
-
-    def row(name):
-        views, truth = _load(name)
-        models = (getattr(kc, method)(truth.max() + 1, random_state=0) for method in METHODS)
-        return [name, *(100 * accuracy(truth, model.fit_predict(views)) for model in models)]
-
-    table(["Set", *METHODS], _with_mean([row(name) for name in (*SMALL_SETS, "mfeat", "digits")]))
+    rows = [[name, *_start_and_end(name, 1)[0]] for name in MULTI_VIEW.split()]
+    table(["Set", "Start", "RMKC"], [*rows, ["Mean", *np.mean([row[1:] for row in rows], axis=0)]])
 
 
 def cost():
@@ -143,4 +126,4 @@ def scaling():
 
 
 if __name__ == "__main__":
-    run_sections(ten, starts, methods, cost, low_rank, speed, scaling)
+    run_sections(ten, starts, cost, low_rank, speed, scaling)
