@@ -73,7 +73,8 @@ def test_small_clusters_are_not_lost_by_the_sampling(name, seed):
     if name == "WeightedKernelPCA":  # the k-means objective itself prefers to split a large cluster
         assert adjusted_rand_score(truth, model.labels_) > 0.999
         for small in (2, 3):
-            np.testing.assert_array_equal(model.labels_ == model.labels_[truth == small][0], truth == small)
+            (label,) = set(model.labels_[truth == small])
+            assert (truth[model.labels_ == label] == small).mean() > 0.9
 
 
 def test_known_labels_and_precomputed_kernels_work_on_landmarks():

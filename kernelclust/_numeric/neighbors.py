@@ -78,7 +78,7 @@ def _scan_blocks(
     # Copies are writable whatever they came from, so that numba compiles one version.
     training = [np.array(state[key]) for key in ("norms", "distinct", "radii")]
     for block in row_blocks(len(row_norms), m, entries):
-        tile = np.require(products(block), float, "CW")
+        tile = np.require(products(block), float, ["C", "W"])
         radii, counts = _scan(
             tile, np.array(row_norms[block]), *training, int(state["k"]), columns, distances
         )

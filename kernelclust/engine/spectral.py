@@ -76,7 +76,7 @@ def _pieces(kernel: Matrix, low_rank: bool) -> np.ndarray:
 def _trivial_vectors(trivial: np.ndarray, pieces: np.ndarray, count: int) -> np.ndarray:
     """An orthonormal basis: the trivial vector, then contrasts between pieces of the graph."""
     masses = np.bincount(pieces, trivial**2)
-    loads = np.zeros(min(count, np.count_nonzero(masses)))
+    loads = np.zeros(min(count, int(np.count_nonzero(masses))))
     bins = np.empty(len(masses), dtype=int)
     # With more pieces than vectors any grouping is as good, so make the groups even.
     for piece in np.argsort(-masses, kind="stable"):

@@ -229,6 +229,11 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
         self.selection_, self.n_clusters_ = (
             selector.choose_count() if self.n_clusters == "auto" else ({}, self.n_clusters)
         )
+        if self.landmarks_ is not None:
+            # A sparse kernel on landmarks only interpolates the subset's solution; narrow blurs it least.
+            blocks = super()._fit_basis(views, selector.candidates[0])
+            if sparse.issparse(self._combined(blocks, np.ones(len(blocks)))):
+                return blocks
         self.kernel_selection_, chosen = selector.choose_kernels(self.n_clusters_)
         return super()._fit_basis(views, chosen)
 

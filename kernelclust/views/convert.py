@@ -29,7 +29,7 @@ def _frame_values(name: str, frame: pd.DataFrame) -> Any:
         numbers = pd.to_numeric(column.astype(object), errors="coerce")
         if (text := column[numbers.isna() & column.notna()]).size:
             raise ValueError(
-                f"view {name!r}: column {label!r} is not numeric (sample {examples(text.index, 1)} has "
+                f"view {name!r}: column {label!r} is not numeric (sample {examples(text.index[:1])} has "
                 f"{text.iloc[0]!r}); drop or encode the column, or make it the index if it names the samples"
             )
         values[:, position] = numbers.to_numpy(float, na_value=np.nan)
