@@ -11,11 +11,24 @@ from sklearn.metrics.cluster import contingency_matrix
 __all__ = ["accuracy", "adjusted_rand_score", "normalized_mutual_info_score", "purity"]
 
 
+def _aligned(labels: pd.Series, ids: pd.Index) -> pd.Series:
+    """Match by identifier, unless one side's index merely counts rows and the other's names them."""
+    if labels.index.equals(ids):
+        return labels
+    if ids.is_unique and ids.isin(labels.index).all():
+        return labels.loc[ids]
+    if isinstance(ids, pd.RangeIndex) or isinstance(labels.index, pd.RangeIndex):
+        return labels
+    raise ValueError("the two Series do not name the same samples once each; pass arrays to go by position")
+
+
 def _table(labels_true: Any, labels_pred: Any) -> Any:
     if len(labels_true) != len(labels_pred) or not len(labels_true):
         raise ValueError(
             f"need two labellings of the same samples; got {len(labels_true)} and {len(labels_pred)}"
         )
+    if isinstance(labels_true, pd.Series) and isinstance(labels_pred, pd.Series):
+        labels_pred = _aligned(labels_pred, labels_true.index)
     for name, labels in (("labels_true", labels_true), ("labels_pred", labels_pred)):
         if np.ndim(labels) != 1:
             raise ValueError(f"{name} must be one label per sample, not of shape {np.shape(labels)}")

@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import two_views, variance_by_definition
 from sklearn.cluster import KMeans
@@ -174,6 +175,14 @@ def test_metrics_on_a_worked_example():
     for blank in ([0, np.nan], ["a", None], ["a", np.nan]):
         with pytest.raises(ValueError, match="labels_true is NaN or None in row 1"):
             purity(blank, [0, 1])
+
+
+def test_metrics_match_series_by_identifier():
+    truth = pd.Series([0, 0, 0, 1], index=list("abcd"))
+    assert accuracy(truth, truth[::-1]) == purity(truth, truth[::-1]) == 1
+    assert accuracy(truth, pd.Series([1, 1, 1, 0])) == 1
+    with pytest.raises(ValueError, match="same samples"):
+        accuracy(truth, truth.rename({"a": "z"}))
 
 
 def test_accuracy_equals_the_best_renaming():
