@@ -75,7 +75,7 @@ def test_frames_are_matched_by_identifier_and_columns_by_name():
 
 
 @pytest.mark.parametrize(
-    "pack", [sparse.csr_matrix, sparse.coo_array, np.ndarray.tolist, pd.DataFrame, np.uint8]
+    "pack", [sparse.csr_matrix, sparse.coo_array, np.ndarray.tolist, np.asmatrix, pd.DataFrame, np.uint8]
 )
 def test_containers_and_types_give_one_result(pack):
     counts = np.rint(10 * np.abs(VIEWS["signal"]))

@@ -42,6 +42,8 @@ def as_numbers(name: str, table: Any) -> Any:
         table = table.to_frame()
     if isinstance(table, pd.DataFrame):
         table = _frame_values(name, table)
+    elif isinstance(table, np.matrix):  # what todense() gives
+        table = np.asarray(table)
     elif isinstance(table, np.ma.MaskedArray):
         table = np.ma.filled(table.astype(float), np.nan)
     try:
