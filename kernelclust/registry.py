@@ -135,8 +135,16 @@ def check_class(cls: Any) -> None:
         raise ValueError(f"{describe(cls)} ({label}) {error}") from None
 
 
+def _metadata(point: Any) -> Any:
+    """Empty after an interrupted uninstall, for which newer versions of importlib.metadata raise."""
+    try:
+        return point.dist.metadata or {}
+    except FileNotFoundError:
+        return {}
+
+
 def _package(point: Any) -> str:
-    return point.dist.metadata.get("Name") or point.name  # an interrupted uninstall leaves no metadata
+    return _metadata(point).get("Name") or point.name
 
 
 class Registry:
@@ -160,7 +168,7 @@ class Registry:
             package = _package(point)
             for cls in self._classes_of(point):
                 try:
-                    self.add(Entry(cls, package, point.dist.metadata.get("Version", "")))
+                    self.add(Entry(cls, package, _metadata(point).get("Version", "")))
                 except ValueError as error:
                     self.faults.append((package, f"package {package}: {error}"))
 
