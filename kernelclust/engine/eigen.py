@@ -1,11 +1,14 @@
 """The extreme eigenpairs of a symmetric operator: repeatable, and right when eigenvalues repeat."""
 
 import warnings
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
 from scipy.sparse.linalg import ArpackError, LinearOperator, aslinearoperator, eigsh, lobpcg
+
+from kernelclust.engine.parallel import single_threaded
 
 EIGEN_SOLVERS = ("auto", "dense", "lanczos", "lobpcg")
 
@@ -123,7 +126,9 @@ def extreme_eigenpairs(
         converged = False
         for method in methods:
             try:
-                found, converged = method(_without(shifted, known), missing)
+                # NumPy's and SciPy's BLAS threads spin against each other between small products.
+                with nullcontext() if dense_products or method is _dense else single_threaded():
+                    found, converged = method(_without(shifted, known), missing)
             except (ArpackError, linalg.LinAlgError):
                 continue
             if converged:

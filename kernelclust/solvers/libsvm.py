@@ -6,6 +6,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from kernelclust._numeric.jit import native
 from kernelclust._numeric.validators import positive
 from kernelclust.protocols import Box, DualSolution, DualSolver
 from kernelclust.solvers.kkt import solution_from
@@ -24,6 +25,17 @@ def _library() -> Any:
     return svm
 
 
+@native
+def _pack(kernel: np.ndarray, offset: float, factor: float, indices: np.ndarray, values: np.ndarray) -> None:
+    """Fill the nodes (an int, padding, a double) in one pass; the library's own packing is a Python loop."""
+    n = len(kernel)
+    for i in range(n):
+        indices[i, 0], values[i, 1] = 0, i + 1
+        for j in range(n):
+            indices[i, 4 * j + 4], values[i, 2 * j + 3] = j + 1, (kernel[i, j] - offset) * factor
+        indices[i, 4 * n + 4] = -1
+
+
 class _PreparedLibSVM:
     def __init__(self, tol: float, kernel: np.ndarray) -> None:
         self.svm = svm = _library()
@@ -32,16 +44,9 @@ class _PreparedLibSVM:
         # A constant offset changes no solution, but would use up the float32 cache's digits.
         offset = kernel[:: max(1, n // 32)].mean()
         self.unit = float(np.abs(kernel.diagonal() - offset).mean()) or 1.0
-        # The library's own packing is a Python loop; this fills its node array directly.
+        # Its guard against zero curvature is absolute, so the unit is divided out too.
         self.nodes = np.empty((n, n + 2), dtype=np.dtype(svm.svm_node))
-        self.nodes["index"] = np.append(np.arange(n + 1), -1)
-        values = self.nodes["value"]
-        values[:, 0] = np.arange(1, n + 1)
-        np.subtract(kernel, offset, out=values[:, 1:-1])
-        # Its guard against zero curvature is absolute, so extreme units are divided out.
-        self.divisor = 1.0 if 1e-3 < self.unit < 1e3 else self.unit
-        if self.divisor != 1:
-            values[:, 1:-1] /= self.divisor
+        _pack(kernel, float(offset), 1 / self.unit, self.nodes.view(np.intc), self.nodes.view(float))
         self.row_addresses = self.nodes.ctypes.data + self.nodes.strides[0] * np.arange(n, dtype=np.uintp)
         self.parameter = svm.svm_parameter(f"-q -t 4 -p 0 -e {tol} -m {max(100, 4 * n * n >> 20)}")
 
@@ -52,7 +57,7 @@ class _PreparedLibSVM:
         problem.y = y.ctypes.data_as(ctypes.POINTER(ctypes.c_double))
         problem.x = self.row_addresses.ctypes.data_as(ctypes.POINTER(ctypes.POINTER(svm.svm_node)))
         self.parameter.svm_type = 0 if box.loss == "hinge" else 3
-        factor = scale / self.divisor  # LIBSVM has no scale, so it solves for β / factor
+        factor = scale / self.unit  # LIBSVM has no scale, so it solves for β / factor
         self.parameter.C = box.C / factor
         model = svm.toPyModel(svm.libsvm.svm_train(problem, self.parameter))
         beta = np.zeros(len(y))
