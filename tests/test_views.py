@@ -75,8 +75,18 @@ def test_frames_are_matched_by_identifier_and_columns_by_name():
 
 
 @pytest.mark.parametrize(
-    "pack", [sparse.csr_matrix, sparse.coo_array, np.ndarray.tolist, np.asmatrix, pd.DataFrame, np.uint8]
+    "pack",
+    [
+        sparse.csr_matrix,
+        sparse.coo_array,
+        np.ndarray.tolist,
+        np.asmatrix,
+        lambda X: pd.DataFrame(X).astype(pd.SparseDtype(float, 0)),
+        pd.DataFrame,
+        np.uint8,
+    ],
 )
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
 def test_containers_and_types_give_one_result(pack):
     counts = np.rint(10 * np.abs(VIEWS["signal"]))
     assert fitted(pack(counts)).objective_ == pytest.approx(fitted(counts).objective_, rel=2e-3)

@@ -1,5 +1,6 @@
 """Checks one view and brings it to the form that its kernels take."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,8 @@ def identifiers(table: Any) -> pd.Index | None:
 
 def _frame_values(name: str, frame: pd.DataFrame) -> Any:
     if frame.shape[1] and all(isinstance(dtype, pd.SparseDtype) for dtype in set(frame.dtypes)):
-        return frame
+        with contextlib.suppress(ValueError):  # its gaps are not zeros, so it is read as a dense frame
+            return frame.sparse.to_coo()
     if all(isinstance(dtype, np.dtype) and dtype.kind in "fiubc" for dtype in set(frame.dtypes)):
         values = frame.to_numpy()
         return values.astype(float) if values.dtype == object else values
