@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from kernelclust.estimators.rmkc import RMKC as RMKC
     from kernelclust.estimators.simple_mkkm import SimpleMKKM as SimpleMKKM
     from kernelclust.estimators.wkpca import WeightedKernelPCA as WeightedKernelPCA
-    from kernelclust.io.model import load as load
-    from kernelclust.io.model import save as save
+    from kernelclust.io.model.archive import load as load
+    from kernelclust.io.model.archive import save as save
     from kernelclust.protocols import KernelclustWarning as KernelclustWarning
     from kernelclust.registry import available as available
     from kernelclust.registry import hookimpl as hookimpl
@@ -43,11 +43,11 @@ _HOMES = {
     "WeightedKernelPCA": "estimators.wkpca",
     "available": "registry",
     "hookimpl": "registry",
-    "load": "io.model",
+    "load": "io.model.archive",
     "part": "registry",
     "ratio_objective": "estimators.objective",
     "register": "registry",
-    "save": "io.model",
+    "save": "io.model.archive",
 }
 
 __all__ = list(_HOMES)

@@ -13,6 +13,7 @@ import attrs
 import numpy as np
 from scipy import sparse
 
+from kernelclust._messages import KernelclustWarning as KernelclustWarning
 from kernelclust._numeric.arrays import dense
 
 __all__ = [
@@ -45,10 +46,6 @@ Samples: TypeAlias = Any
 
 State: TypeAlias = dict[str, Any]
 """What a part learned: numeric or string arrays, sparse matrices and plain numbers, by name."""
-
-
-class KernelclustWarning(UserWarning):
-    """Something about the data, the result or a plugin that the user should know."""
 
 
 @attrs.frozen(eq=False)

@@ -15,9 +15,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kernelclust as kc
 from kernelclust import registry
-from kernelclust.engine.auto.gaps import fill
-from kernelclust.engine.auto.graphs import conductances, sample_graphs
-from kernelclust.engine.auto.points import Points, own_neighbors
+from kernelclust.engine.ensemble.gaps import fill
+from kernelclust.engine.ensemble.graphs import conductances, sample_graphs
+from kernelclust.engine.ensemble.points import Points, own_neighbors
 from kernelclust.metrics import accuracy
 
 pytestmark = pytest.mark.filterwarnings("ignore::kernelclust.protocols.KernelclustWarning")

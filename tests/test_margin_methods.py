@@ -15,10 +15,10 @@ from sklearn.svm import SVC, SVR
 
 import kernelclust as kc
 from kernelclust._numeric.neighbors import graph_of_kernel
-from kernelclust.engine.labellings import ManyClusters
-from kernelclust.engine.margin import MarginSettings
-from kernelclust.engine.pairs import PairwiseObjective, pairwise_gradient_weights
-from kernelclust.engine.regression import best_threshold
+from kernelclust.engine.margin.labellings import ManyClusters
+from kernelclust.engine.margin.objective import MarginSettings
+from kernelclust.engine.margin.pairs import PairwiseObjective, pairwise_gradient_weights
+from kernelclust.engine.margin.regression import best_threshold
 from kernelclust.metrics import accuracy
 from kernelclust.protocols import KernelBlocks
 

@@ -11,7 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.pairwise import rbf_kernel
 
 import kernelclust as kc
-from kernelclust.engine.margin import MarginObjective, MarginSettings, gradient_weights
+from kernelclust.engine.margin.objective import MarginObjective, MarginSettings, gradient_weights
 from kernelclust.engine.weights import WeightedKernel
 from kernelclust.protocols import GradientWeights, KernelBlocks
 

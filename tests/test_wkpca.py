@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kernelclust as kc
 from kernelclust import WeightedKernelPCA
-from kernelclust.engine.eigen import extreme_eigenpairs
+from kernelclust._numeric.eigen import extreme_eigenpairs
 from kernelclust.metrics import accuracy
 
 IRIS = datasets.load_iris().data[::2]

@@ -14,7 +14,7 @@ from kernelclust.cli.console import Console, aligned, explain
 from kernelclust.cli.fitting import input_paths
 from kernelclust.cli.flags import reading_arguments, with_flags, with_views
 from kernelclust.cli.training import Training, workers
-from kernelclust.io.dataset import read_views
+from kernelclust.io.dataset.assembly import read_views
 from kernelclust.io.output import result_folder, write_csv
 from kernelclust.io.recipe import METHODS, Recipe, method_name
 from kernelclust.metrics import adjusted_rand_score

@@ -10,7 +10,7 @@ from sklearn.datasets import load_digits
 from kernelclust.cli.console import Console
 from kernelclust.cli.fitting import RESULTS, summarise, summary_text, write_results
 from kernelclust.cli.training import Training, workers
-from kernelclust.io.dataset import Dataset
+from kernelclust.io.dataset.assembly import Dataset
 from kernelclust.io.output import result_folder, write_csv
 from kernelclust.io.recipe import Recipe
 

@@ -12,12 +12,12 @@ import pandas as pd
 from kernelclust.cli.console import Console, plural
 from kernelclust.cli.flags import reading_arguments, with_flags, with_views
 from kernelclust.cli.training import Fit, Training, text_columns, workers
-from kernelclust.io.dataset import read_views
-from kernelclust.io.model import write_model
+from kernelclust.io.dataset.assembly import read_views
+from kernelclust.io.dataset.sources import Source
+from kernelclust.io.dataset.streaming import per_sample_columns
+from kernelclust.io.model.archive import write_model
 from kernelclust.io.output import result_folder, write_csv
 from kernelclust.io.recipe import Recipe
-from kernelclust.io.sources import Source
-from kernelclust.io.streaming import per_sample_columns
 
 RESULTS = (
     "weights.csv",

@@ -10,13 +10,13 @@ import pandas as pd
 
 from kernelclust.cli.console import Console, aligned, plural
 from kernelclust.cli.flags import reading_arguments
-from kernelclust.io.labels import read_annotations
+from kernelclust.io.dataset.labels import read_annotations
+from kernelclust.io.dataset.loading import Reading
+from kernelclust.io.dataset.sources import Source
+from kernelclust.io.dataset.streaming import NewSamples
 from kernelclust.io.limits import MAX_SIZE
-from kernelclust.io.loading import Reading
-from kernelclust.io.model import read_model
+from kernelclust.io.model.archive import read_model
 from kernelclust.io.output import result_folder, write_csv
-from kernelclust.io.sources import Source
-from kernelclust.io.streaming import NewSamples
 
 
 def _reading(given: dict[str, Any], notes: dict[str, Any], sources: list[Source]) -> Reading:

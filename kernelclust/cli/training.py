@@ -14,12 +14,12 @@ import pandas as pd
 from scipy import sparse
 
 from kernelclust import metrics
+from kernelclust._messages import examples
 from kernelclust.cli.console import aligned, plural
-from kernelclust.io.dataset import Dataset, is_sparse_frame, take_samples
-from kernelclust.io.matching import check_complete
+from kernelclust.io.dataset.assembly import Dataset, is_sparse_frame, take_samples
+from kernelclust.io.dataset.matching import check_complete
+from kernelclust.io.formats.variables import natural_key
 from kernelclust.io.recipe import Recipe
-from kernelclust.io.variables import natural_key
-from kernelclust.views.table import examples
 
 _CONNECT_SECONDS = 10
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from kernelclust._numeric.arrays import row_blocks, squared_norms
-from kernelclust.engine.parallel import run_all
+from kernelclust._numeric.threads import run_all
 from kernelclust.engine.variance import indicators, variance_from_sums
 
 _TIE = 1e-12  # of the kernel's diagonal; a smaller gain is rounding error, and moving for it could cycle

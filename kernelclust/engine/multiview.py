@@ -8,7 +8,7 @@ import numpy as np
 from scipy import optimize, special
 
 from kernelclust._numeric.arrays import dense
-from kernelclust.engine.eigen import Eigenpairs, extreme_eigenpairs
+from kernelclust._numeric.eigen import Eigenpairs, extreme_eigenpairs
 from kernelclust.engine.kmeans import KMeans
 from kernelclust.engine.variance import indicators
 from kernelclust.engine.weights import WeightedKernel

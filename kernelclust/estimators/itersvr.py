@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from kernelclust.engine.alternation import MarginRun
-from kernelclust.engine.regression import SignOfRegression, separating_bias
-from kernelclust.estimators.margin_base import MarginClusterer
+from kernelclust.engine.margin.alternation import MarginRun
+from kernelclust.engine.margin.regression import SignOfRegression, separating_bias
+from kernelclust.estimators._base.margin import MarginClusterer
 
 
 class IterSVR(MarginClusterer):

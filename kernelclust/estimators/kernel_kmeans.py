@@ -6,16 +6,16 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from kernelclust import registry
+from kernelclust._messages import warn
 from kernelclust._numeric.arrays import dense
+from kernelclust._numeric.threads import run_all, single_threaded
 from kernelclust.engine.kmeans import KMeans, Partition, lowest_variance, nearest_center
 from kernelclust.engine.low_rank import nystrom_map
-from kernelclust.engine.parallel import run_all, single_threaded
-from kernelclust.estimators.base import draw_seeds
-from kernelclust.estimators.guards import warn
-from kernelclust.estimators.kernel_base import KernelClusterer
+from kernelclust.estimators._base.kernels import KernelClusterer
+from kernelclust.estimators._base.parameters import check_choice, check_count
+from kernelclust.estimators._base.views import draw_seeds
 from kernelclust.estimators.landmarks import Sampling
 from kernelclust.estimators.memory import budget_bytes
-from kernelclust.estimators.parameters import check_choice, check_count
 from kernelclust.protocols import KernelBlocks
 from kernelclust.views.table import Views
 

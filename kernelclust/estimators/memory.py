@@ -7,16 +7,10 @@ from typing import Any
 
 import psutil
 
-from kernelclust.estimators.guards import warn
-from kernelclust.estimators.parameters import check_count
+from kernelclust._messages import human_size, warn
+from kernelclust.estimators._base.parameters import check_count
 
 FEWEST_LANDMARKS = 100
-_UNITS = {"TB": 1e12, "GB": 1e9, "MB": 1e6, "KB": 1e3, "B": 1.0}
-
-
-def human_size(n_bytes: float) -> str:
-    unit = next((unit for unit, size in _UNITS.items() if n_bytes >= size), "B")
-    return f"{n_bytes / _UNITS[unit]:.1f} {unit}"
 
 
 def budget_bytes(budget: Any) -> float:

@@ -9,15 +9,16 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from kernelclust import registry
-from kernelclust.engine.alternation import Alternation, alternate
-from kernelclust.engine.labellings import GivenLabels
-from kernelclust.engine.margin import MarginSettings
-from kernelclust.engine.parallel import single_threaded
+from kernelclust._messages import examples
+from kernelclust._numeric.threads import single_threaded
+from kernelclust.engine.margin.alternation import Alternation, alternate
+from kernelclust.engine.margin.labellings import GivenLabels
+from kernelclust.engine.margin.objective import MarginSettings
 from kernelclust.engine.weights import WeightedKernel
-from kernelclust.estimators import distributed, guards
-from kernelclust.estimators.margin_base import MarginEstimator, check_norm
-from kernelclust.estimators.parameters import check_choice, check_number
-from kernelclust.views.table import Views, examples
+from kernelclust.estimators._base import distributed, guards
+from kernelclust.estimators._base.margin import MarginEstimator, check_norm
+from kernelclust.estimators._base.parameters import check_choice, check_number
+from kernelclust.views.table import Views
 
 
 def _in_sample_order(y: Any, views: Views) -> Any:

@@ -8,9 +8,9 @@ from kernelclust._numeric.arrays import dense
 from kernelclust.engine.kmeans import KMeans, Partition, lowest_variance, nearest_center
 from kernelclust.engine.multiview import WeightRun, weighted_kmeans
 from kernelclust.engine.weights import WeightedKernel
+from kernelclust.estimators._base.multiview import MultiViewClusterer
+from kernelclust.estimators._base.parameters import check_choice, check_number
 from kernelclust.estimators.kernel_kmeans import INITS, starting_runs, warn_if_unsettled
-from kernelclust.estimators.multiview_base import MultiViewClusterer
-from kernelclust.estimators.parameters import check_choice, check_number
 from kernelclust.protocols import KernelBlocks
 
 

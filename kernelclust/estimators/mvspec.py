@@ -4,8 +4,8 @@ from typing import Any
 
 from kernelclust.engine.multiview import WeightRun, weighted_spectrum
 from kernelclust.engine.weights import WeightedKernel
-from kernelclust.estimators.multiview_base import RelaxedClusterer
-from kernelclust.estimators.parameters import check_number
+from kernelclust.estimators._base.multiview import RelaxedClusterer
+from kernelclust.estimators._base.parameters import check_number
 
 
 class MVSpec(RelaxedClusterer):

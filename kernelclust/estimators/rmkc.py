@@ -3,7 +3,7 @@
 from typing import Any
 
 from kernelclust import registry
-from kernelclust.estimators.margin_base import MarginClusterer
+from kernelclust.estimators._base.margin import MarginClusterer
 
 
 class RMKC(MarginClusterer):

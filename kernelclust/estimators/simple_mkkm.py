@@ -8,7 +8,7 @@ from kernelclust._numeric.arrays import dense
 from kernelclust.engine.centring import unit_diagonal, unit_rows
 from kernelclust.engine.multiview import WeightRun, least_alignment
 from kernelclust.engine.weights import WeightedKernel
-from kernelclust.estimators.multiview_base import RelaxedClusterer
+from kernelclust.estimators._base.multiview import RelaxedClusterer
 from kernelclust.protocols import KernelBlocks
 
 

@@ -10,20 +10,20 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from kernelclust import registry
-from kernelclust.engine.eigen import EIGEN_SOLVERS
+from kernelclust._messages import warn
+from kernelclust._numeric.eigen import EIGEN_SOLVERS
+from kernelclust._numeric.threads import single_threaded
 from kernelclust.engine.low_rank import nystrom_map
-from kernelclust.engine.novelty import Familiarity
-from kernelclust.engine.parallel import single_threaded
-from kernelclust.engine.partition import Partition, fit_partition
-from kernelclust.engine.selection import CRITERIA
-from kernelclust.engine.spectral import EXTENSIONS, Spectrum, anchor_factor, fit_spectrum
-from kernelclust.engine.supervision import eigenvectors_needed, fit_supervised_partition
-from kernelclust.estimators.base import draw_seeds, per_view
-from kernelclust.estimators.guards import warn
-from kernelclust.estimators.kernel_base import KernelClusterer
+from kernelclust.engine.spectral.novelty import Familiarity
+from kernelclust.engine.spectral.prototypes import Partition, fit_partition
+from kernelclust.engine.spectral.selection import CRITERIA
+from kernelclust.engine.spectral.spectrum import EXTENSIONS, Spectrum, anchor_factor, fit_spectrum
+from kernelclust.engine.spectral.supervision import eigenvectors_needed, fit_supervised_partition
+from kernelclust.estimators._base.kernels import KernelClusterer
+from kernelclust.estimators._base.parameters import check_choice, check_count, check_number
+from kernelclust.estimators._base.views import draw_seeds, per_view
 from kernelclust.estimators.landmarks import Sampling
 from kernelclust.estimators.memory import budget_bytes
-from kernelclust.estimators.parameters import check_choice, check_count, check_number
 from kernelclust.estimators.wkpca_selection import Selector
 from kernelclust.protocols import KernelBlocks, Matrix, describe
 from kernelclust.views.basis import Basis, BasisPlan

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from kernelclust.engine.parallel import run_all
-from kernelclust.engine.selection import CRITERIA, Trial, cluster_count_curve, relative_gaps
+from kernelclust._numeric.threads import run_all
+from kernelclust.engine.spectral.selection import CRITERIA, Trial, cluster_count_curve, relative_gaps
 from kernelclust.protocols import Matrix
 from kernelclust.views.basis import Basis, BasisPlan
 from kernelclust.views.table import Views

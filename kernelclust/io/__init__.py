@@ -4,12 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kernelclust.io.annotated import as_views as as_views
-    from kernelclust.io.dataset import Dataset as Dataset
-    from kernelclust.io.dataset import read_views as read_views
+    from kernelclust.io.dataset.assembly import Dataset as Dataset
+    from kernelclust.io.dataset.assembly import read_views as read_views
+    from kernelclust.io.formats.annotated import as_views as as_views
     from kernelclust.io.recipe import read_recipe as read_recipe
 
-_HOMES = {"Dataset": "dataset", "as_views": "annotated", "read_recipe": "recipe", "read_views": "dataset"}
+_HOMES = {
+    "Dataset": "dataset.assembly",
+    "as_views": "formats.annotated",
+    "read_recipe": "recipe",
+    "read_views": "dataset.assembly",
+}
 
 __all__ = list(_HOMES)
 

@@ -8,7 +8,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from kernelclust.estimators.memory import budget_bytes, human_size
+from kernelclust._messages import human_size
+from kernelclust.estimators.memory import budget_bytes
 
 MAX_SIZE = "4GB"
 MAX_LINE = 64_000_000  # characters

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from kernelclust.io.cells import Spelling
+from kernelclust.io.formats.cells import Spelling
 from kernelclust.plot.facts import is_measurement
 
 _MOST_CATEGORIES = 30

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from kernelclust.views.table import examples
+from kernelclust._messages import examples
 
 
 def _is_row_numbers(index: pd.Index) -> bool:

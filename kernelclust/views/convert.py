@@ -8,8 +8,8 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
+from kernelclust._messages import examples
 from kernelclust._numeric.arrays import row_blocks
-from kernelclust.views.table import examples
 
 _KEPT_TYPES = [np.float64, np.float32, np.int64, np.int32, np.int16, np.int8, np.uint16, np.uint8, np.bool_]
 _LARGEST = 1e150  # squares of larger numbers overflow

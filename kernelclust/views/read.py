@@ -7,11 +7,12 @@ import attrs
 import numpy as np
 import pandas as pd
 
+from kernelclust._messages import examples
 from kernelclust.protocols import KernelRows
 from kernelclust.views.align import align
 from kernelclust.views.convert import as_mixed, as_numbers, as_objects, check_finite, empty_rows, identifiers
 from kernelclust.views.precomputed import training_rows
-from kernelclust.views.table import View, ViewLayout, Views, examples
+from kernelclust.views.table import View, ViewLayout, Views
 
 
 def _columns(table: Any) -> list[Any] | None:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from kernelclust.views.table import examples
+from kernelclust._messages import examples
 
 
 def _is_table(item: Any) -> bool:

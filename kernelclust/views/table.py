@@ -77,9 +77,3 @@ class ViewLayout:
     @classmethod
     def of(cls, view: View) -> "ViewLayout":
         return cls(view.name, view.form, None if view.form == "objects" else view.data.shape[1], view.columns)
-
-
-def examples(values: Any, limit: int = 5) -> str:
-    """A few values, for a message."""
-    shown = [repr(value.item() if isinstance(value, np.generic) else value) for value in values[:limit]]
-    return ", ".join(shown) + (f" and {len(values) - limit} more" if len(values) > limit else "")

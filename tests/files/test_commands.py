@@ -17,7 +17,9 @@ import pytest
 
 import kernelclust as kc
 from kernelclust.cli import training
-from kernelclust.io import grid, parquet, read_recipe, streaming
+from kernelclust.io import read_recipe
+from kernelclust.io.dataset import streaming
+from kernelclust.io.formats import grid, parquet
 from kernelclust.io.recipe import METHODS
 
 FIT = "fit genes.csv lipids.csv -k 3 --no-report"

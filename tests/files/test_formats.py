@@ -16,7 +16,8 @@ from scipy import sparse
 
 import kernelclust as kc
 from kernelclust._numeric.arrays import dense
-from kernelclust.io import as_views, delimited, read_views
+from kernelclust.io import as_views, read_views
+from kernelclust.io.formats import delimited
 
 A, B = (np.random.default_rng(width).normal(size=(12, width)) for width in (5, 3))
 Y = np.arange(12) % 3

@@ -15,7 +15,7 @@ from scipy import sparse
 
 import kernelclust as kc
 from kernelclust import registry
-from kernelclust.io import tree
+from kernelclust.io.model import tree
 from kernelclust.protocols import BasisKernel
 
 RELEASED = sorted(make_models.FOLDER.glob("*/*.kcm"))

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from kernelclust import KernelclustWarning
-from kernelclust.io import grid, read_views
+from kernelclust.io import read_views
+from kernelclust.io.formats import grid
 
 CLEAN = "id,a,b,c\ns1,1.5,-2,1200.25\ns2,0.25,4,3\ns3,7,,0.001\ns4,2.75,4,8\n"
 VALUES = [[1.5, -2, 1200.25], [0.25, 4, 3], [7, np.nan, 0.001], [2.75, 4, 8]]

@@ -8,11 +8,11 @@ import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 
 from kernelclust import registry
-from kernelclust.engine.auto.consensus import Consensus
-from kernelclust.engine.auto.count import CountCurve, count_curve
-from kernelclust.engine.auto.graphs import Candidate, sample_graphs, spectrum_of
-from kernelclust.engine.auto.points import Points
-from kernelclust.estimators.guards import warn
+from kernelclust._messages import warn
+from kernelclust.engine.ensemble.consensus import Consensus
+from kernelclust.engine.ensemble.count import CountCurve, count_curve
+from kernelclust.engine.ensemble.graphs import Candidate, sample_graphs, spectrum_of
+from kernelclust.engine.ensemble.points import Points
 from kernelclust.protocols import describe
 
 _TRIAL = 50  # samples on which a plugin's offer is tried

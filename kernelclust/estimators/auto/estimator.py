@@ -13,19 +13,19 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
-from kernelclust.engine.auto.consensus import Consensus, combine
-from kernelclust.engine.auto.gaps import fill
-from kernelclust.engine.auto.graphs import landmark_graphs, sample_graphs
-from kernelclust.engine.auto.landmarks import Districts, place_landmarks
-from kernelclust.engine.auto.points import NeighborSearch, Points
-from kernelclust.engine.parallel import run_all, single_threaded
+from kernelclust._messages import examples, warn
+from kernelclust._numeric.threads import run_all, single_threaded
+from kernelclust.engine.ensemble.consensus import Consensus, combine
+from kernelclust.engine.ensemble.gaps import fill
+from kernelclust.engine.ensemble.graphs import landmark_graphs, sample_graphs
+from kernelclust.engine.ensemble.landmarks import Districts, place_landmarks
+from kernelclust.engine.ensemble.points import NeighborSearch, Points
+from kernelclust.estimators._base.parameters import check_count
+from kernelclust.estimators._base.per_sample import check_per_sample
+from kernelclust.estimators._base.views import ViewEstimator, draw_seeds
 from kernelclust.estimators.auto import candidates, explain, features, sampling
-from kernelclust.estimators.base import ViewEstimator, draw_seeds
-from kernelclust.estimators.guards import warn
-from kernelclust.estimators.parameters import check_count
-from kernelclust.estimators.per_sample import check_per_sample
 from kernelclust.views.read import read_training_views
-from kernelclust.views.table import Views, examples
+from kernelclust.views.table import Views
 
 _REFERENCE = 2000  # samples on which the number of clusters is chosen
 _FEW, _REPEATED = 10, 5

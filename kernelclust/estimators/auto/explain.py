@@ -8,10 +8,10 @@ from scipy import sparse
 from sklearn.metrics.cluster import contingency_matrix
 
 from kernelclust._numeric.arrays import dense, reciprocal
-from kernelclust.engine.auto.consensus import combine
-from kernelclust.engine.auto.graphs import Candidate, sample_graphs
-from kernelclust.engine.auto.grouping import membership
-from kernelclust.engine.auto.points import Points
+from kernelclust.engine.ensemble.consensus import combine
+from kernelclust.engine.ensemble.graphs import Candidate, sample_graphs
+from kernelclust.engine.ensemble.grouping import membership
+from kernelclust.engine.ensemble.points import Points
 from kernelclust.protocols import Matrix
 from kernelclust.views.table import Views
 

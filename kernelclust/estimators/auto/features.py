@@ -9,19 +9,19 @@ from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
 from kernelclust import registry
+from kernelclust._messages import examples, warn
 from kernelclust._numeric.arrays import reciprocal, squared_norms
-from kernelclust.engine.auto.agreement import learn_weights, probe_size
-from kernelclust.engine.auto.points import Points
+from kernelclust.engine.ensemble.agreement import learn_weights, probe_size
+from kernelclust.engine.ensemble.points import Points
+from kernelclust.estimators._base.parameters import check_number
+from kernelclust.estimators._base.views import per_view
 from kernelclust.estimators.auto.candidates import has_clusters
-from kernelclust.estimators.base import per_view
-from kernelclust.estimators.guards import warn
-from kernelclust.estimators.parameters import check_number
 from kernelclust.protocols import Matrix
 from kernelclust.views.basis import form_for
 from kernelclust.views.categories import Categories
 from kernelclust.views.kernel_features import KernelFeatures
 from kernelclust.views.prepare import KINDS, ColumnFeatures, Preparation
-from kernelclust.views.table import View, Views, examples
+from kernelclust.views.table import View, Views
 
 _TOPICS = 100
 _OVERLAP = 10

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from kernelclust._messages import human_size, warn
 from kernelclust._numeric.arrays import row_blocks
-from kernelclust.engine.auto.points import NeighborSearch, Points
-from kernelclust.estimators.guards import warn
+from kernelclust.engine.ensemble.points import NeighborSearch, Points
 from kernelclust.estimators.landmarks import POOL
-from kernelclust.estimators.memory import FEWEST_LANDMARKS, budget_bytes, human_size, landmarks_needed
+from kernelclust.estimators.memory import FEWEST_LANDMARKS, budget_bytes, landmarks_needed
 from kernelclust.views.table import Views
 
 _LANDMARKS, _LANDMARKS_PER_CLUSTER = 1000, 10

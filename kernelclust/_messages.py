@@ -1,0 +1,44 @@
+"""Warnings, advice, examples and sizes, for every layer."""
+
+import inspect
+import warnings
+from typing import Any
+
+_UNITS = {"TB": 1e12, "GB": 1e9, "MB": 1e6, "KB": 1e3, "B": 1.0}
+
+
+class KernelclustWarning(UserWarning):
+    """Something about the data, the result or a plugin that the user should know."""
+
+    __module__ = "kernelclust.protocols"  # its public home
+
+
+class Advised(str):
+    """A message whose remedy is for Python, and which knows its wording for the command line too."""
+
+    for_command_line: str
+
+    @classmethod
+    def of(cls, problem: str, python: str, command_line: str) -> "Advised":
+        message = cls(problem + python)
+        message.for_command_line = problem + command_line
+        return message
+
+
+def warn(message: str, category: type[Warning] = KernelclustWarning) -> None:
+    """Warn, pointing at the caller's own line."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").startswith("kernelclust."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(category(message), stacklevel=level)
+
+
+def examples(values: Any, limit: int = 5) -> str:
+    """A few values, for a message."""
+    shown = [repr(value.item() if getattr(value, "ndim", 1) == 0 else value) for value in values[:limit]]
+    return ", ".join(shown) + (f" and {len(values) - limit} more" if len(values) > limit else "")
+
+
+def human_size(n_bytes: float) -> str:
+    unit = next((unit for unit, size in _UNITS.items() if n_bytes >= size), "B")
+    return f"{n_bytes / _UNITS[unit]:.1f} {unit}"

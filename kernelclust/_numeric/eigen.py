@@ -1,0 +1,145 @@
+"""The extreme eigenpairs of a symmetric operator: repeatable, and right when eigenvalues repeat."""
+
+import warnings
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg
+from scipy.sparse.linalg import ArpackError, LinearOperator, aslinearoperator, eigsh, lobpcg
+
+from kernelclust._numeric.threads import single_threaded
+
+EIGEN_SOLVERS = ("auto", "dense", "lanczos", "lobpcg")
+
+_DENSE_UP_TO = 400
+_DENSE_RESCUE_UP_TO = 4000
+_TOLERANCE = 1e-8
+_BLOCK_TOLERANCE = 1e-6
+
+
+class Eigenpairs(NamedTuple):
+    values: np.ndarray
+    """From the chosen end inwards."""
+    vectors: np.ndarray
+    converged: bool
+
+
+def symmetric_operator(n: int, apply: Any) -> LinearOperator:
+    """A LinearOperator from a function of N × k blocks."""
+    return LinearOperator((n, n), matvec=lambda x: apply(x.reshape(n, 1)), matmat=apply, dtype=float)
+
+
+def _without(operator: LinearOperator, known: np.ndarray) -> LinearOperator:
+    """Send the eigenvalues of known eigenvectors to zero."""
+    if not known.shape[1]:
+        return operator
+
+    def apply(block: np.ndarray) -> np.ndarray:
+        image = operator @ block
+        return image - known @ (known.T @ image)
+
+    return symmetric_operator(len(known), apply)
+
+
+def _dense(operator: LinearOperator, count: int) -> tuple[np.ndarray, bool]:
+    # Asking LAPACK for a subset can return too few pairs when it cuts through a tie.
+    vectors = linalg.eigh(operator @ np.eye(operator.shape[0]), driver="evd", overwrite_a=True)[1]
+    return vectors[:, : -count - 1 : -1], True
+
+
+def _lobpcg(operator: LinearOperator, count: int) -> tuple[np.ndarray, bool]:
+    start = np.random.default_rng(0).standard_normal((operator.shape[0], count))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the residuals are judged below
+        _, vectors, residuals = lobpcg(
+            operator, start, tol=_BLOCK_TOLERANCE, maxiter=150, retResidualNormsHistory=True
+        )
+    return vectors, bool(np.max(residuals[-1]) <= 10 * _BLOCK_TOLERANCE)
+
+
+def _lanczos(operator: LinearOperator, count: int) -> tuple[np.ndarray, bool]:
+    n, rng = operator.shape[0], np.random.default_rng(0)
+
+    def top(of: LinearOperator, k: int, tol: float) -> tuple[np.ndarray, np.ndarray]:
+        basis = min(n, max(2 * k + 1, 30))
+        return eigsh(of, k, which="LA", v0=rng.standard_normal(n), ncv=basis, tol=tol, maxiter=600, rng=rng)
+
+    values, vectors = top(operator, count, _TOLERANCE)
+    # One Krylov space holds one copy of a repeated eigenvalue, so look again beside what was found.
+    for _ in range(count):
+        rest = _without(operator, vectors)
+        if top(rest, 1, 1e-4)[0][0] <= values.min() + _TOLERANCE:
+            break
+        (value,), missed = top(rest, 1, _TOLERANCE)
+        weakest = values.argmin()
+        values[weakest], vectors[:, weakest] = value, missed[:, 0]
+    return vectors, True
+
+
+def _radius(operator: LinearOperator) -> float:
+    """The spectral radius, from below and roughly."""
+    probe, radius = np.random.default_rng(0).standard_normal(operator.shape[0]), 0.0
+    for _ in range(5):
+        probe = operator @ (probe / np.linalg.norm(probe))
+        if not (radius := float(np.linalg.norm(probe))):
+            return 1.0
+    return radius
+
+
+def _methods(solver: str, n: int, count: int, dense_products: bool) -> list[Any]:
+    """What to try, in order, until one converges."""
+    if solver == "dense" or n < 5 * count + 5 or (solver == "auto" and n <= _DENSE_UP_TO):
+        return [_dense]
+    by_blocks = solver == "lobpcg" or (solver == "auto" and dense_products)
+    first, second = (_lobpcg, _lanczos) if by_blocks else (_lanczos, _lobpcg)
+    return [first, _dense if n <= _DENSE_RESCUE_UP_TO else second]
+
+
+def extreme_eigenpairs(
+    matrix: Any,
+    count: int,
+    end: str = "largest",
+    known: np.ndarray | None = None,
+    solver: str = "auto",
+    dense_products: bool | None = None,
+) -> Eigenpairs:
+    """`count` eigenpairs of an array, sparse matrix or LinearOperator.
+
+    `known` holds orthonormal extreme eigenvectors; they come first and are deflated explicitly.
+    `dense_products` says that each product reads N² numbers, which favours a block method.
+    """
+    operator, n = aslinearoperator(matrix), matrix.shape[0]
+    known = np.empty((n, 0)) if known is None else known[:, :count]
+    missing, sign = min(count, n) - known.shape[1], 1.0 if end == "largest" else -1.0
+    found, converged = np.empty((n, 0)), True
+    if missing:
+        dense_products = isinstance(matrix, np.ndarray) if dense_products is None else dense_products
+        methods = _methods(solver, n, missing, dense_products)
+        if methods == [_dense]:
+            operator = aslinearoperator(operator @ np.eye(n))
+            radius = float(np.abs(operator.A).sum(axis=1).max()) or 1.0
+        else:
+            radius = _radius(operator)
+        # Shifted to be positive: the solvers' tolerances are relative, and deflation sends values to 0.
+        shifted = symmetric_operator(n, lambda block: sign / radius * (operator @ block) + 2 * block)
+        converged = False
+        for method in methods:
+            try:
+                # NumPy's and SciPy's BLAS threads spin against each other between small products.
+                with nullcontext() if dense_products or method is _dense else single_threaded():
+                    found, converged = method(_without(shifted, known), missing)
+            except (ArpackError, linalg.LinAlgError):
+                continue
+            if converged:
+                break
+        if found.shape[1] < missing:
+            raise ValueError("no eigensolver could handle this kernel; use a wider kernel or more neighbours")
+    vectors = np.hstack([known, found])
+    values = np.einsum("ij,ij->j", vectors, operator @ vectors)
+    order = np.append(
+        np.arange(known.shape[1]), known.shape[1] + np.argsort(-sign * values[known.shape[1] :])
+    )
+    # A vector's sign is arbitrary; its largest entry is made positive.
+    signs = np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))])
+    return Eigenpairs(values[order], (vectors * signs)[:, order], converged)

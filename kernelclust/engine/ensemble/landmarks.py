@@ -1,0 +1,85 @@
+"""A few centres that stand for many samples, without losing small clusters."""
+
+import attrs
+import numpy as np
+from scipy import sparse
+
+from kernelclust._numeric.arrays import squared_distances
+from kernelclust.engine.ensemble.grouping import membership
+from kernelclust.engine.ensemble.points import Neighbors, NeighborSearch, Points, at_mean_length
+
+_ROUNDS = 3
+_DISTRICTS = 16
+_WELL_SAMPLED = 15  # points per landmark
+_REMOTE_SHARE = 0.1  # of the landmarks, which start among the remote samples
+
+
+def _farthest_first(points: Points, taken: Points, count: int) -> list[int]:
+    gaps = NeighborSearch(taken).nearest(points, 1).distances[:, 0]
+    matrix, chosen = points.matrix(), []
+    distances = squared_distances(matrix, matrix)
+    for _ in range(count):
+        chosen.append(int(gaps.argmax()))
+        gaps = np.minimum(gaps, distances[chosen[-1]])
+    return chosen
+
+
+def _centres(points: Points, nearest: np.ndarray, least: int) -> Points:
+    """The means of the groups that have at least `least` members."""
+    members = membership(nearest, nearest.max() + 1, np.ones(len(points)))
+    members = members[members.sum(axis=1) >= least]
+    averaging = sparse.diags_array(1 / members.sum(axis=1)) @ members
+    means = zip(points.means(members).blocks, points.blocks, strict=True)
+    return Points.complete([at_mean_length(m, averaging, b) if sparse.issparse(b) else m for m, b in means])
+
+
+def place_landmarks(
+    points: Points, remote: np.ndarray, count: int, at_least: int
+) -> tuple[Points, np.ndarray]:
+    """Up to `count` k-means centres, and the nearest one to each point.
+
+    They start at the first points, which are a random sample, and at some of the `remote` ones.
+    """
+    n_remote = min(int(_REMOTE_SHARE * count), len(remote))
+    landmarks, far = points.take(slice(count - n_remote)), points.take(remote)
+    if n_remote:
+        landmarks = landmarks.append(far.take(_farthest_first(far, landmarks, n_remote)))
+    for _ in range(_ROUNDS):
+        nearest = NeighborSearch(landmarks, np.float32).nearest(points, 1).indices[:, 0]
+        # A landmark that only an outlier is near to would be a cluster of its own.
+        least = int(np.clip(len(points) // (4 * count), 1, 4))
+        landmarks = _centres(
+            points, nearest, least if (np.bincount(nearest) >= least).sum() >= at_least else 1
+        )
+    return landmarks, NeighborSearch(landmarks, np.float32).nearest(points, 1).indices[:, 0]
+
+
+@attrs.frozen(eq=False)
+class Districts:
+    """A shortcut to the nearest landmarks: try only those that served samples of the same district."""
+
+    centres: Points
+    served_by: np.ndarray
+    """Districts × landmarks booleans."""
+
+    @classmethod
+    def survey(cls, points: Points, landmarks: Points, k: int) -> "Districts | None":
+        """None if there are too few points to trust the lists, or the lists would save little."""
+        if len(points) < _WELL_SAMPLED * len(landmarks) or len(landmarks) < 10 * _DISTRICTS:
+            return None
+        centres, homes = place_landmarks(landmarks, np.empty(0, dtype=int), _DISTRICTS, 1)
+        districts = NeighborSearch(centres, np.float32).nearest(points, 1).indices
+        served_by = homes == np.arange(len(centres))[:, None]
+        # Twice as many as will be asked for, as a margin for samples that were not seen.
+        served_by[districts, NeighborSearch(landmarks, np.float32).nearest(points, 2 * k).indices] = True
+        served_by[served_by.sum(axis=1) < 2 * k] = True
+        return cls(centres, served_by) if served_by.mean(axis=1)[districts].mean() < 0.5 else None
+
+    def nearest(self, points: Points, landmarks: Points, k: int) -> Neighbors:
+        districts = NeighborSearch(self.centres, np.float32).nearest(points, 1).indices[:, 0]
+        indices, distances = np.empty((len(points), k), dtype=np.int64), np.empty((len(points), k))
+        for district in np.flatnonzero(np.bincount(districts)):
+            rows, tried = np.flatnonzero(districts == district), np.flatnonzero(self.served_by[district])
+            found = NeighborSearch(landmarks.take(tried), np.float32).nearest(points.take(rows), k)
+            indices[rows], distances[rows] = tried[found.indices], found.distances
+        return Neighbors(indices, distances, len(landmarks))

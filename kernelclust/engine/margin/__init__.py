@@ -1,0 +1,1 @@
+"""The margin methods: their objective, starts and label steps."""

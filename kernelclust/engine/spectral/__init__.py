@@ -1,0 +1,1 @@
+"""Weighted kernel PCA: its eigenproblem, prototypes and model selection."""

@@ -1,0 +1,135 @@
+"""Weighted kernel PCA: solve a weighting's eigenproblem, and embed any sample by its scores."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
+
+from kernelclust._numeric.arrays import reciprocal
+from kernelclust._numeric.eigen import extreme_eigenpairs
+from kernelclust.protocols import Matrix, State, checked, describe
+
+EXTENSIONS = ("relaxed", "scores", "nystrom")
+
+
+@attrs.frozen(eq=False)
+class Spectrum:
+    """A solved eigenproblem, with what it takes to extend the solution."""
+
+    weighting: Any
+    state: State
+    values: np.ndarray
+    vectors: np.ndarray
+    extension: str
+    column_means: np.ndarray | None
+    """Of the training kernel, if it was centred."""
+    landmark_factor: Matrix | None
+    """For a low-rank kernel Ω(x, ·) = k(x, landmarks) @ landmark_factor."""
+    n_pieces: int
+    converged: bool
+
+    def leading(self, count: int) -> "Spectrum":
+        return attrs.evolve(self, values=self.values[:count], vectors=self.vectors[:, :count])
+
+    def embed(self, block: Matrix) -> np.ndarray:
+        """The embedding of the rows of a kernel block against the training samples, or the landmarks."""
+        operator = _full_block(block, self.landmark_factor)
+        if self.column_means is not None:
+            operator = _centred(operator, self.column_means)
+        degrees = _degrees(operator)
+        relaxed = self.weighting.extend(operator, degrees, self.vectors, self.values, self.state)
+        checked(self.weighting, "an embedding", relaxed, (block.shape[0], len(self.values)))
+        if self.extension == "relaxed":
+            return relaxed
+        return relaxed * self.weighting.extension_factors(self.extension, degrees, self.state)[:, None]
+
+
+def _full_block(block: Matrix, landmark_factor: Matrix | None) -> LinearOperator:
+    operator = aslinearoperator(block)
+    return operator if landmark_factor is None else operator @ aslinearoperator(landmark_factor)
+
+
+def _degrees(operator: LinearOperator) -> np.ndarray:
+    return np.maximum(operator @ np.ones(operator.shape[1]), 0.0)
+
+
+def _centred(operator: LinearOperator, column_means: np.ndarray) -> LinearOperator:
+    def apply(vectors: np.ndarray) -> np.ndarray:
+        vectors = vectors - vectors.mean(axis=0)
+        return operator @ vectors - column_means @ vectors
+
+    return LinearOperator(operator.shape, matvec=apply, matmat=apply, dtype=float)
+
+
+def _pieces(kernel: Matrix, low_rank: bool) -> np.ndarray:
+    """The connected piece of each sample. A dense kernel counts as one piece."""
+    if not sparse.issparse(kernel):
+        return np.zeros(kernel.shape[0], dtype=int)
+    graph = sparse.block_array([[None, kernel], [kernel.T, None]]) if low_rank else kernel
+    labels = connected_components(graph > 0, directed=False)[1][: kernel.shape[0]]
+    return np.unique(labels, return_inverse=True)[1]
+
+
+def _trivial_vectors(trivial: np.ndarray, pieces: np.ndarray, count: int) -> np.ndarray:
+    """An orthonormal basis: the trivial vector, then contrasts between pieces of the graph."""
+    masses = np.bincount(pieces, trivial**2)
+    loads = np.zeros(min(count, int(np.count_nonzero(masses))))
+    bins = np.empty(len(masses), dtype=int)
+    # With more pieces than vectors any grouping is as good, so make the groups even.
+    for piece in np.argsort(-masses, kind="stable"):
+        bins[piece] = loads.argmin()
+        loads[bins[piece]] += masses[piece]
+    parts = trivial[:, None] * (bins[pieces, None] == np.arange(len(loads) - 1))
+    return np.linalg.qr(np.column_stack([trivial, parts]))[0]
+
+
+def anchor_factor(to_landmarks: Matrix) -> Matrix:
+    """Λ⁻¹Zᵀ, for the graph ZΛ⁻¹Zᵀ of two steps through the landmarks, which keeps each row's degree."""
+    factor = sparse.diags_array(reciprocal(to_landmarks.sum(axis=0))) @ to_landmarks.T
+    return factor.tocsr() if sparse.issparse(factor) else factor
+
+
+def fit_spectrum(
+    kernel: Matrix,
+    weighting: Any,
+    count: int,
+    *,
+    center: bool = False,
+    extension: str = "relaxed",
+    solver: str = "auto",
+    landmark_factor: Matrix | None = None,
+) -> Spectrum:
+    """The `count` leading solutions for an N × N kernel, or an N × landmarks one and its factor."""
+    n, low_rank = kernel.shape[0], landmark_factor is not None
+    operator, column_means = _full_block(kernel, landmark_factor), None
+    degrees = _degrees(operator)
+    # The graph weightings set their trivial vector aside, which is what weighted centring does.
+    if center and not weighting.needs_degrees:
+        column_means = operator @ np.full(n, 1 / n)
+        operator = _centred(operator, column_means)
+    problem = weighting.problem(operator, degrees)
+    if getattr(getattr(problem, "operator", None), "shape", None) != (n, n):
+        raise ValueError(f"{describe(weighting)} must return a SpectralProblem with a {n} × {n} operator")
+    checked(weighting, "its operator", problem.operator @ np.ones(n), (n,))
+    pieces, known = _pieces(kernel, low_rank), None
+    if problem.trivial is not None and checked(weighting, "a trivial vector", problem.trivial, (n,)).any():
+        known = _trivial_vectors(problem.trivial, pieces, count)
+    dense_products = not sparse.issparse(kernel)
+    values, vectors, converged = extreme_eigenpairs(
+        problem.operator, count, problem.end, known, solver, dense_products
+    )
+    n_pieces = int(pieces.max()) + 1
+    return Spectrum(
+        weighting,
+        problem.state,
+        values,
+        vectors,
+        extension,
+        column_means,
+        landmark_factor,
+        n_pieces,
+        converged,
+    )

@@ -1,0 +1,81 @@
+"""Lets a few known labels steer a spectral model.
+
+A squared loss on the labelled samples' scores turns the eigenproblem into a linear system. It is solved
+in the span of the leading eigenvectors, so that new samples are still served by the weighting's extension.
+"""
+
+import numpy as np
+from scipy import linalg
+from scipy.spatial.distance import cdist
+
+from kernelclust._numeric.arrays import reciprocal
+from kernelclust.engine.spectral.prototypes import Partition, unit_length
+from kernelclust.engine.spectral.selection import relative_gaps
+from kernelclust.engine.variance import indicators
+
+_SMOOTHNESS = 1e-2
+_STARTS = 10
+_ROUNDS = 30
+
+
+def eigenvectors_needed(n_clusters: int) -> int:
+    return 4 * n_clusters + 10
+
+
+def _seeded_k_means(
+    points: np.ndarray, known: np.ndarray, n_clusters: int, rng: np.random.Generator
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """k-means with the labelled samples held; clusters that have none start far from the others."""
+    centres: list[np.ndarray | None] = [
+        points[known == c].mean(axis=0) if (known == c).any() else None for c in range(n_clusters)
+    ]
+    for cluster in [c for c, centre in enumerate(centres) if centre is None]:
+        chances = (
+            cdist(points, [c for c in centres if c is not None], "sqeuclidean").min(axis=1) ** 2 * (known < 0)
+            + 1e-300
+        )
+        centres[cluster] = points[rng.choice(len(points), p=chances / chances.sum())]
+    means = np.array(centres)
+    for _ in range(_ROUNDS):
+        distances = cdist(points, means, "sqeuclidean")
+        labels = np.where(known >= 0, known, distances.argmin(axis=1))
+        members = indicators(labels, n_clusters)
+        sizes = members.sum(axis=1, keepdims=True)
+        previous, means = means, np.where(sizes > 0, members @ points * reciprocal(sizes), means)
+        if np.array_equal(previous, means):
+            break
+    own = distances[np.arange(len(points)), labels]
+    return float(own.sum()), labels, own
+
+
+def _with_unlabelled_classes(points: np.ndarray, known: np.ndarray, n_clusters: int, seed: int) -> np.ndarray:
+    """Give each class with no labelled sample the core of a cluster that the labels leave unexplained."""
+    rng = np.random.default_rng(seed)
+    runs = (_seeded_k_means(points, known, n_clusters, rng) for _ in range(_STARTS))
+    _, labels, distances = min(runs, key=lambda run: run[0])
+    completed = known.copy()
+    for cluster in np.setdiff1d(np.arange(n_clusters), known):
+        members = np.flatnonzero(labels == cluster)
+        core = members[np.argsort(distances[members], kind="stable")[: (len(members) + 1) // 2]]
+        completed[rng.permutation(core)[:10]] = cluster
+    return completed
+
+
+def fit_supervised_partition(
+    embedding: np.ndarray, values: np.ndarray, known: np.ndarray, n_clusters: int, seed: int
+) -> Partition:
+    """The smoothest scores that fit the labels; cluster c is the user's class c."""
+    if len(np.unique(known[known >= 0])) < n_clusters:
+        known = _with_unlabelled_classes(unit_length(embedding[:, :n_clusters]), known, n_clusters, seed)
+    gaps = relative_gaps(values)
+    # A prior in which an eigenvector counts for less the dearer its cut.
+    prior = 1 / (1 + gaps / (gaps[min(n_clusters, len(gaps) - 1)] + 1e-12)) ** 2
+    features = unit_length(embedding) * prior
+    labelled, targets = features[known >= 0], indicators(known[known >= 0], n_clusters).T
+    weights = targets @ reciprocal(targets.sum(axis=0))  # each class counts the same
+    gram = labelled.T @ (weights[:, None] * labelled)
+    ridge = _SMOOTHNESS * (np.trace(gram) or 1.0) / n_clusters * np.eye(len(gram))
+    mixing = prior[:, None] * linalg.solve(
+        gram + ridge, labelled.T @ (weights[:, None] * targets), assume_a="pos"
+    )
+    return Partition(True, mixing, np.eye(n_clusters))

@@ -1,0 +1,1 @@
+"""The template that the estimators share."""

@@ -1,0 +1,128 @@
+"""Dask arrays as views: fit on a bounded sample, then score every chunk where it lives."""
+
+import copy
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from kernelclust._messages import human_size
+from kernelclust.estimators.landmarks import POOL
+from kernelclust.estimators.memory import FEWEST_LANDMARKS, budget_bytes
+
+_BUDGET_SHARE = 0.25  # of the memory budget, for the sample that is brought home
+
+
+def _is_dask(table: Any) -> bool:
+    arrays = sys.modules.get("dask.array")  # if it was never imported, nobody holds one
+    return arrays is not None and isinstance(table, arrays.Array)
+
+
+def holds_dask(X: Any) -> bool:
+    return any(
+        map(_is_dask, X.values() if isinstance(X, Mapping) else X if isinstance(X, list | tuple) else [X])
+    )
+
+
+def _members(X: Any) -> dict[Any, Any]:
+    return dict(X) if isinstance(X, Mapping) else dict(enumerate(X if isinstance(X, list | tuple) else [X]))
+
+
+def _like(X: Any, tables: Any) -> Any:
+    """Other tables, held as X holds its own."""
+    if isinstance(X, Mapping):
+        return dict(zip(X, tables, strict=True))
+    return list(tables) if isinstance(X, list | tuple) else tables[0]
+
+
+def _row_chunked(X: Any) -> list[Any]:
+    """The arrays of X, all cut at the same rows and nowhere else."""
+    import dask.array
+
+    members = _members(X)
+    first = next(filter(_is_dask, members.values()))
+    for name, table in members.items():
+        if not (_is_dask(table) or isinstance(table, np.ndarray)) or table.ndim != 2:
+            raise ValueError(f"view {name!r}: beside Dask arrays, a view must be a 2-D Dask or NumPy array")
+        if np.isnan(table.shape).any():
+            raise ValueError(f"view {name!r} has chunks of unknown size; call compute_chunk_sizes() on it")
+        if len(table) != len(first):
+            raise ValueError(f"view {name!r} has {len(table)} samples, but another view has {len(first)}")
+    rows = tuple(size for size in first.chunks[0] if size)
+    return [dask.array.asarray(table).rechunk((rows, -1)) for table in members.values()]
+
+
+def _score_chunk(model: Any, method: str, first_row: int, X: Any) -> Any:
+    try:
+        return model._map_new(X, None, getattr(model, method))
+    except ValueError as error:
+        raise ValueError(f"in the chunk that starts at row {first_row}: {error}") from None
+
+
+def _chunk_tasks(model: Any, X: Any, arrays: list[Any], method: str) -> list[Any]:
+    import dask
+
+    shared = dask.delayed(model, traverse=False)  # one copy in the graph, not one per chunk
+    starts = np.cumsum((0, *arrays[0].chunks[0][:-1])).tolist()
+    chunks = zip(*(array.to_delayed().ravel() for array in arrays), strict=True)
+    return [
+        dask.delayed(_score_chunk)(shared, method, start, _like(X, tables))
+        for start, tables in zip(starts, chunks, strict=True)
+    ]
+
+
+def map_rows(model: Any, X: Any, method: str) -> Any:
+    """A lazy Dask array of a scoring method's results."""
+    import dask.array
+
+    arrays = _row_chunked(X)
+    example = _score_chunk(model, method, 0, _like(X, [np.ones((1, array.shape[1])) for array in arrays]))
+    # Workers need no result for the training samples, and a later refit must not alter this graph.
+    light = copy.copy(model)
+    for name in ("sample_ids_", *model._per_sample_names):
+        vars(light).pop(name, None)
+    return dask.array.concatenate(
+        [
+            dask.array.from_delayed(task, (rows, *example.shape[1:]), example.dtype)
+            for task, rows in zip(_chunk_tasks(light, X, arrays, method), arrays[0].chunks[0], strict=True)
+        ]
+    )
+
+
+def fit(model: Any, X: Any, per_sample: Mapping[str, Any], seed: int) -> None:
+    """Fit `model` on a random sample of the rows, with all the labelled ones, and label the rest."""
+    import dask
+
+    if model._is_precomputed():
+        raise ValueError("precomputed kernels cannot be Dask arrays; pass the features, or NumPy arrays")
+    arrays = _row_chunked(X)
+    n, row_bytes = len(arrays[0]), sum(array.shape[1] * array.dtype.itemsize for array in arrays)
+    size = int(min(n, POOL, _BUDGET_SHARE * budget_bytes(model.memory_budget) / row_bytes))
+    if size < min(n, FEWEST_LANDMARKS):
+        needed = human_size(FEWEST_LANDMARKS * row_bytes / _BUDGET_SHARE)
+        raise ValueError(
+            f"memory_budget={model.memory_budget!r} is too small for these views; they need {needed}"
+        )
+    given = {key: np.asarray(values) for key, values in per_sample.items() if values is not None}
+    for key, values in given.items():
+        if values.shape != (n,):
+            raise ValueError(f"{key} has shape {values.shape}; it needs one value for each of {n} samples")
+    rng = np.random.default_rng(seed)
+    labelled = np.flatnonzero(given.get("known_labels", np.empty(0)) >= 0)
+    rows = np.union1d(rng.choice(n, size, replace=False), rng.permutation(labelled)[: size // 10])
+    sample = _like(X, dask.compute(*(array[rows] for array in arrays)))
+    try:
+        model._fit_local(sample, **{**per_sample, **{key: values[rows] for key, values in given.items()}})
+    except ValueError as error:
+        raise ValueError(
+            f"{error} (rows are counted within a sample of {len(rows):,} of the {n:,})"
+        ) from None
+    del sample
+    if len(rows) < n:
+        results = dask.compute(*_chunk_tasks(model, X, arrays, "_per_sample"))
+        vars(model).update({key: np.concatenate([each[key] for each in results]) for key in results[0]})
+        model.sample_ids_ = np.arange(n)
+        model.landmarks_ = rows if model.landmarks_ is None else rows[model.landmarks_]
+        if len(labelled):
+            model.labels_[labelled] = given["known_labels"][labelled]

@@ -1,0 +1,188 @@
+"""Estimators built on basis kernels, and the template that every clusterer follows."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from joblib import effective_n_jobs
+from sklearn.base import ClusterMixin
+
+from kernelclust import registry
+from kernelclust.estimators._base import guards
+from kernelclust.estimators._base.parameters import check_count
+from kernelclust.estimators._base.per_sample import check_per_sample
+from kernelclust.estimators._base.views import ViewEstimator, draw_seeds, per_view
+from kernelclust.estimators.landmarks import Sampling, sample_landmarks
+from kernelclust.estimators.memory import landmarks_needed
+from kernelclust.protocols import KernelBlocks, Matrix, checked
+from kernelclust.views.basis import Basis, BasisPlan, form_for
+from kernelclust.views.read import read_training_views
+from kernelclust.views.table import Views
+
+_PROBE_SAMPLES = 32
+
+
+class KernelEstimator(ViewEstimator):
+    """An estimator that combines basis kernels with weights `kernel_weights_`."""
+
+    scaling: Any
+    normalize_kernels: bool
+    n_landmarks: int | None
+
+    _needs_definite: ClassVar[bool] = True
+    _default_landmarks: ClassVar[int] = 2000
+    _basis: Basis
+    _combiner: Any
+
+    def _default_kernels(self, n_views: int) -> list[Any]:
+        """The published set-up: ten RBF widths for one view, else one linear kernel per view."""
+        return ["rbf_bank"] if n_views == 1 else ["linear"]
+
+    def _working_matrices(self) -> float:
+        """How many N × N arrays a fit on one thread needs beside the basis kernels."""
+        return 3
+
+    def _kernel_parts(self, view_names: list[str]) -> dict[str, list[Any]]:
+        kernels = {}
+        for name, specs in per_view("kernels", self.kernels, view_names, None).items():
+            specs = self._default_kernels(len(view_names)) if specs is None else specs
+            listed = specs if isinstance(specs, list | tuple) else [specs]
+            if not listed:
+                raise ValueError(f"view {name!r} has an empty list of kernels")
+            try:
+                kernels[name] = [registry.resolve("kernel", spec) for spec in listed]
+            except ValueError as error:
+                raise ValueError(f"view {name!r}: {error}") from None
+        return kernels
+
+    def _read_training(self, X: Any) -> tuple[Views, dict[str, list[Any]]]:
+        """The checked views, and the kernel parts for each."""
+        tables, named = self._split(X)
+        kernels = self._kernel_parts(list(tables))
+        forms = {name: form_for(name, parts) for name, parts in kernels.items()}
+        if not named and len(forms) > 1 and set(forms.values()) == {"objects"}:
+            raise ValueError(
+                f"X is a list of {len(forms)} arrays, which could be views or one view's samples; "
+                "put each view of objects in a dict, as in {'series': X}"
+            )
+        views = read_training_views(tables, forms, self._allows_absent)
+        self._remember_layout(X, views)
+        return views, kernels
+
+    def _scalings(self) -> dict[str, Any]:
+        return per_view("scaling", self.scaling, self.view_names_, "auto")
+
+    def _sample(
+        self, views: Views, kernels: Mapping[str, list[Any]], labels: np.ndarray | None
+    ) -> Sampling | None:
+        """Choose landmarks, with some of each label from 0 up, if all the samples would be too many."""
+        probe = views.take(
+            np.unique(np.concatenate([np.flatnonzero(v.present)[:_PROBE_SAMPLES] for v in views]))
+        )
+        n_kernels = BasisPlan.make(probe, kernels, self._scalings()).n_kernels
+        count = landmarks_needed(
+            views.n_samples,
+            n_kernels + self._working_matrices(),
+            self.memory_budget,
+            self.n_landmarks,
+            self._default_landmarks,
+            extra_matrices=effective_n_jobs(self.n_jobs) - 1,
+        )
+        self.landmarks_ = None
+        if count is None:
+            return None
+        sampling = sample_landmarks(views, kernels, count, labels, draw_seeds(self.random_state, 1)[0])
+        self.landmarks_ = sampling.landmarks
+        return sampling
+
+    def _fit_basis(self, views: Views, kernels: Mapping[str, list[Any]]) -> KernelBlocks:
+        plan = BasisPlan.make(views, kernels, self._scalings())
+        self._basis, blocks = plan.fit(None if self.normalize_kernels else [1.0] * plan.n_kernels)
+        for kernel in self._basis.kernels:
+            if self._needs_definite and not kernel.definite:
+                raise ValueError(
+                    f"kernel {kernel.name!r} is not positive semi-definite, which {type(self).__name__} "
+                    "needs; choose another kernel, or WeightedKernelPCA, which takes graphs"
+                )
+        self.kernel_names_ = [kernel.name for kernel in self._basis.kernels]
+        self.scalings_ = {inputs.name: inputs.scaler.method for inputs in self._basis.inputs}
+        return blocks
+
+    def _set_weights(self, theta: np.ndarray) -> None:
+        self.kernel_weights_ = theta
+        self.view_weights_ = np.bincount(self._basis.view_of_kernel, theta) / theta.sum()
+
+    def _combined(self, blocks: KernelBlocks, theta: np.ndarray | None = None) -> Matrix:
+        combined = self._combiner.combine(blocks, self.kernel_weights_ if theta is None else theta)
+        return checked(self._combiner, "a combined kernel", combined, blocks.shape)
+
+    def _prepare(self, views: Views) -> KernelBlocks:
+        return self._basis.blocks(views)
+
+    def _row_entries(self) -> int:
+        return self._basis.row_entries
+
+
+class KernelClusterer(ClusterMixin, KernelEstimator):
+    """The template of a clusterer: subclasses supply `_cluster` and `_assign`."""
+
+    n_clusters: Any
+    guard_discrete: bool
+    labels_: np.ndarray
+
+    def _check_parameters(self) -> None:
+        """Check parameters and resolve parts, `_combiner` among them, before any work is done."""
+        raise NotImplementedError
+
+    def _cluster(self, blocks: KernelBlocks, usable: np.ndarray, **per_sample: Any) -> None:
+        """Set `labels_` and `objective_`, and call `_set_weights`. Only `usable` kernels may take weight."""
+        raise NotImplementedError
+
+    def _assign(self, blocks: KernelBlocks) -> np.ndarray:
+        """The clusters of the samples in the rows of these blocks."""
+        raise NotImplementedError
+
+    def _cluster_large(
+        self, views: Views, sampling: Sampling, blocks: KernelBlocks, usable: np.ndarray, **per_sample: Any
+    ) -> None:
+        """As `_cluster`, when `blocks` covers the landmarks only. By default they alone are clustered."""
+        chosen = sampling.landmarks
+        self._cluster(blocks, usable, **{key: v if v is None else v[chosen] for key, v in per_sample.items()})
+
+    def _per_sample(self, prepared: KernelBlocks) -> dict[str, np.ndarray]:
+        return {"labels_": self._assign(prepared)}
+
+    def _least_clusters(self) -> int:
+        return check_count("n_clusters", self.n_clusters)
+
+    def _fit_local(self, X: Any, **per_sample: Any) -> None:
+        n_clusters = self._least_clusters()
+        self._check_parameters()
+        views, kernels = self._read_training(X)
+        per_sample = check_per_sample(per_sample, views, self.n_clusters)
+        known = per_sample.get("known_labels")
+        sampling = self._sample(views, kernels, known)
+        if sampling is not None and len(sampling.landmarks) < n_clusters:
+            raise ValueError(f"n_landmarks={len(sampling.landmarks)} is too few for n_clusters={n_clusters}")
+        blocks = self._fit_basis(views if sampling is None else views.take(sampling.landmarks), kernels)
+        groups = guards.view_groups(self._basis, blocks)
+        guards.check_distinct(groups, self.view_names_, n_clusters)
+        usable = guards.usable_kernels(self._basis, groups, n_clusters, self.guard_discrete)
+        some = np.arange(min(_PROBE_SAMPLES, blocks.shape[0]))
+        self._combined(blocks.take(some, some), usable / usable.sum())  # name a faulty combiner early
+        if sampling is None:
+            self._cluster(blocks, usable, **per_sample)
+        else:
+            self._cluster_large(views, sampling, blocks, usable, **per_sample)
+            del blocks
+            self.__dict__.update(self._map_views(views, self._per_sample))
+            if known is not None:
+                self.labels_ = np.where(known >= 0, known, self.labels_)
+        guards.warn_of_narrow_winner(self._layouts, self.view_weights_)
+
+    def predict(self, X: Any, *, diagonals: Any = None) -> np.ndarray:
+        """The cluster of each new sample, without refitting.
+
+        `diagonals` holds k(x, x) of the new samples, for precomputed kernels under a part that needs it.
+        """
+        return self._map_new(X, diagonals, self._assign)

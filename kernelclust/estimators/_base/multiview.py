@@ -1,0 +1,98 @@
+"""What MVKKM, MVSpec and SimpleMKKM share."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import normalize
+
+from kernelclust import registry
+from kernelclust._messages import warn
+from kernelclust._numeric.arrays import reciprocal
+from kernelclust._numeric.threads import single_threaded
+from kernelclust.engine.kmeans import KMeans, nearest_center
+from kernelclust.engine.multiview import WeightRun
+from kernelclust.engine.noise import is_noise
+from kernelclust.engine.weights import WeightedKernel
+from kernelclust.estimators._base.kernels import KernelClusterer
+from kernelclust.estimators._base.parameters import check_count, check_number
+from kernelclust.estimators._base.views import draw_seeds
+from kernelclust.protocols import KernelBlocks
+
+
+class MultiViewClusterer(KernelClusterer):
+    """Learns a weighted sum of kernels for k-means, and does not let a view of noise win."""
+
+    n_init: int
+    max_iter: int
+    tol: float
+    guard_noise: bool
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Cluster X: one view, or a list or dict of views. `y` is ignored."""
+        return self._fit(X)
+
+    def _check_parameters(self) -> None:
+        check_count("n_init", self.n_init)
+        check_count("max_iter", self.max_iter)
+        check_number("tol", self.tol)
+        self._combiner = registry.resolve("combiner", "linear")
+
+    def _learn_weights(self, kernel: WeightedKernel) -> WeightRun:
+        raise NotImplementedError
+
+    def _label(self, blocks: KernelBlocks, solution: Any) -> None:
+        """Set `labels_`, and whatever `_assign` needs, once the weights are known."""
+        raise NotImplementedError
+
+    def _cluster(self, blocks: KernelBlocks, usable: np.ndarray, **per_sample: Any) -> None:
+        owners = self._basis.view_of_kernel
+        with single_threaded():
+            while True:
+                kernel = WeightedKernel(blocks, self._combiner, 1, usable)
+                run = self._learn_weights(kernel)
+                self._set_weights(run.theta)
+                winner = int(self.view_weights_.argmax())
+                if not (self.guard_noise and is_noise(kernel, owners, winner, self.n_clusters)):
+                    break
+                usable = usable & (owners != winner)
+                warn(
+                    f"view {self.view_names_[winner]!r} would take most weight, but looks like noise: it is "
+                    "unrelated to every other view and far less clustered; it gets no weight "
+                    "(guard_noise=False lets it compete)"
+                )
+            self._label(blocks, run.solution)
+        self.objective_, self.objective_history_ = run.history[-1], np.array(run.history)
+        self.n_iter_ = len(run.history)
+        if not run.converged:
+            warn(
+                f"the weights did not settle in max_iter={self.max_iter} rounds; raise it", ConvergenceWarning
+            )
+
+
+class RelaxedClusterer(MultiViewClusterer):
+    """Relaxes the labels to the kernel's leading eigenvectors, whose unit rows k-means then groups."""
+
+    _per_sample_names = ("labels_", "embedding_")
+
+    def _label(self, blocks: KernelBlocks, solution: Any) -> None:
+        if not solution.converged:
+            warn("the eigensolver did not converge", ConvergenceWarning)
+        self.embedding_ = normalize(solution.vectors)
+        problem = KMeans(self.embedding_, self.n_clusters, factored=True)
+        self.labels_ = problem.from_seeds(draw_seeds(self.random_state, self.n_init), self.n_jobs).labels
+        self._projection = solution.vectors * reciprocal(solution.values)
+        self._centers, self._center_norms = problem.centers(self.labels_)
+
+    def _embed(self, blocks: KernelBlocks) -> np.ndarray:
+        return normalize(self._combined(blocks) @ self._projection)
+
+    def _assign(self, blocks: KernelBlocks) -> np.ndarray:
+        return self._per_sample(blocks)["labels_"]
+
+    def _per_sample(self, prepared: KernelBlocks) -> dict[str, np.ndarray]:
+        embedding = self._embed(prepared)
+        return {
+            "labels_": nearest_center(embedding, self._centers, self._center_norms),
+            "embedding_": embedding,
+        }

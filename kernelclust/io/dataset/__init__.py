@@ -1,0 +1,1 @@
+"""From several files to one data set of matched samples."""

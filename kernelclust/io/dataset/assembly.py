@@ -1,0 +1,143 @@
+"""Several files as one data set."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+import pandas as pd
+
+from kernelclust._messages import examples, warn
+from kernelclust.io.dataset.labels import find_labels, read_annotations
+from kernelclust.io.dataset.loading import Loaded, Reading, load_all
+from kernelclust.io.dataset.matching import for_samples, in_every_view, match_samples
+from kernelclust.io.dataset.sources import Source
+from kernelclust.io.options import ReadOptions, Request
+
+_LIKE_LABELS = re.compile(r"(?i)(true[ _]?)?(labels?|class|cluster|target|truth|diagnosis|subtype)")
+
+
+@attrs.frozen(eq=False)
+class Dataset:
+    """What `read_views` found. Labels and annotations are text, indexed by `sample_ids`, NaN if unknown."""
+
+    views: dict[str, Any]
+    """By name, ready for `fit`: DataFrames where a file has names, else arrays or sparse matrices."""
+    sample_ids: pd.Index
+    """The first view's samples, then the others as met; row numbers from 0 if no file names them."""
+    precomputed: list[str]
+    """The views that are kernels."""
+    labels: pd.Series | None = None
+    known_labels: pd.Series | None = None
+    annotations: pd.DataFrame | None = None
+
+
+def take_samples(view: Any, rows: np.ndarray, is_kernel: bool) -> Any:
+    """Some rows of a view; of a kernel, the same samples' columns too."""
+    if len(rows) == view.shape[0] and (np.diff(rows) == 1).all():
+        return view
+    if not isinstance(view, pd.DataFrame):
+        return view[rows][:, rows] if is_kernel else view[rows]
+    if is_kernel and view.shape[0] == view.shape[1]:
+        by_name = view.columns.is_unique and view.index.isin(view.columns).all()
+        return view.iloc[rows, view.columns.get_indexer(view.index[rows]) if by_name else rows]
+    if is_sparse_frame(view):  # pandas would go column by column
+        matrix = view.sparse.to_coo().tocsr()[rows]
+        return pd.DataFrame.sparse.from_spmatrix(matrix, index=view.index[rows], columns=view.columns)
+    return view.iloc[rows]
+
+
+def is_sparse_frame(view: Any) -> bool:
+    return isinstance(view, pd.DataFrame) and isinstance(view.dtypes.iloc[0], pd.SparseDtype)
+
+
+def _with_categories(table: Loaded) -> Any:
+    """Text that repeats is marked as categories, so that "1" and "3a" are not taken for a slip."""
+    if not isinstance(table.data, pd.DataFrame):
+        return table.data
+    frame = table.data.copy(deep=False)
+    for position in np.flatnonzero(frame.dtypes == np.dtype(object)):
+        column = frame.iloc[:, position].dropna()
+        is_text = pd.api.types.infer_dtype(column) == "string"
+        if is_text and (column.name in table.columns_met or not column.is_unique):
+            frame.isetitem(position, frame.iloc[:, position].astype("category"))
+    return frame
+
+
+def _check_columns(tables: Sequence[Loaded], reading: Reading) -> None:
+    """A misspelt --drop would leave the column among the features."""
+    met = {name for table in tables for name in table.columns_met}
+    for settings in (reading.common, *reading.per_file.values()):
+        options = ReadOptions(**settings)
+        named_ids = [name for name in options.id_column if not name.isdecimal()]
+        for option, names in (
+            ("drop", options.drop),
+            ("categorical", options.categorical),
+            ("id-column", named_ids),
+        ):
+            if unknown := [name for name in names if name not in met]:
+                raise ValueError(f"--{option}: no view has a column called {examples(unknown)}")
+    for table in (table for table in tables if table.role == "view"):
+        for name in getattr(table.data, "columns", ()):
+            if _LIKE_LABELS.fullmatch(str(name)) and name not in table.columns_met:
+                warn(f"{table.place}: column {name!r} is used as a feature; see --labels or --drop")
+
+
+def read_views(
+    *files: Any,
+    labels: Any = None,
+    known_labels: Any = None,
+    annotations: Any = None,
+    shared_only: bool = False,
+    per_file: Mapping[str, Mapping[str, Any]] | None = None,
+    **options: Any,
+) -> Dataset:
+    """Read files, each written as `[NAME=]FILE[:PART]`, and match their samples by identifier.
+
+    `labels` and `known_labels` each name a column of the views, which is then no feature, or a file.
+    `options` are the command line's reading options (`transpose=True`, `id_column="patient"`), and
+    `per_file` maps a file's name to options for it alone. Raises ValueError naming the file and the place.
+    """
+    reading = Reading(options, per_file or {})
+    extras = [given for given in (labels, known_labels, annotations) if given is not None]
+    sources = [*map(Source.parse, files), *filter(None, map(Source.find, extras))]
+    reading.check_files(sources)
+    label_columns = [
+        str(given) for given in (labels, known_labels) if given is not None and not Source.find(given)
+    ]
+    for source in filter(None, (Source.find(given) for given in (labels, known_labels) if given is not None)):
+        if source.part and any(source.path.samefile(other.path) for other in sources[: len(files)]):
+            label_columns.append(source.part)  # FILE:COLUMN, where FILE is a view too
+    tables = load_all(files, reading, Request(ReadOptions(), label_columns=tuple(label_columns)))
+    # A sheet that was named as labels or annotations is not a view as well.
+    described = {f"{source.path}:{source.part}" for source in sources[len(files) :]}
+    views = [table for table in tables if table.role in ("view", "kernel") and table.place not in described]
+    if not views:
+        raise ValueError(f"{files[0]} holds nothing but labels")
+    _check_columns(tables, reading)
+    samples, rows = match_samples(views)
+    found: dict[str, Any] = {}
+    for key, given in ("labels", labels), ("known_labels", known_labels):
+        if given is not None:
+            found[key] = find_labels(f"--{key.replace('_', '-')}", str(given), tables, reading, samples)
+    for table in tables:
+        if table.role == "labels" and "labels" not in found and table.name not in label_columns:
+            found["labels"] = for_samples(table, samples).iloc[:, 0]
+        elif (
+            table.role == "aside"
+            and table.data.shape == (len(samples), 1)
+            and table.data.columns[0] not in label_columns
+        ):
+            warn(f"{table.place} is a single column and is left out; to make it a view, add {table.place}")
+    if annotations is not None:
+        found["annotations"] = read_annotations(annotations, reading, samples)
+    data = {view.name: _with_categories(view) for view in views}
+    kernels = [view.name for view in views if view.role == "kernel"]
+    if not isinstance(samples, pd.RangeIndex):
+        for view in (view for view in views if view.ids is None and isinstance(view.data, pd.DataFrame)):
+            data[view.name] = data[view.name].set_axis(samples)
+    if shared_only and not (shared := in_every_view(samples, rows)).all():
+        data = {name: take_samples(view, rows[name][shared], name in kernels) for name, view in data.items()}
+        samples, found = samples[shared], {key: values[shared] for key, values in found.items()}
+    return Dataset(data, samples, kernels, **found)

@@ -1,0 +1,75 @@
+"""Labels and annotations: what is known about the samples, and never used as a feature."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+import pandas as pd
+
+from kernelclust._messages import examples
+from kernelclust.io.dataset.loading import Loaded, Reading, load_source
+from kernelclust.io.dataset.matching import for_samples
+from kernelclust.io.dataset.sources import Source
+from kernelclust.io.options import Request
+from kernelclust.registry import unknown_name
+
+# The rest describe the layout of the views' files, which such a file need not share.
+_INHERITED = ("encoding", "id_column", "missing", "max_size")
+
+
+def _describing(source: Source, reading: Reading, wanted: Sequence[str] = ()) -> list[Loaded]:
+    request = Request(reading.for_source(source, _INHERITED), label_columns=tuple(wanted), describes=True)
+    return [table for table in load_source(source, request) if isinstance(table.data, pd.DataFrame)]
+
+
+def read_annotations(given: Any, reading: Reading, samples: pd.Index) -> pd.DataFrame:
+    """Every column of a file, as text, for each sample."""
+    tables = _describing(Source.parse(given), reading)
+    if not tables:
+        raise ValueError(f"{given} holds no column with a value for each sample")
+    return pd.concat([for_samples(table, samples) for table in tables], axis=1)
+
+
+def _from_file(option: str, source: Source, reading: Reading, samples: pd.Index) -> pd.Series:
+    """The part after the colon is a sheet, a variable or a column."""
+    column = source.part
+    tables = _describing(attrs.evolve(source, part=None), reading, [column] if column else [])
+    if column is None:
+        tables = [table for table in tables if table.role == "labels"] or tables
+    elif any(table.name == column for table in tables) and source.has_parts:
+        tables, column = [table for table in tables if table.name == column], None
+    columns = [(table, name) for table in tables for name in table.data if column in (None, name)]
+    if len(columns) != 1:
+        names = [name for table in tables for name in table.data]
+        raise ValueError(
+            f"{option}: choose one column of {source.path}, as in {source.path}:COLUMN; it has "
+            f"{examples(names, 12) or 'none'}"
+        )
+    table, name = columns[0]
+    return for_samples(table, samples)[name]
+
+
+def find_labels(
+    option: str, given: Any, tables: Sequence[Loaded], reading: Reading, samples: pd.Index
+) -> pd.Series:
+    """The labels in a file, or in the column of that name in the views' own files."""
+    if source := Source.find(given):
+        return _from_file(option, source, reading, samples)
+    holders = [table for table in tables if table.aside is not None and given in table.aside]
+    if not holders:
+        names = [str(name) for table in tables for name in getattr(table.data, "columns", ())]
+        hint = unknown_name("column", given, names).partition(" Known:")[0]
+        raise ValueError(f"{option}: there is no such file, and the views have an {hint}")
+    labels = pd.Series(index=samples, dtype=object, name=given)
+    for table in holders:
+        assert table.aside is not None
+        if table.aside[given].ndim > 1:
+            raise ValueError(f"{option}: {table.place} has several columns called {given!r}")
+        found = for_samples(attrs.evolve(table, data=table.aside), samples)[given]
+        if (clash := labels.notna() & found.notna() & (labels != found)).any():
+            raise ValueError(
+                f"{option}: {table.place} disagrees with {holders[0].place} on {given!r} for sample "
+                f"{examples(samples[clash])}"
+            )
+        labels = found.where(found.notna(), labels)
+    return labels

@@ -1,0 +1,166 @@
+"""Predicts for files of any length, holding their identifiers and one block of samples in memory."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import IO, Any
+
+import attrs
+import numpy as np
+import pandas as pd
+from sklearn.base import is_clusterer
+
+from kernelclust._messages import examples
+from kernelclust._numeric.arrays import row_blocks
+from kernelclust.io.dataset.assembly import is_sparse_frame, take_samples
+from kernelclust.io.dataset.loading import Loaded, Reading, load_all
+from kernelclust.io.dataset.matching import check_complete, in_every_view, match_samples
+from kernelclust.io.dataset.sources import Source
+from kernelclust.io.options import ReadOptions, Request
+from kernelclust.views.table import ViewLayout
+
+_BLOCK_CELLS = 1_000_000
+
+
+class Spool:
+    """A table whose numbers wait in a scratch file, so that its rows can be fetched in another's order."""
+
+    def __init__(self, chunks: Iterator[pd.DataFrame], file: IO[bytes]) -> None:
+        self._file, texts = file, []
+        self._start = file.seek(0, 2)
+        for chunk in chunks:
+            self.columns, self._numeric = chunk.columns, (chunk.dtypes == np.float64).to_numpy()
+            file.write(np.ascontiguousarray(chunk.loc[:, self._numeric], dtype=float).tobytes())
+            texts.append(chunk.loc[:, ~self._numeric].copy())
+        self._texts = pd.concat(texts)
+        self.index = self._texts.index
+        self.shape = len(self.index), len(self.columns)
+
+    def take(self, rows: np.ndarray) -> pd.DataFrame:
+        numbers = np.empty((len(rows), self._numeric.sum()))
+        edges = [0, *(np.flatnonzero(np.diff(rows) != 1) + 1), len(rows)]
+        for start, stop in itertools.pairwise(edges):
+            self._file.seek(self._start + int(rows[start]) * numbers[0].nbytes)
+            self._file.readinto(numbers[start:stop])  # type: ignore[attr-defined]
+        texts = self._texts.iloc[rows].set_axis(np.flatnonzero(~self._numeric), axis=1)
+        frame = pd.DataFrame(numbers, texts.index, np.flatnonzero(self._numeric))
+        return pd.concat([frame, texts], axis=1).sort_index(axis=1).set_axis(self.columns, axis=1)
+
+
+def _fits(table: Loaded, layout: ViewLayout) -> bool:
+    columns = getattr(table.data, "columns", None)
+    if layout.columns is None or columns is None or isinstance(columns, pd.RangeIndex):
+        return layout.width in (None, table.data.shape[1])
+    return set(map(str, layout.columns)) <= set(columns)
+
+
+def _name_as_fitted(tables: list[Loaded], layouts: Sequence[ViewLayout]) -> None:
+    """Give each table the name of its view: by its name, else by its columns, else by part of its name."""
+    free = {layout.name: layout for layout in layouts}
+    waiting = [table for table in tables if not free.pop(table.name, None)]
+    while waiting:
+        choices = {}
+        for table in waiting:
+            fitting = [name for name, layout in free.items() if _fits(table, layout) and not table.renamed]
+            alike = [name for name in free if name in table.name and not table.renamed]
+            choices[table] = [name for name in fitting if name in alike] or fitting or alike
+            if len(layouts) == len(tables) == 1:
+                choices[table] = list(free)
+        settled = next((table for table in waiting if len(choices[table]) == 1), None)
+        if settled is None and list(free) == [f"view{position}" for position in range(len(tables))]:
+            for table, name in zip(tables, free, strict=True):  # fitted on a list: there is only the order
+                table.name = name
+            return
+        if settled is None:
+            raise ValueError(
+                f"{waiting[0].place} is {'not clearly one' if choices[waiting[0]] else 'none'} of the "
+                f"model's views ({examples([layout.name for layout in layouts], 20)}), by its name or by its "
+                "columns; say which it is, as in NAME=FILE"
+            )
+        settled.name = free.pop(choices[settled][0]).name
+        waiting.remove(settled)
+
+
+@attrs.frozen(eq=False)
+class NewSamples:
+    """Files that have been matched to a model's views and to one another."""
+
+    model: Any
+    tables: list[Loaded]
+    samples: pd.Index
+    rows: dict[str, np.ndarray]
+    wide: bool
+
+    @classmethod
+    def read(
+        cls, model: Any, files: Sequence[Any], reading: Reading, shared_only: bool, scratch: IO[bytes]
+    ) -> "NewSamples":
+        def collect(place: str, chunks: Iterator[Any], options: ReadOptions) -> Any:
+            first = list(itertools.islice(chunks, 2))
+            return first[0] if len(first) == 1 else Spool(itertools.chain(first, chunks), scratch)
+
+        reading.check_files([Source.parse(file) for file in files])
+        features = frozenset(str(name) for layout in model._layouts for name in layout.columns or ())
+        loaded = load_all(files, reading, Request(ReadOptions(), features=features), collect)
+        tables = [table for table in loaded if table.role in ("view", "kernel")]
+        wide = model.views is not None and len(tables) == 1  # fitted on column groups of one table
+        if wide:
+            tables = [attrs.evolve(tables[0], name=name) for name in model.view_names_]
+        _name_as_fitted(tables, model._layouts)
+        samples, rows = match_samples(tables)
+        if shared_only:
+            shared = in_every_view(samples, rows)
+            samples, rows = samples[shared], {name: at[shared] for name, at in rows.items()}
+        if not model._allows_absent:
+            if lacking := [name for name in model.view_names_ if name not in rows]:
+                raise ValueError(f"the model also needs a file for the view {examples(lacking)}")
+            check_complete(samples, rows, type(model).__name__)
+        return cls(model, tables, samples, rows, wide)
+
+    def _block_of(self, table: Loaded, block: slice) -> Any:
+        rows = self.rows[table.name][block]
+        present, data = rows >= 0, table.data
+        part = (
+            data.take(rows[present]) if isinstance(data, Spool) else take_samples(data, rows[present], False)
+        )
+        part = self.model._split(part)[0][table.name] if self.wide else part
+        if not isinstance(part, pd.DataFrame):
+            return part
+        layout = next(layout for layout in self.model._layouts if layout.name == table.name)
+        # A model fitted in Python may have numbers for column names.
+        typed = {str(name): name for name in layout.columns or () if not isinstance(name, str)}
+        return (part.rename(columns=typed) if typed else part).set_axis(self.samples[block][present])
+
+    def _describe(self, prepared: Any) -> dict[str, np.ndarray]:
+        novel = {"novel": self.model._is_novel(prepared)} if hasattr(self.model, "is_novel") else {}
+        return per_sample_columns(self.model._per_sample(prepared)) | novel
+
+    def predictions(self, diagonals: pd.DataFrame | None = None) -> Iterator[pd.DataFrame]:
+        """Blocks of `sample`, `cluster`, and whatever else the model says of each sample."""
+        model = self.model
+        dense = [t.data for t in self.tables if not is_sparse_frame(t.data) and not hasattr(t.data, "nnz")]
+        for block in row_blocks(len(self.samples), max(1, sum(d.shape[1] for d in dense)), _BLOCK_CELLS):
+            ids = self.samples[block]
+            given = [table for table in self.tables if (self.rows[table.name][block] >= 0).any()]
+            tables = {table.name: self._block_of(table, block) for table in given}
+            own = None
+            if diagonals is not None:
+                own = {
+                    n: diagonals[n].to_numpy()[block][self.rows[n][block] >= 0]
+                    for n in diagonals
+                    if n in tables
+                }
+            views = model._read_new(tables, True, own)
+            if is_clusterer(model):
+                results = model._map_views(views, self._describe)
+            else:
+                results = {"cluster": model.predict(tables)}
+            frame = pd.DataFrame(results, index=ids if views.ids is None else views.ids)
+            yield frame.loc[ids].rename_axis("sample").reset_index()
+
+
+def per_sample_columns(results: Any) -> dict[str, np.ndarray]:
+    """The columns of labels.csv, from a model's attributes or its results for new samples."""
+    columns = {"cluster": results["labels_"]}
+    return columns | {
+        name: results[f"{name}_"] for name in ("confidence", "membership") if f"{name}_" in results
+    }

@@ -1,0 +1,76 @@
+"""AnnData and MuData, as objects and as files."""
+
+import warnings
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from kernelclust.io.formats.parquet import as_text
+from kernelclust.io.limits import check_hdf5
+from kernelclust.io.options import Request, Table
+from kernelclust.registry import unknown_name
+
+
+def _frame(name: str, data: Any, layer: str | None) -> pd.DataFrame:
+    columns = data.var_names
+    if layer is None:
+        matrix = data.X
+    elif layer in data.layers:
+        matrix = data.layers[layer]
+    elif layer in data.obsm:
+        matrix = data.obsm[layer]
+        columns = getattr(matrix, "columns", None)
+    else:
+        raise ValueError(f"view {name!r}: {unknown_name('layer', layer, [*data.layers, *data.obsm])}")
+    if matrix is None:
+        raise ValueError(f"view {name!r} has no X; choose one of its layers: {', '.join(data.layers)}")
+    matrix = matrix.to_memory() if hasattr(matrix, "to_memory") else matrix
+    if sparse.issparse(matrix):
+        return pd.DataFrame.sparse.from_spmatrix(matrix, index=data.obs_names, columns=columns)
+    return pd.DataFrame(np.asarray(matrix), index=data.obs_names, columns=columns)
+
+
+def as_views(data: Any, layer: str | dict[str, str] | None = None) -> dict[str, pd.DataFrame]:
+    """The views of a MuData (one per modality) or an AnnData (one, named "X"), ready for `fit`.
+
+    Samples keep their `obs_names`, and sparse matrices stay sparse. `layer` names an entry of `layers`
+    or `obsm` to use in place of `X`: one for all modalities, or a dict from modality to name.
+    """
+    if not hasattr(data, "obs_names"):
+        raise ValueError(f"as_views takes an AnnData or a MuData, not {type(data).__name__}")
+    modalities = dict(data.mod) if hasattr(data, "mod") else {"X": data}
+    layers = layer if isinstance(layer, dict) else dict.fromkeys(modalities, layer)
+    for stranger in layers.keys() - modalities.keys():
+        raise ValueError(unknown_name("modality", stranger, modalities))
+    return {name: _frame(name, modality, layers.get(name)) for name, modality in modalities.items()}
+
+
+def read_annotated(path: Path, request: Request) -> Iterator[Table]:
+    """`select` is a modality of a MuData, or a layer of an AnnData."""
+    multimodal = path.suffix.lower() == ".h5mu"
+    try:
+        library = import_module("mudata" if multimodal else "anndata")
+    except ImportError:
+        raise ValueError(f"{path} needs an extra: pip install 'kernelclust[anndata]'") from None
+    with h5py.File(path) as file:
+        check_hdf5(path, file, request.options.max_size)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)
+        data = library.read_h5mu(path) if multimodal else library.read_h5ad(path)
+    if not request.describes:
+        views = as_views(data, None if multimodal else request.select)
+        if multimodal and request.select not in (None, *views):
+            raise ValueError(f"{path}: {unknown_name('modality', request.select, views)}")
+        for name, view in views.items():
+            if not multimodal or request.select in (None, name):
+                yield Table(f"{path}:{name}", [view], name if multimodal else request.select)
+    wanted = [name for name in data.obs if request.describes or name in request.label_columns]
+    if wanted:
+        obs = pd.DataFrame({name: as_text(data.obs[name]) for name in wanted}, data.obs_names, dtype=object)
+        yield Table(f"{path}:obs", [obs], "obs", "aside")
