@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kernelclust as kc
 from kernelclust import WeightedKernelPCA
-from kernelclust._numeric.eigen import extreme_eigenpairs
+from kernelclust._numeric.eigen import extreme_eigenpairs, kernel_components
 from kernelclust.metrics import accuracy
 
 IRIS = datasets.load_iris().data[::2]
@@ -244,3 +244,13 @@ def test_awkward_data_give_finite_repeatable_results(name, kernel, weighting):
 def test_negative_degrees_name_the_kernel():
     with pytest.raises(ValueError, match="'view0:linear' gives negative degrees"):
         WeightedKernelPCA(kernels="linear").fit(IRIS)
+
+
+@pytest.mark.parametrize("n", [50, 1100])
+def test_kernel_components_of_a_linear_kernel_are_the_principal_components(n):
+    X = np.random.default_rng(0).normal(5, [4, 3, 2, 1], (n, 4))
+    left, singular, _ = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+    values, vectors = kernel_components(X @ X.T, 3)
+    np.testing.assert_allclose(values, singular[:3] ** 2)
+    np.testing.assert_allclose(np.abs(vectors), np.abs(left[:, :3]), atol=1e-8)
+    assert [len(kernel_components(kernel, 9)[0]) for kernel in (X @ X.T, np.ones((n, n)))] == [4, 0]

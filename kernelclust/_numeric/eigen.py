@@ -16,6 +16,8 @@ _DENSE_UP_TO = 400
 _DENSE_RESCUE_UP_TO = 4000
 _TOLERANCE = 1e-8
 _BLOCK_TOLERANCE = 1e-6
+_ALL_COMPONENTS_UP_TO = 1024
+_POWER_STEPS = 4
 
 
 class Eigenpairs(NamedTuple):
@@ -143,3 +145,23 @@ def extreme_eigenpairs(
     # A vector's sign is arbitrary; its largest entry is made positive.
     signs = np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))])
     return Eigenpairs(values[order], (vectors * signs)[:, order], converged)
+
+
+def kernel_components(kernel: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Kernel PCA: up to `count` positive eigenvalues of the centred kernel, falling, and their vectors."""
+
+    def apply(vectors: np.ndarray) -> np.ndarray:
+        product = kernel @ (vectors - vectors.mean(axis=0))
+        return product - product.mean(axis=0)
+
+    n = kernel.shape[0]
+    if n <= max(4 * count, _ALL_COMPONENTS_UP_TO):
+        basis = np.eye(n)
+    else:  # subspace iteration, as hundreds of columns are too many for Lanczos
+        basis = np.random.default_rng(0).standard_normal((n, count + max(count, 30)))
+        for _ in range(_POWER_STEPS):
+            basis = linalg.qr(apply(basis), mode="economic")[0]
+    values, vectors = linalg.eigh(basis.T @ apply(basis), driver="evd")
+    level = max(values[-1], 1e-3 * abs(kernel).max())  # a constant kernel leaves only rounding error
+    kept = np.flatnonzero(values > 1e-9 * level)[::-1][:count]
+    return values[kept], basis @ vectors[:, kept]

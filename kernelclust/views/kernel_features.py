@@ -4,9 +4,10 @@ from typing import Any
 
 import attrs
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from kernelclust._numeric.arrays import dense, row_blocks, squared_norms
+from kernelclust._numeric.eigen import kernel_components
 from kernelclust.protocols import KernelBlocks, Matrix
 from kernelclust.views.basis import Basis, BasisPlan
 from kernelclust.views.prepare import Preparation
@@ -14,33 +15,12 @@ from kernelclust.views.table import View, Views
 
 _COMPONENTS = 256
 _ANCHORS = 2000  # samples against which a kernel is evaluated, unless it is precomputed
-_POWER_STEPS = 4
 _MANY_DIMENSIONS = 15
 
 
 def _total(blocks: KernelBlocks) -> Matrix:
     first, *others = blocks.matrices
     return sum(others, first)
-
-
-def _components(kernel: Matrix) -> tuple[np.ndarray, np.ndarray]:
-    """The largest positive eigenvalues of the centred kernel, and their eigenvectors."""
-
-    def apply(vectors: np.ndarray) -> np.ndarray:
-        product = kernel @ (vectors - vectors.mean(axis=0))
-        return product - product.mean(axis=0)
-
-    n = kernel.shape[0]
-    if n <= 4 * _COMPONENTS:
-        basis = np.eye(n)
-    else:  # subspace iteration; the number of columns is too large for Lanczos
-        basis = np.random.default_rng(0).standard_normal((n, 2 * _COMPONENTS))
-        for _ in range(_POWER_STEPS):
-            basis = linalg.qr(apply(basis), mode="economic")[0]
-    values, vectors = linalg.eigh(basis.T @ apply(basis), driver="evd")
-    level = max(values[-1], 1e-3 * abs(kernel).max())  # a constant kernel leaves only rounding error
-    kept = np.flatnonzero(values > 1e-9 * level)[::-1][:_COMPONENTS]
-    return values[kept], basis @ vectors[:, kept]
 
 
 @attrs.frozen(eq=False)
@@ -71,7 +51,7 @@ class KernelFeatures:
         ):
             floor = float(kernel.min())
             kernel = np.log(kernel)
-        values, vectors = _components(kernel)
+        values, vectors = kernel_components(kernel, _COMPONENTS)
         if not values.size:
             return cls(decided, basis, floor, np.zeros((len(anchors), 1)), np.zeros(1), False)
         projection = (vectors - vectors.mean(axis=0)) / np.sqrt(values)
