@@ -15,8 +15,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kernelclust as kc
 from kernelclust import registry
+from kernelclust.engine.cuts import conductances
 from kernelclust.engine.ensemble.gaps import fill
-from kernelclust.engine.ensemble.graphs import conductances, sample_graphs
+from kernelclust.engine.ensemble.graphs import sample_graphs
 from kernelclust.engine.ensemble.points import Points, own_neighbors
 from kernelclust.metrics import accuracy
 

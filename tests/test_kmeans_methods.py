@@ -11,6 +11,7 @@ from sklearn.datasets import load_digits, load_iris
 from sklearn.metrics.pairwise import cosine_similarity
 
 import kernelclust as kc
+from kernelclust.engine import kmeans
 from kernelclust.metrics import accuracy, purity
 
 PLAIN = {"kernels": "linear", "scaling": "none", "normalize_kernels": False}
@@ -33,6 +34,29 @@ def test_linear_kernel_equals_scikit_learn(weighted):
     assert np.array_equal(ours.labels_, theirs.labels_)
     assert ours.objective_ * weights.sum() == pytest.approx(theirs.inertia_)
     assert np.array_equal(ours.predict(X[400:]), theirs.predict(X[400:]))
+
+
+def test_a_start_from_centres_equals_scikit_learn():
+    X = load_digits().data[:400]
+    ours = kmeans.KMeans(X, 10, factored=True).from_centers(X[:10] + 0.1)
+    assert np.array_equal(ours.labels, KMeans(10, init=X[:10] + 0.1, tol=0).fit(X).labels_)
+
+
+@pytest.mark.parametrize("factored", [False, True])
+def test_seeded_k_means_holds_known_labels_and_finds_the_class_that_has_none(factored):
+    X, truth = related_views(noise=(0.5,))[0], np.arange(60) % 3
+    known = np.where((np.arange(60) < 15) & (truth < 2), truth, -1)
+    known[0] = truth[0] = 1  # held, though it lies in cluster 0
+    problem = kmeans.KMeans(X if factored else X @ X.T, 3, factored=factored)
+    assert np.array_equal(problem.seeded((np.arange(60) + 1) % 3, known).labels, truth)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_held_sample_is_not_taken_to_fill_an_empty_cluster():
+    known = np.array([0, 0, 2, 2])
+    run = kmeans.KMeans(np.arange(4.0)[:, None], 3, factored=True).seeded(np.array([0, 1, 2, 2]), known)
+    assert np.array_equal(run.labels, known)
+    assert run.variance == pytest.approx(0.25)
 
 
 def test_global_start_is_deterministic_and_finds_the_optimum():

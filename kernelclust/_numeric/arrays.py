@@ -65,6 +65,12 @@ def distinct_groups(matrix: Any) -> np.ndarray:
     return groups
 
 
+def membership(labels: np.ndarray, n_clusters: int, mass: np.ndarray) -> sparse.csr_array:
+    """The clusters × samples matrix that holds each sample's mass."""
+    cells = mass.astype(float), labels, np.arange(len(labels) + 1)
+    return sparse.csc_array(cells, shape=(n_clusters, len(labels))).tocsr()
+
+
 def reciprocal(values: np.ndarray, negligible: Any = 1e-290) -> np.ndarray:
     """1 / values, and 0 where that would only amplify rounding error."""
     return np.divide(1.0, values, out=np.zeros(np.shape(values)), where=np.abs(values) > negligible)

@@ -9,7 +9,7 @@ from kernelclust import registry
 from kernelclust._messages import warn
 from kernelclust._numeric.arrays import dense
 from kernelclust._numeric.threads import run_all, single_threaded
-from kernelclust.engine.kmeans import KMeans, Partition, lowest_variance, nearest_center
+from kernelclust.engine.kmeans import KMeans, KMeansRun, lowest_variance, nearest_center
 from kernelclust.engine.low_rank import nystrom_map
 from kernelclust.estimators._base.kernels import KernelClusterer
 from kernelclust.estimators._base.parameters import check_choice, check_count
@@ -27,14 +27,14 @@ _MOST_SAMPLES = 50_000  # more hardly move a centre
 
 def starting_runs(
     problem: KMeans, init: str, n_init: int, random_state: Any, n_jobs: int | None
-) -> list[Partition]:
+) -> list[KMeansRun]:
     """The finished runs of k-means from a named kind of start."""
     if init == "global":
         return [problem.grow(n_init, n_jobs)]
     return run_all(problem.from_seed, draw_seeds(random_state, n_init), n_jobs)
 
 
-def warn_if_unsettled(partition: Partition) -> None:
+def warn_if_unsettled(partition: KMeansRun) -> None:
     if not partition.converged:
         warn(
             f"k-means was still moving samples after {partition.n_iter} rounds (max_iter)", ConvergenceWarning
@@ -116,7 +116,7 @@ class KernelKMeans(KernelClusterer):
 
     def _runs(
         self, blocks: KernelBlocks, usable: np.ndarray, weights: np.ndarray | None, samples: Any
-    ) -> tuple[KMeans, list[Partition]]:
+    ) -> tuple[KMeans, list[KMeansRun]]:
         """k-means on the samples that the blocks cover."""
         self._set_weights(usable / usable.sum())
         problem = KMeans(dense(self._combined(blocks)), self.n_clusters, weights, self.max_iter)
@@ -128,7 +128,7 @@ class KernelKMeans(KernelClusterer):
             )
         return problem, [problem.refine(np.asarray(self.init)[samples])]
 
-    def _keep(self, problem: KMeans, runs: list[Partition]) -> None:
+    def _keep(self, problem: KMeans, runs: list[KMeansRun]) -> None:
         best = lowest_variance(runs)
         self.labels_, self.objective_, self.n_iter_ = best.labels, best.variance, best.n_iter
         self._centers, self._center_norms = problem.centers(best.labels)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from kernelclust._numeric.arrays import dense
-from kernelclust.engine.kmeans import KMeans, Partition, lowest_variance, nearest_center
+from kernelclust.engine.kmeans import KMeans, KMeansRun, lowest_variance, nearest_center
 from kernelclust.engine.multiview import WeightRun, weighted_kmeans
 from kernelclust.engine.weights import WeightedKernel
 from kernelclust.estimators._base.multiview import MultiViewClusterer
@@ -83,14 +83,14 @@ class MVKKM(MultiViewClusterer):
         check_choice("init", self.init, INITS)
 
     def _learn_weights(self, kernel: WeightedKernel) -> WeightRun:
-        def start(problem: KMeans) -> Partition:
+        def start(problem: KMeans) -> KMeansRun:
             return lowest_variance(
                 starting_runs(problem, self.init, self.n_init, self.random_state, self.n_jobs)
             )
 
         return weighted_kmeans(kernel, self.n_clusters, self.p, start, self.max_iter, self.tol)
 
-    def _label(self, blocks: KernelBlocks, solution: Partition) -> None:
+    def _label(self, blocks: KernelBlocks, solution: KMeansRun) -> None:
         self.labels_ = solution.labels
         problem = KMeans(dense(self._combined(blocks)), self.n_clusters)
         self._centers, self._center_norms = problem.centers(self.labels_)

@@ -240,8 +240,6 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
     def _cluster(self, blocks: KernelBlocks, usable: np.ndarray, **per_sample: Any) -> None:
         kernel, known = self._training_kernel(blocks, usable), per_sample["known_labels"]
         self.__dict__.update(self._describe(self._fit_embedding(kernel, known)))
-        if known is not None:
-            self.labels_ = np.where(known >= 0, known, self.labels_)
 
     def _cluster_large(
         self, views: Views, sampling: Sampling, blocks: KernelBlocks, usable: np.ndarray, **per_sample: Any

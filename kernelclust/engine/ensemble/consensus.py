@@ -3,15 +3,17 @@
 import attrs
 import numpy as np
 from scipy import sparse
-from scipy.optimize import linear_sum_assignment
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import cg
 from sklearn.preprocessing import normalize
 
+from kernelclust._numeric.arrays import membership
 from kernelclust._numeric.threads import run_all
+from kernelclust.engine.cuts import conductances
 from kernelclust.engine.ensemble import grouping
-from kernelclust.engine.ensemble.graphs import Candidate, conductances, spectrum_of
+from kernelclust.engine.ensemble.graphs import Candidate, spectrum_of
 from kernelclust.engine.ensemble.points import NeighborSearch, Points
+from kernelclust.engine.kmeans import KMeans, lowest_variance
 from kernelclust.engine.spectral.spectrum import Spectrum
 from kernelclust.protocols import Matrix
 
@@ -67,15 +69,10 @@ def _steered(
     n_clusters: int,
 ) -> np.ndarray:
     """The partition redone around the known labels; clusters that have none start where they were."""
-    given = known >= 0
-    classes = np.unique(known[given])
-    if len(classes) == n_clusters:  # otherwise the labels would spread over the classes that have none
+    # With a class that has none, the labels would spread over it.
+    if len(np.unique(known[known >= 0])) == n_clusters:
         embedding = np.hstack([embedding / 2, _spread_labels(graph, known, n_clusters)])
-    start = grouping.centres(embedding[given], known[given], n_clusters, mass[given])
-    found = grouping.centres(embedding, labels, n_clusters, mass)
-    taken = linear_sum_assignment(start[classes] @ found.T, maximize=True)[1]
-    start[np.setdiff1d(np.arange(n_clusters), classes)] = np.delete(found, taken, axis=0)
-    return grouping.lloyd(embedding, start, mass, known)
+    return KMeans(embedding, n_clusters, mass, factored=True).seeded(labels, known).labels
 
 
 def _has_crumb(labels: np.ndarray, nodes: Points, mass: np.ndarray, n_clusters: int) -> bool:
@@ -98,9 +95,7 @@ def _merged_pieces(graph: Matrix, nodes: Points, mass: np.ndarray, n_clusters: i
     n_pieces, pieces = connected_components(graph > 0)
     if n_pieces <= n_clusters:
         return None
-    return grouping.ward_labels(
-        nodes.means(grouping.membership(pieces, n_pieces, mass)).matrix(), n_clusters
-    )[pieces]
+    return grouping.ward_labels(nodes.means(membership(pieces, n_pieces, mass)).matrix(), n_clusters)[pieces]
 
 
 def combine(
@@ -121,10 +116,10 @@ def combine(
     first, *others = (graph / (graph.sum() or 1) for graph in graphs)
     graph = sum(others, first)
 
-    starts = [grouping.centres(embedding, labels, n_clusters, mass) for labels in alone]
+    problem = KMeans(embedding, n_clusters, mass, factored=True)
+    starts = [problem.centers(labels)[0] for labels in alone]
     starts.append(grouping.ward_centres(embedding, n_clusters, mass))
-    runs = [grouping.lloyd(embedding, start, mass) for start in starts]
-    together = min(runs, key=lambda labels: grouping.inertia(embedding, labels, n_clusters, mass))
+    together = lowest_variance([problem.from_centers(start) for start in starts]).labels
     merged = _merged_pieces(graph, nodes, mass, n_clusters)
     if merged is not None and not _has_crumb(merged, nodes, mass, n_clusters):
         together = merged

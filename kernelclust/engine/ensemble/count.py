@@ -4,7 +4,8 @@ import attrs
 import numpy as np
 from scipy import linalg
 
-from kernelclust.engine.ensemble.graphs import Candidate, conductances, sample_graphs, spectrum_of
+from kernelclust.engine.cuts import conductances
+from kernelclust.engine.ensemble.graphs import Candidate, sample_graphs, spectrum_of
 from kernelclust.engine.ensemble.grouping import spectral_labels
 from kernelclust.engine.ensemble.points import Points
 

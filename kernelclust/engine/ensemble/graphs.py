@@ -1,4 +1,4 @@
-"""The candidates' graphs, and how much of one a partition cuts."""
+"""The candidates' graphs, on samples or on landmarks."""
 
 from typing import Any
 
@@ -74,11 +74,3 @@ def spectrum_of(graph: Matrix, weighting: Any, count: int) -> Spectrum:
     # Neighbour graphs have crowded eigenvalues, which cost Lanczos more than a small dense solve.
     solver = "dense" if graph.shape[0] <= _DENSE_UP_TO else "auto"
     return fit_spectrum(graph, weighting, count, solver=solver)
-
-
-def conductances(graph: Matrix, labels: np.ndarray, n_clusters: int) -> np.ndarray:
-    """For each cluster, the share of its links that leave it; 1 for an empty one."""
-    members = np.eye(n_clusters)[labels]
-    flows = members.T @ (graph @ members)
-    volumes = flows.sum(axis=1)
-    return np.clip(1 - flows.diagonal() / np.where(volumes > 0, volumes, 1), 0, 1)

@@ -4,8 +4,7 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from kernelclust._numeric.arrays import squared_distances
-from kernelclust.engine.ensemble.grouping import membership
+from kernelclust._numeric.arrays import membership, squared_distances
 from kernelclust.engine.ensemble.points import Neighbors, NeighborSearch, Points, at_mean_length
 
 _ROUNDS = 3

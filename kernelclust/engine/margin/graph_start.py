@@ -5,12 +5,11 @@ partitions of neighbour graphs compete on modularity, which gives a crumb nothin
 """
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import linear_sum_assignment
 from sklearn.preprocessing import normalize
 
 from kernelclust._numeric.arrays import reciprocal
@@ -18,42 +17,22 @@ from kernelclust._numeric.eigen import extreme_eigenpairs
 from kernelclust._numeric.neighbors import graph_of_kernel
 from kernelclust._numeric.threads import run_all
 from kernelclust.engine.centring import unit_diagonal
-from kernelclust.engine.kmeans import KMeans, nearest_center
+from kernelclust.engine.cuts import modularity
+from kernelclust.engine.kmeans import KMeans, matched, with_known
 
 _NEIGHBORS = (10, 5, 20)  # the first graph is the judge
 # A cluster with a detached part uses up an eigenvector, so some embeddings have more than one per cluster.
 _DIMENSIONS = (1.0, 1.25, 1.5)
 
 
-def modularity(graph: Any, labels: np.ndarray) -> float:
-    """The share of a CSR graph's weight that stays inside the clusters, beyond chance."""
-    sources = np.repeat(labels, np.diff(graph.indptr))
-    shares = graph.data / graph.data.sum()
-    return float(shares[sources == labels[graph.indices]].sum() - np.sum(np.bincount(sources, shares) ** 2))
-
-
-def _matched(labels: np.ndarray, known: np.ndarray, n_clusters: int) -> np.ndarray:
-    """The same partition, numbered to agree with as many known labels as it can."""
-    overlap = np.zeros((n_clusters, n_clusters))
-    np.add.at(overlap, (labels[known >= 0], known[known >= 0]), 1)
-    return linear_sum_assignment(overlap, maximize=True)[1][labels]
-
-
-def _partitions(problem: KMeans, known: np.ndarray, seeds: Sequence[int]) -> Iterator[np.ndarray]:
+def _partitions(problem: KMeans, known: np.ndarray, seeds: Sequence[int]) -> list[np.ndarray]:
     labels = problem.from_seeds(seeds).labels
     if (known < 0).all():
-        yield labels
-        return
-    labels = _matched(labels, known, problem.n_clusters)
-    yield labels
-    # A cluster with known members is centred on them alone.
-    guides = np.where(known >= 0, known, np.where(np.isin(labels, known), -1, labels))
-    if len(np.unique(guides[guides >= 0])) == problem.n_clusters:
-        weights = (guides >= 0).astype(float)
-        guided = KMeans(problem.matrix, problem.n_clusters, weights, factored=problem.factored)
-        labels = nearest_center(problem.matrix, *guided.centers(guides))
-        yield labels
-        yield _matched(problem.refine(labels).labels, known, problem.n_clusters)
+        return [labels]
+    guided = problem.guided(labels, known)
+    # The known samples are not held here, as a candidate is judged by how many of them it gets right.
+    refined = problem.refine(guided).labels
+    return [matched(labels, known, problem.n_clusters), guided, matched(refined, known, problem.n_clusters)]
 
 
 def _spectral_partitions(
@@ -68,7 +47,7 @@ def _spectral_partitions(
 
 def _holding(labels: np.ndarray, known: np.ndarray, n_clusters: int) -> np.ndarray:
     """The partition with the known labels imposed, and no cluster left empty by that."""
-    labels = np.where(known >= 0, known, labels)
+    labels = with_known(labels, known)
     for cluster in np.setdiff1d(np.arange(n_clusters), labels):
         labels[np.where(known < 0, np.bincount(labels)[labels], 0).argmax()] = cluster
     return labels
@@ -85,10 +64,10 @@ def starting_partition(
             unit_diagonal(matrix)
         graphs = [graph_of_kernel(matrix, k) for k in _NEIGHBORS]
         spectral = run_all(functools.partial(_spectral_partitions, n_clusters, known, seeds), graphs, n_jobs)
-        plain = list(_partitions(KMeans(matrix, n_clusters), known, seeds))
+        plain = _partitions(KMeans(matrix, n_clusters), known, seeds)
         for labels in (labels for group in (plain, *spectral) for labels in group):
             held = _holding(labels, known, n_clusters)
             contradicted = np.count_nonzero(held != labels) / max(1, n_known)
-            if (score := modularity(graphs[0], held) - contradicted) > best_score + 1e-9:
+            if (score := modularity(graphs[0], held, held, n_clusters) - contradicted) > best_score + 1e-9:
                 best, best_score = (held, graphs[-1]), score
     return best

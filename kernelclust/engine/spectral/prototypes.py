@@ -1,15 +1,13 @@
 """Groups an embedding into clusters, and sends any embedded sample to the nearest prototype."""
 
-import warnings
-
 import attrs
 import numpy as np
 from scipy import linalg
 from scipy.spatial.distance import cdist
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 
 from kernelclust._numeric.arrays import reciprocal
+from kernelclust._numeric.threads import single_threaded
+from kernelclust.engine.kmeans import KMeans, lowest_variance
 
 
 def unit_length(rows: np.ndarray) -> np.ndarray:
@@ -58,21 +56,17 @@ def two_means(scores: np.ndarray) -> np.ndarray:
     return np.array([[ordered[:cut].mean()], [ordered[cut:].mean()]])
 
 
-def k_means(points: np.ndarray, n_clusters: int, n_init: int, seed: int) -> np.ndarray:
+def _prototypes(points: np.ndarray, n_clusters: int, n_init: int, seed: int) -> np.ndarray:
     """Centres from the best of a start by pivoted QR, which needs no luck, and some by k-means++."""
     pivots = linalg.qr(
         np.column_stack([points, np.full(len(points), points.std())]).T, mode="r", pivoting=True
     )[1]
-    runs = [KMeans(n_clusters, init=points[pivots[:n_clusters]], n_init=1)]
-    runs += [KMeans(n_clusters, n_init=n_init, random_state=seed)] if n_init else []
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # too few distinct points: the caller says so
-        first, *others = (run.fit(points) for run in runs)
-    best = min(
-        [first, *(run for run in others if run.inertia_ < first.inertia_ * (1 - 1e-9))],
-        key=lambda r: r.inertia_,
-    )
-    return best.cluster_centers_
+    mean = points.mean(axis=0)  # taken off, or a constant eigenvector would cost the distances their digits
+    problem = KMeans(points - mean, n_clusters, factored=True)
+    seeds = np.random.default_rng(seed).integers(2**31, size=n_init)
+    with single_threaded():
+        runs = [problem.from_centers(problem.matrix[pivots[:n_clusters]]), *map(problem.from_seed, seeds)]
+    return problem.centers(lowest_variance(runs).labels)[0] + mean
 
 
 def fit_partition(
@@ -85,7 +79,7 @@ def fit_partition(
     points = Partition(unit_rows, mixing, identity).coordinates(embedding)
     if n_clusters == 1:
         return Partition(unit_rows, mixing, points.mean(axis=0, keepdims=True))
-    prototypes = two_means(points[:, 0]) if threshold else k_means(points, n_clusters, n_init, seed)
+    prototypes = two_means(points[:, 0]) if threshold else _prototypes(points, n_clusters, n_init, seed)
     # Clusters are numbered as they first appear, and one that no sample is nearest to is dropped.
     used, first_rows = np.unique(cdist(points, prototypes).argmin(axis=1), return_index=True)
     return Partition(unit_rows, mixing, prototypes[used[np.argsort(first_rows)]])

@@ -6,9 +6,9 @@ import attrs
 import numpy as np
 
 from kernelclust._numeric.arrays import reciprocal
+from kernelclust.engine.cuts import modularity
 from kernelclust.engine.spectral.prototypes import Partition, fit_partition, unit_length
 from kernelclust.engine.spectral.spectrum import Spectrum
-from kernelclust.engine.variance import indicators
 from kernelclust.protocols import Matrix
 
 _GAP_FLOOR = 1e-4  # eigenvalues nearer than this to the extreme all mean "disconnected"
@@ -55,17 +55,13 @@ def balanced_line_fit(trial: Trial) -> float:
     return float(_LINE_FIT_SHARE * line_fit + (1 - _LINE_FIT_SHARE) * sizes.min() / sizes.max())
 
 
-def modularity(trial: Trial) -> float:
+def held_out_modularity(trial: Trial) -> float:
     """The share of the validation samples' similarity that stays in their cluster, beyond chance."""
     if relative_gaps(trial.values)[-1] < _GAP_FLOOR:
         return 0.0  # more pieces than clusters: any grouping of them would look perfect
-    rows, columns = (
-        indicators(trial.partition.labels(e), trial.n_clusters) for e in (trial.validation, trial.training)
-    )
-    flows = rows @ (trial.block @ columns.T)
-    flows = flows / (np.abs(flows).sum() or 1.0)
+    rows, columns = trial.partition.labels(trial.validation), trial.partition.labels(trial.training)
     # Under a narrow kernel every balanced cut scores alike, and the eigengap tells the real one.
-    return float(np.trace(flows) - flows.sum(axis=0) @ flows.sum(axis=1)) * (1 + 0.03 * eigengap(trial))
+    return modularity(trial.block, rows, columns, trial.n_clusters) * (1 + 0.03 * eigengap(trial))
 
 
 def eigengap(trial: Trial) -> float:
@@ -77,7 +73,7 @@ def eigengap(trial: Trial) -> float:
 CRITERIA: dict[str, Callable[[Trial], float]] = {
     "variance": score_variance,
     "line_fit": balanced_line_fit,
-    "modularity": modularity,
+    "modularity": held_out_modularity,
     "eigengap": eigengap,
 }
 

@@ -6,57 +6,30 @@ in the span of the leading eigenvectors, so that new samples are still served by
 
 import numpy as np
 from scipy import linalg
-from scipy.spatial.distance import cdist
 
 from kernelclust._numeric.arrays import reciprocal
+from kernelclust.engine.kmeans import KMeans, lowest_variance
 from kernelclust.engine.spectral.prototypes import Partition, unit_length
 from kernelclust.engine.spectral.selection import relative_gaps
 from kernelclust.engine.variance import indicators
 
 _SMOOTHNESS = 1e-2
 _STARTS = 10
-_ROUNDS = 30
 
 
 def eigenvectors_needed(n_clusters: int) -> int:
     return 4 * n_clusters + 10
 
 
-def _seeded_k_means(
-    points: np.ndarray, known: np.ndarray, n_clusters: int, rng: np.random.Generator
-) -> tuple[float, np.ndarray, np.ndarray]:
-    """k-means with the labelled samples held; clusters that have none start far from the others."""
-    centres: list[np.ndarray | None] = [
-        points[known == c].mean(axis=0) if (known == c).any() else None for c in range(n_clusters)
-    ]
-    for cluster in [c for c, centre in enumerate(centres) if centre is None]:
-        chances = (
-            cdist(points, [c for c in centres if c is not None], "sqeuclidean").min(axis=1) ** 2 * (known < 0)
-            + 1e-300
-        )
-        centres[cluster] = points[rng.choice(len(points), p=chances / chances.sum())]
-    means = np.array(centres)
-    for _ in range(_ROUNDS):
-        distances = cdist(points, means, "sqeuclidean")
-        labels = np.where(known >= 0, known, distances.argmin(axis=1))
-        members = indicators(labels, n_clusters)
-        sizes = members.sum(axis=1, keepdims=True)
-        previous, means = means, np.where(sizes > 0, members @ points * reciprocal(sizes), means)
-        if np.array_equal(previous, means):
-            break
-    own = distances[np.arange(len(points)), labels]
-    return float(own.sum()), labels, own
-
-
 def _with_unlabelled_classes(points: np.ndarray, known: np.ndarray, n_clusters: int, seed: int) -> np.ndarray:
     """Give each class with no labelled sample the core of a cluster that the labels leave unexplained."""
-    rng = np.random.default_rng(seed)
-    runs = (_seeded_k_means(points, known, n_clusters, rng) for _ in range(_STARTS))
-    _, labels, distances = min(runs, key=lambda run: run[0])
+    rng, problem = np.random.default_rng(seed), KMeans(points, n_clusters, factored=True)
+    starts = (problem.from_seed(each).labels for each in rng.integers(2**31, size=_STARTS))
+    best = lowest_variance([problem.seeded(labels, known) for labels in starts])
     completed = known.copy()
     for cluster in np.setdiff1d(np.arange(n_clusters), known):
-        members = np.flatnonzero(labels == cluster)
-        core = members[np.argsort(distances[members], kind="stable")[: (len(members) + 1) // 2]]
+        members = np.flatnonzero(best.labels == cluster)
+        core = members[np.argsort(best.distances[members], kind="stable")[: (len(members) + 1) // 2]]
         completed[rng.permutation(core)[:10]] = cluster
     return completed
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernelclust._messages import human_size
+from kernelclust.engine.kmeans import with_known
 from kernelclust.estimators.landmarks import POOL
 from kernelclust.estimators.memory import FEWEST_LANDMARKS, budget_bytes
 
@@ -125,4 +126,4 @@ def fit(model: Any, X: Any, per_sample: Mapping[str, Any], seed: int) -> None:
         model.sample_ids_ = np.arange(n)
         model.landmarks_ = rows if model.landmarks_ is None else rows[model.landmarks_]
         if len(labelled):
-            model.labels_[labelled] = given["known_labels"][labelled]
+            model.labels_ = with_known(model.labels_, given["known_labels"])

@@ -8,6 +8,7 @@ from joblib import effective_n_jobs
 from sklearn.base import ClusterMixin
 
 from kernelclust import registry
+from kernelclust.engine.kmeans import with_known
 from kernelclust.estimators._base import guards
 from kernelclust.estimators._base.parameters import check_count
 from kernelclust.estimators._base.per_sample import check_per_sample
@@ -176,8 +177,7 @@ class KernelClusterer(ClusterMixin, KernelEstimator):
             self._cluster_large(views, sampling, blocks, usable, **per_sample)
             del blocks
             self.__dict__.update(self._map_views(views, self._per_sample))
-            if known is not None:
-                self.labels_ = np.where(known >= 0, known, self.labels_)
+        self.labels_ = with_known(self.labels_, known)
         guards.warn_of_narrow_winner(self._layouts, self.view_weights_)
 
     def predict(self, X: Any, *, diagonals: Any = None) -> np.ndarray:

@@ -20,6 +20,7 @@ from kernelclust.engine.ensemble.gaps import fill
 from kernelclust.engine.ensemble.graphs import landmark_graphs, sample_graphs
 from kernelclust.engine.ensemble.landmarks import Districts, place_landmarks
 from kernelclust.engine.ensemble.points import NeighborSearch, Points
+from kernelclust.engine.kmeans import with_known
 from kernelclust.estimators._base.parameters import check_count
 from kernelclust.estimators._base.per_sample import check_per_sample
 from kernelclust.estimators._base.views import ViewEstimator, draw_seeds
@@ -189,8 +190,7 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
         else:
             del points
             self.__dict__.update(self._map_views(views, self._per_sample))
-        if known is not None:
-            self.labels_ = np.where(known >= 0, known, self.labels_)
+        self.labels_ = with_known(self.labels_, known)
         self.markers_ = explain.markers(views.take(rows), self.labels_[rows])
         self.recipe_ = self._recipe(plans, n_landmarks)
 

@@ -7,10 +7,9 @@ import pandas as pd
 from scipy import sparse
 from sklearn.metrics.cluster import contingency_matrix
 
-from kernelclust._numeric.arrays import dense, reciprocal
+from kernelclust._numeric.arrays import dense, membership, reciprocal
 from kernelclust.engine.ensemble.consensus import combine
 from kernelclust.engine.ensemble.graphs import Candidate, sample_graphs
-from kernelclust.engine.ensemble.grouping import membership
 from kernelclust.engine.ensemble.points import Points
 from kernelclust.protocols import Matrix
 from kernelclust.views.table import Views
