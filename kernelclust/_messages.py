@@ -33,6 +33,11 @@ def warn(message: str, category: type[Warning] = KernelclustWarning) -> None:
     warnings.warn(category(message), stacklevel=level)
 
 
+def needs_diagonals(who: str) -> Advised:
+    problem, ending = f"{who} needs k(x, x) of the new samples: pass ", " with the precomputed blocks"
+    return Advised.of(problem, f"diagonals={ending}", f"--diagonals{ending}")
+
+
 def examples(values: Any, limit: int = 5) -> str:
     """A few values, for a message."""
     shown = [repr(value.item() if getattr(value, "ndim", 1) == 0 else value) for value in values[:limit]]

@@ -29,6 +29,7 @@ __all__ = [
     "LabelObjective",
     "LabelSearch",
     "Matrix",
+    "NeighborKernel",
     "PreparedSolver",
     "Samples",
     "SpectralProblem",
@@ -214,6 +215,26 @@ class BasisKernel(Part, Protocol):
         """k(x, x) for each sample; None only where the input does not tell."""
 
 
+class NeighborKernel(BasisKernel, Protocol):
+    """A graph whose links follow from each sample's Euclidean distances to its nearest neighbours.
+
+    AutoCluster then finds the neighbours itself, once for all its candidates, and never calls `block`.
+    Any kernel that has `link_weights` is taken for one.
+    """
+
+    n_neighbors: int
+    """`link_weights` reads no more than this many distances, and one more."""
+
+    @abstractmethod
+    def link_weights(self, distances: np.ndarray) -> np.ndarray:
+        """The n × j weights P ≥ 0 of the links from each sample to its j nearest, for any j from 1 to k.
+
+        `distances` is n × k, squared and rising along each row; it may hold ties and zeros.
+        k may exceed `n_neighbors` + 1, and is less, down to 1, among few samples. Between distinct
+        training samples, `block` must equal (P + Pᵀ) / 2.
+        """
+
+
 class KernelCombiner(Part, Protocol):
     """One kernel K(θ) from several basis kernels and their weights θ ≥ 0."""
 
@@ -328,6 +349,29 @@ class SpectralWeighting(Part, Protocol):
 
         On the training kernel it must give the eigenvectors back, up to a factor per row and one per column.
         """
+
+
+def is_neighbor_kernel(kernel: Any) -> bool:
+    """Does it follow `NeighborKernel`? One that does so by half is refused."""
+    if not hasattr(kernel, "link_weights"):
+        return False
+    count = getattr(kernel, "n_neighbors", None)
+    if not isinstance(count, int | np.integer) or count < 0:
+        raise ValueError(
+            f"{describe(kernel)} has link_weights, so n_neighbors must be a count, not {count!r}"
+        )
+    return True
+
+
+def checked_links(kernel: NeighborKernel, distances: np.ndarray) -> np.ndarray:
+    """A kernel's link weights, or an error that blames it. It gets a copy, as others share the distances."""
+    if not distances.size:  # a lone sample
+        return distances
+    weights, (n, k) = kernel.link_weights(distances.copy()), distances.shape
+    width = int(np.clip(weights.shape[-1], 1, k)) if getattr(weights, "ndim", 0) else k
+    if checked(kernel, "link weights", weights, (n, width)).min() < 0:
+        raise ValueError(f"{describe(kernel)} returned negative link weights")
+    return weights
 
 
 def describe(part: Any) -> str:

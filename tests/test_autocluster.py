@@ -15,10 +15,11 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kernelclust as kc
 from kernelclust import registry
+from kernelclust._numeric.neighbors import NeighborSearch, own_neighbors
 from kernelclust.engine.cuts import conductances
 from kernelclust.engine.ensemble.gaps import fill
 from kernelclust.engine.ensemble.graphs import sample_graphs
-from kernelclust.engine.ensemble.points import Points, own_neighbors
+from kernelclust.engine.ensemble.points import Points
 from kernelclust.metrics import accuracy
 
 pytestmark = pytest.mark.filterwarnings("ignore::kernelclust.protocols.KernelclustWarning")
@@ -52,9 +53,22 @@ def test_neighbours_are_those_of_brute_force():
     full, thin = rng.normal(size=(700, 4)), sparse.random_array((700, 30), density=0.2, rng=rng, format="csr")
     joined = np.hstack([full, thin.toarray()])
     distances = cdist(joined, joined, "sqeuclidean")
-    found = own_neighbors(Points.complete([full, thin]), 6)
+    found = own_neighbors([full, thin], 6)
     np.testing.assert_array_equal(found.indices, np.argsort(distances)[:, 1:7])
     np.testing.assert_allclose(found.distances, np.sort(distances)[:, 1:7])
+
+
+def test_the_tree_in_few_dimensions_finds_what_the_scan_does():
+    X = np.random.default_rng(0).normal(size=(2100, 2))
+    X[:10] = X[0]
+    tree, scan = NeighborSearch(X), NeighborSearch(X)
+    assert tree.tree is not None
+    scan.tree = None
+    for rows, k, others_only in [(X, 5, True), (X[:50] + 0.1, 1, False)]:
+        found, expected = (search.nearest(rows, k, others_only) for search in (tree, scan))
+        np.testing.assert_allclose(found.distances, expected.distances, atol=1e-12)
+        np.testing.assert_allclose(((rows[:, None] - X[found.indices]) ** 2).sum(axis=2), found.distances)
+    assert (tree.nearest(X, 5, True).indices != np.arange(len(X))[:, None]).all()
 
 
 def test_adaptive_kernel_follows_its_formula_by_either_route():

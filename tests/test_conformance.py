@@ -9,6 +9,8 @@ from helpers import solver_names
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
+from sklearn.datasets import make_circles
+from sklearn.neighbors import NearestNeighbors
 
 import kernelclust as kc
 from kernelclust import registry
@@ -282,3 +284,58 @@ def test_bad_requests_are_refused():
         run_checks("rfb")
     with pytest.raises(ValueError, match="at least 8 samples"):
         run_checks("rbf", samples=np.eye(3))
+
+
+@attrs.define
+class PlainGraph(BasisKernel):
+    """A third party's graph, which has the members of NeighborKernel without subclassing it."""
+
+    name = "plain_graph"
+    definite = False
+    n_neighbors: int = 6
+
+    def link_weights(self, distances):
+        return np.ones_like(distances[:, : self.n_neighbors])
+
+    def block(self, rows, training, state):
+        links = NearestNeighbors(n_neighbors=self.n_neighbors).fit(training).kneighbors_graph()
+        return (links + links.T).toarray() / 2
+
+    def diagonal(self, rows, state):
+        return np.zeros(rows.shape[0])
+
+
+def link_outcome(kernel):
+    return next(outcome for outcome in run_checks(kernel) if outcome.check == "link weights")
+
+
+@pytest.mark.parametrize("n_landmarks", [None, 150])
+def test_a_third_party_graph_takes_the_fast_path(n_landmarks):
+    assert link_outcome(PlainGraph()).status == "passed"
+    X, truth = make_circles(600, factor=0.3, noise=0.03, random_state=0)
+    kernel = broken(PlainGraph, block=lambda *_: pytest.fail("block was called"))
+    model = kc.AutoCluster(2, candidates=[{"kernel": kernel}], n_landmarks=n_landmarks).fit(X)
+    assert kc.metrics.accuracy(truth, model.labels_) == 1
+
+
+@pytest.mark.parametrize(
+    ("link_weights", "message"),
+    [
+        (lambda self, d: np.exp(-d[:, :6]), "another graph than `block`"),
+        (lambda self, d: np.ones_like(d[:, : max(1, d.shape[1] - 1)]), "reads more than n_neighbors"),
+        (lambda self, d: np.ones((len(d), 6)), "link weights of shape"),
+        (lambda self, d: np.where(d[:, :6] > 0, 1, np.nan), "NaN or infinity in link weights"),
+        (lambda self, d: -np.ones_like(d), "negative link weights"),
+    ],
+)
+def test_wrong_link_weights_are_caught(link_weights, message):
+    outcome = link_outcome(broken(PlainGraph, link_weights=link_weights))
+    assert outcome.status == "failed"
+    assert message in outcome.message
+
+
+def test_link_weights_without_a_count_of_neighbours_are_refused():
+    kernel = broken(RBF, link_weights=PlainGraph.link_weights)
+    assert link_outcome(kernel).status == "failed"
+    with pytest.raises(ValueError, match="'broken' has link_weights, so n_neighbors must be a count"):
+        kc.AutoCluster(2, candidates=[{"kernel": kernel}]).fit(np.eye(20))

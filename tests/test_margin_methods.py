@@ -14,7 +14,7 @@ from sklearn.preprocessing import scale
 from sklearn.svm import SVC, SVR
 
 import kernelclust as kc
-from kernelclust._numeric.neighbors import graph_of_kernel
+from kernelclust._numeric.neighbor_graph import graph_of_kernel
 from kernelclust.engine.margin.labellings import ManyClusters
 from kernelclust.engine.margin.objective import MarginSettings
 from kernelclust.engine.margin.pairs import PairwiseObjective, pairwise_gradient_weights

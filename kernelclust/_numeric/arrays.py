@@ -19,6 +19,15 @@ def row_blocks(n_rows: int, row_entries: int, entries: int = BLOCK_ENTRIES) -> I
     return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
 
 
+def side_by_side(blocks: Any, dtype: Any = float) -> list[Any]:
+    """For a matrix or a list of them: the dense columns in one matrix, and the sparse ones in another."""
+    blocks = blocks if isinstance(blocks, list) else [blocks]
+    full = [block for block in blocks if not sparse.issparse(block)]
+    thin = [block for block in blocks if sparse.issparse(block)]
+    matrices = [np.concatenate(full, axis=1, dtype=dtype)] if full else []
+    return matrices + ([sparse.hstack(thin, format="csr", dtype=dtype)] if thin else [])
+
+
 def squared_norms(rows: Any) -> np.ndarray:
     if sparse.issparse(rows):
         return np.asarray(rows.multiply(rows).sum(axis=1)).ravel()

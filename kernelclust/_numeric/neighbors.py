@@ -1,120 +1,105 @@
-"""Nearest-neighbour graphs that extend to new samples.
+"""The k nearest of some fixed points, for dense and sparse matrices."""
 
-x and x′ are joined when their distance is at most max(r(x), r(x′)), r being the distance to the k-th
-nearest distinct training sample. Everything is computed from inner products, a few rows at a time, so
-it serves features and kernel matrices alike.
-"""
-
-from collections.abc import Callable, Iterator
 from typing import Any
 
+import attrs
 import numpy as np
 from scipy import sparse
+from scipy.spatial import KDTree
 
-from kernelclust._numeric.arrays import dense, distinct_groups, row_blocks
+from kernelclust._numeric.arrays import dense, row_blocks, side_by_side, squared_norms
 from kernelclust._numeric.jit import native
 
-Products = Callable[[slice], np.ndarray]
-"""Gives the inner products of these rows with all the training samples."""
+_CACHED_ENTRIES = 1 << 18  # a block of products that is still in cache when it is scanned
+_LEAST_ROWS = 256  # fewer would make the product itself slow
+_TREE_DIMENSIONS, _TREE_POINTS = 5, 2000  # in more dimensions or among fewer points, a scan is as quick
 
-_ROUNDING = 64 * np.finfo(float).eps  # of the squared norms; a smaller squared distance is zero
-_TIE = 1 + 1e-9  # equal distances must fall on the same side of r however they were rounded
-_WEAKEST = 3.0  # caps the exponent, so that an outlier stays tied to its neighbours
+
+@attrs.frozen(eq=False)
+class Nearest:
+    """For each sample, its nearest columns and the squared distances to them, nearest first."""
+
+    indices: np.ndarray
+    distances: np.ndarray
+    n_columns: int
+
+    def matrix(self, weights: np.ndarray) -> sparse.csr_array:
+        """The samples × columns matrix with these weights on the first few neighbours."""
+        n, k = weights.shape
+        cells = weights.ravel(), self.indices[:, :k].ravel(), np.arange(n + 1) * k
+        return sparse.csr_array(cells, shape=(n, self.n_columns), copy=True)
+
+    def interpolation(self) -> np.ndarray:
+        """Weights that sum to 1, vanish at the farthest neighbour and go wholly to an equal sample."""
+        distances = self.distances.astype(float)
+        reach = np.maximum(distances[:, -1:], 1e-100)
+        weights = (reach * (1 + 1e-9) - distances) / (distances + 1e-14 * reach)
+        return weights / weights.sum(axis=1, keepdims=True)
 
 
 @native
-def _scan(
-    products: np.ndarray,
-    row_norms: np.ndarray,
-    norms: np.ndarray,
-    distinct: np.ndarray,
-    reach: np.ndarray,
-    k: int,
-    columns: np.ndarray,
-    distances: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's r² and number of edges; the edges' ends and squared lengths go to the last two arrays."""
-    n, m = products.shape
-    radii, counts = np.zeros(n), np.zeros(n, np.int64)
-    nearest, row, slack = np.empty(k), np.empty(m), np.empty(m)
-    size = 0
-    for i in range(n):
-        for j in range(m):
-            both = row_norms[i] + norms[j]
-            distance = both - 2 * products[i, j]
-            row[j] = distance if distance > _ROUNDING * both else 0.0
-            slack[j] = row[j] if row[j] > reach[j] * _TIE else 0.0
-        start, found, bound = size, 0, np.inf
-        for j in range(m):
-            if slack[j] <= bound:
-                columns[size] = j
-                size += 1
-                if row[j] > 0 and distinct[j] and (found < k or row[j] < nearest[k - 1]):
-                    found = min(found + 1, k)
-                    place = found - 1
-                    while place > 0 and nearest[place - 1] > row[j]:
-                        nearest[place] = nearest[place - 1]
-                        place -= 1
-                    nearest[place] = row[j]
-                    if found == k:
-                        bound = nearest[k - 1] * _TIE
-        radii[i] = nearest[found - 1] if found else 0.0
-        end, size = size, start
-        for place in range(start, end):
-            j = columns[place]
-            if slack[j] <= radii[i] * _TIE:
-                columns[size], distances[size] = j, row[j]
-                size += 1
-        counts[i] = size - start
-    return radii, counts
+def _smallest(
+    products: np.ndarray, halves: np.ndarray, own: int, indices: np.ndarray, values: np.ndarray
+) -> None:
+    """Per row i, the smallest of halves − products in order, leaving out column own + i if own ≥ 0."""
+    last = indices.shape[1] - 1
+    for i in range(len(products)):
+        row, best, places = products[i], values[i], indices[i]
+        if own >= 0:
+            row[own + i] = -np.inf
+        best[:] = np.inf
+        places[:] = 0
+        worst = best[last]
+        for j in range(len(row)):
+            value = halves[j] - row[j]
+            if value < worst:
+                slot = last
+                while slot > 0 and best[slot - 1] > value:
+                    best[slot], places[slot] = best[slot - 1], places[slot - 1]
+                    slot -= 1
+                best[slot], places[slot] = value, j
+                worst = best[last]
 
 
-def _scan_blocks(
-    products: Products, row_norms: np.ndarray, state: dict[str, Any]
-) -> Iterator[tuple[Any, ...]]:
-    m = len(state["norms"])
-    entries = max(1 << 17, 32 * m)  # small enough for the cache, tall enough for BLAS
-    columns, distances = np.empty(entries, dtype=np.int32), np.empty(entries)
-    # Copies are writable whatever they came from, so that numba compiles one version.
-    training = [np.array(state[key]) for key in ("norms", "distinct", "radii")]
-    for block in row_blocks(len(row_norms), m, entries):
-        tile = np.require(products(block), float, ["C", "W"])
-        radii, counts = _scan(
-            tile, np.array(row_norms[block]), *training, int(state["k"]), columns, distances
-        )
-        yield radii, counts, columns[: counts.sum()].copy(), distances[: counts.sum()].copy()
+class NeighborSearch:
+    """Exact search with no N × N array. Points are the rows of a matrix, or of several side by side."""
+
+    def __init__(self, columns: Any, dtype: Any = np.float64) -> None:
+        matrices = side_by_side(columns, dtype)
+        self.dtype = dtype
+        self.halves = np.sum([squared_norms(matrix) for matrix in matrices], axis=0, dtype=dtype) / 2
+        self.transposed = [m.T.tocsr() if sparse.issparse(m) else np.ascontiguousarray(m.T) for m in matrices]
+        narrow = sum(matrix.shape[1] for matrix in matrices) <= _TREE_DIMENSIONS
+        by_tree = narrow and len(self.halves) > _TREE_POINTS and dtype == np.float64
+        self.tree = KDTree(np.hstack([dense(matrix) for matrix in matrices])) if by_tree else None
+
+    def _scan(self, matrices: list[Any], norms: np.ndarray, k: int, others_only: bool) -> tuple[Any, Any]:
+        n, n_columns = len(norms), len(self.halves)
+        indices, values = np.empty((n, k), dtype=np.int64), np.empty((n, k), dtype=self.dtype)
+        for block in row_blocks(n, n_columns, max(_CACHED_ENTRIES, _LEAST_ROWS * n_columns)):
+            products, *rest = (dense(m[block] @ t) for m, t in zip(matrices, self.transposed, strict=True))
+            for term in rest:
+                products += term
+            own = block.start if others_only else -1
+            _smallest(products, self.halves, own, indices[block], values[block])
+        return indices, 2 * values + norms
+
+    def nearest(self, rows: Any, k: int, others_only: bool = False) -> Nearest:
+        """With `others_only`, the rows are the columns themselves and none is its own neighbour."""
+        k, matrices = min(k, len(self.halves) - others_only), side_by_side(rows, self.dtype)
+        norms = np.sum([squared_norms(matrix) for matrix in matrices], axis=0)[:, None]
+        if self.tree is None:
+            indices, distances = self._scan(matrices, norms, k, others_only)
+        else:
+            points = np.hstack([dense(matrix) for matrix in matrices])
+            lengths, indices = self.tree.query(points, range(1, k + 1 + others_only))
+            if others_only:  # among equal points, a point need not come first
+                others = np.argsort(indices == np.arange(len(points))[:, None], kind="stable")[:, :k]
+                lengths, indices = (np.take_along_axis(each, others, 1) for each in (lengths, indices))
+            distances = lengths**2
+        distances[distances < 16 * np.finfo(self.dtype).eps * norms] = 0  # rounding error
+        return Nearest(indices, distances, len(self.halves))
 
 
-def neighbor_radii(products: Products, row_norms: np.ndarray, state: dict[str, Any]) -> np.ndarray:
-    """r² for each row."""
-    return np.concatenate([radii for radii, *_ in _scan_blocks(products, row_norms, state)])
-
-
-def fit_neighbors(products: Products, norms: np.ndarray, groups: np.ndarray, k: int) -> dict[str, Any]:
-    """What a graph needs to know about the training samples; equal ones share a number in `groups`."""
-    distinct = np.zeros(len(norms), dtype=bool)
-    distinct[np.unique(groups, return_index=True)[1]] = True
-    state = {"k": min(k, len(norms)), "norms": norms, "distinct": distinct, "radii": np.zeros(len(norms))}
-    return {**state, "radii": neighbor_radii(products, norms, state)}
-
-
-def neighbor_graph(products: Products, row_norms: np.ndarray, state: dict[str, Any]) -> Any:
-    """The rows × training graph, with weights exp(−d² / r(x)r(x′)), and 1 between equal samples."""
-    pieces = zip(*_scan_blocks(products, row_norms, state), strict=True)
-    radii, counts, columns, distances = map(np.concatenate, pieces)
-    widths = np.repeat(np.sqrt(radii), counts) * np.sqrt(state["radii"])[columns]
-    exponents = np.divide(
-        distances, np.maximum(widths, distances / _WEAKEST), out=distances, where=distances > 0
-    )
-    starts = np.append(0, np.cumsum(counts)).astype(np.int32 if len(columns) < 2**31 else np.int64)
-    return sparse.csr_array((np.exp(-exponents), columns, starts), shape=(len(radii), len(state["norms"])))
-
-
-def graph_of_kernel(kernel: Any, k: int) -> Any:
-    """The neighbour graph of the training samples in the feature space of a square kernel."""
-    norms = np.array(kernel.diagonal(), dtype=float)
-
-    def products(block: slice) -> np.ndarray:
-        return dense(kernel[block])
-
-    return neighbor_graph(products, norms, fit_neighbors(products, norms, distinct_groups(kernel), k))
+def own_neighbors(points: Any, k: int) -> Nearest:
+    return NeighborSearch(points).nearest(points, k, others_only=True)

@@ -3,6 +3,7 @@
 import attrs
 import numpy as np
 
+from kernelclust._messages import needs_diagonals
 from kernelclust._numeric.arrays import dense
 from kernelclust._numeric.validators import counting, non_negative
 from kernelclust.combiners.linear import presence_factors, sum_derivatives, weighted_sum
@@ -40,10 +41,7 @@ class ProductCombiner(KernelCombiner):
 
     def combine(self, blocks: KernelBlocks, theta: np.ndarray) -> np.ndarray:
         if blocks.row_diagonals is None:
-            raise ValueError(
-                "the 'product' combiner needs k(x, x) of the new samples: pass diagonals= with the "
-                "precomputed blocks"
-            )
+            raise ValueError(needs_diagonals("the 'product' combiner"))
         rows, columns = theta @ blocks.row_diagonals, theta @ blocks.column_diagonals
         if blocks.row_present is not None:
             row_factors, column_factors = presence_factors(blocks, theta)

@@ -17,8 +17,9 @@ def conductances(graph: Matrix, labels: np.ndarray, n_clusters: int) -> np.ndarr
     return np.clip(1 - flows.diagonal() / np.where(volumes > 0, volumes, 1), 0, 1)
 
 
-def modularity(graph: Matrix, row_labels: np.ndarray, column_labels: np.ndarray, n_clusters: int) -> float:
-    """The share of the weight that stays inside the clusters, beyond chance."""
-    flows = _flows(graph, row_labels, column_labels, n_clusters)
+def modularity(graph: Matrix, labels: np.ndarray, column_labels: np.ndarray | None = None) -> float:
+    """The share of the weight that stays inside the clusters, beyond chance. The graph may be rectangular."""
+    columns = labels if column_labels is None else column_labels
+    flows = _flows(graph, labels, columns, max(labels.max(), columns.max()) + 1)
     flows /= np.abs(flows).sum() or 1.0
     return float(np.trace(flows) - flows.sum(axis=0) @ flows.sum(axis=1))

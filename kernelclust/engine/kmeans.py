@@ -98,7 +98,7 @@ class KMeans:
     def refine(
         self, start: np.ndarray, n_clusters: int | None = None, known: np.ndarray | None = None
     ) -> KMeansRun:
-        """Lloyd's iteration, holding `known` labels. A round reads only the rows of the samples that moved."""
+        """Lloyd's iteration, holding `known` labels. A round reads only the rows of samples that moved."""
         n_clusters, free = n_clusters or self.n_clusters, True if known is None else known < 0
         labels, everyone = with_known(np.array(start, dtype=np.intp), known), np.arange(len(start))
         self._fill_empty(labels, self.diagonal, n_clusters, free)
@@ -132,7 +132,7 @@ class KMeans:
         return self.refine(labels)
 
     def guided(self, labels: np.ndarray, known: np.ndarray) -> np.ndarray:
-        """Each sample's nearest centre: that of a class's known samples, or of a cluster that matches none."""
+        """Each sample's nearest centre: that of a class's known samples, or of an unmatched cluster."""
         labels = with_known(matched(labels, known, self.n_clusters), known)
         guides = (known >= 0) | ~np.isin(labels, known)
         centers, norms = self.centers(labels, self.weights * guides)

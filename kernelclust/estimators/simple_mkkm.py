@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from kernelclust._messages import needs_diagonals
 from kernelclust._numeric.arrays import dense
 from kernelclust.engine.centring import unit_diagonal, unit_rows
 from kernelclust.engine.multiview import WeightRun, least_alignment
@@ -75,9 +76,7 @@ class SimpleMKKM(RelaxedClusterer):
 
     def _embed(self, blocks: KernelBlocks) -> np.ndarray:
         if blocks.row_diagonals is None:
-            raise ValueError(
-                "SimpleMKKM needs k(x, x) of the new samples: pass diagonals= with the precomputed blocks"
-            )
+            raise ValueError(needs_diagonals("SimpleMKKM"))
         stack = _stack(blocks)
         for each in zip(stack, blocks.row_diagonals, self._means, self._squared_lengths, strict=True):
             unit_rows(*each)

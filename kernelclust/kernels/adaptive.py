@@ -1,18 +1,21 @@
 """A neighbour graph whose weights need no width."""
 
+from typing import Any
+
 import attrs
 import numpy as np
 from scipy import sparse
 
-from kernelclust._numeric.arrays import row_blocks, squared_distances
+from kernelclust._numeric.arrays import squared_norms
+from kernelclust._numeric.neighbor_graph import neighbor_links, products_of
 from kernelclust._numeric.validators import counting
-from kernelclust.protocols import BasisKernel, Matrix, State
+from kernelclust.protocols import Matrix, NeighborKernel, State
 
 _TIE = 1e-6  # distances closer than this share are equal but for rounding
 
 
 @attrs.define
-class AdaptiveNeighbors(BasisKernel):
+class AdaptiveNeighbors(NeighborKernel):
     """(p(x, x′) + p(x′, x)) / 2, where p(x, ·) ∝ max(r(x) − ‖x − ·‖², 0) sums to 1 (Nie et al., 2014).
 
     r(x) is the squared distance to the first training sample beyond the `n_neighbors` nearest. Only
@@ -30,31 +33,27 @@ class AdaptiveNeighbors(BasisKernel):
         weights = nearest[:, -1:] * (1 + _TIE) + 1e-300 - nearest[:, : max(1, nearest.shape[1] - 1)]
         return weights / weights.sum(axis=1, keepdims=True)
 
-    def _reach_and_total(self, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """r and the sum that normalises p; equal samples, at distance zero, are not neighbours."""
-        others = np.where(distances > 0, distances, distances.max(axis=1, keepdims=True))
-        k = min(self.n_neighbors, others.shape[1] - 1)
-        reach = np.partition(others, k, axis=1)[:, k] * (1 + _TIE)
-        total = ((reach[:, None] - distances).clip(min=0) * (distances > 0)).sum(axis=1)
-        return reach, np.where(total > 0, total, 1)
+    def _links(self, rows: Matrix, training: Matrix, reach: np.ndarray) -> tuple[Any, ...]:
+        """Each row's r and the sum that normalises its p, and the links to all within either's reach."""
+        k, norms = min(self.n_neighbors + 1, len(reach)), squared_norms(training)
+        scan = {"k": k, "norms": norms, "distinct": np.ones(len(reach), dtype=bool), "radii": reach}
+        radii, links = neighbor_links(products_of(rows, training), squared_norms(rows), scan, 1 + _TIE)
+        links.eliminate_zeros()  # equal samples are not neighbours
+        links, own = links.tocoo(), radii * (1 + _TIE)
+        total = np.bincount(links.row, (own[links.row] - links.data).clip(min=0), len(own))
+        return own, np.where(total > 0, total, 1.0), links
 
     def fit(self, training: Matrix) -> State:
-        n = training.shape[0]
-        parts = [
-            self._reach_and_total(squared_distances(training[rows], training)) for rows in row_blocks(n, n)
-        ]
-        reach, total = np.hstack(parts)
+        reach, total, _ = self._links(training, training, np.zeros(training.shape[0]))
         return {"reach": reach, "total": total}
 
     def block(self, rows: Matrix, training: Matrix, state: State) -> sparse.csr_array:
-        pieces = []
-        for block in row_blocks(rows.shape[0], training.shape[0]):
-            distances = squared_distances(rows[block], training)
-            reach, total = self._reach_and_total(distances)
-            outward = (reach[:, None] - distances).clip(min=0) / total[:, None]
-            inward = (state["reach"] - distances).clip(min=0) / state["total"]
-            pieces.append(sparse.csr_array((outward + inward) / 2 * (distances > 0)))
-        return sparse.vstack(pieces, format="csr")
+        reach, total, links = self._links(rows, training, state["reach"])
+        outward = (reach[links.row] - links.data).clip(min=0) / total[links.row]
+        inward = (state["reach"][links.col] - links.data).clip(min=0) / state["total"][links.col]
+        links.data = (outward + inward) / 2
+        links.eliminate_zeros()
+        return links.tocsr()
 
     def diagonal(self, rows: Matrix, state: State) -> np.ndarray:
         return np.zeros(rows.shape[0])

@@ -5,22 +5,18 @@ from typing import Any
 import attrs
 import numpy as np
 from attrs.validators import optional
-from scipy import sparse
 
-from kernelclust._numeric.arrays import dense, distinct_groups, reciprocal, squared_distances, squared_norms
-from kernelclust._numeric.neighbors import Products, fit_neighbors, neighbor_graph, neighbor_radii
+from kernelclust._numeric.arrays import distinct_groups, reciprocal, squared_distances, squared_norms
+from kernelclust._numeric.neighbor_graph import fit_neighbors, neighbor_graph, neighbor_radii, products_of
 from kernelclust._numeric.validators import counting
 from kernelclust.kernels.radial import UnitDiagonal
 from kernelclust.protocols import BasisKernel, Matrix, State
 
 
-def _products(rows: Matrix, training: Matrix) -> Products:
-    transposed = training.T.tocsr() if sparse.issparse(training) else training.T
-    return lambda block: dense(rows[block] @ transposed)
-
-
 def _fit(training: Matrix, k: int) -> State:
-    return fit_neighbors(_products(training, training), squared_norms(training), distinct_groups(training), k)
+    return fit_neighbors(
+        products_of(training, training), squared_norms(training), distinct_groups(training), k
+    )
 
 
 def _with_counts(kernel: Any, counts: tuple[int, ...]) -> list[Any]:
@@ -42,7 +38,7 @@ class LocalRBF(UnitDiagonal, BasisKernel):
         return _fit(training, self.n_neighbors or 7)
 
     def block(self, rows: Matrix, training: Matrix, state: State) -> np.ndarray:
-        radii = neighbor_radii(_products(rows, training), squared_norms(rows), state)
+        radii = neighbor_radii(products_of(rows, training), squared_norms(rows), state)
         exponents = squared_distances(rows, training)
         exponents *= -reciprocal(np.sqrt(radii))[:, None]
         exponents *= reciprocal(np.sqrt(state["radii"]))
@@ -65,4 +61,4 @@ class Neighbors(UnitDiagonal, BasisKernel):
         return _fit(training, self.n_neighbors or 10)
 
     def block(self, rows: Matrix, training: Matrix, state: State) -> Matrix:
-        return neighbor_graph(_products(rows, training), squared_norms(rows), state)
+        return neighbor_graph(products_of(rows, training), squared_norms(rows), state)

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
 from kernelclust import registry
 from kernelclust._numeric.arrays import dense
-from kernelclust.protocols import Samples, checked
+from kernelclust.protocols import Samples, checked, checked_links, is_neighbor_kernel
 from kernelclust.testing._case import Case, Inapplicable, require, require_close, require_plain
 
 
@@ -95,6 +96,29 @@ def variants(case: Case) -> None:
             _block(kernel, case.samples, case.samples)
 
 
+def link_weights(case: Case) -> None:
+    if not is_neighbor_kernel(case.part):
+        raise Inapplicable("it has no `link_weights`")
+    needed = case.part.n_neighbors + 1
+    table = case.rng.uniform(size=(2 * needed + 10, 4))  # not the case's samples, whose distances may tie
+    distances = cdist(table, table, "sqeuclidean")
+    order = np.argsort(distances)[:, 1:]
+    rising = np.take_along_axis(distances, order, axis=1)
+    for awkward in (rising[:, :1], rising[:, :2], np.ones((3, needed)), np.zeros((3, needed))):
+        checked_links(case.part, awkward)
+
+    def graph(n_distances: int) -> np.ndarray:
+        weights, links = checked_links(case.part, rising[:, :n_distances]), np.zeros_like(distances)
+        np.put_along_axis(links, order[:, : weights.shape[1]], weights, axis=1)
+        return (links + links.T) / 2
+
+    block = _block(case.part, table, table) * (distances > 0)
+    require_close(graph(needed), block, "`link_weights` gives another graph than `block`", tolerance=1e-5)
+    require_close(
+        graph(needed + 5), graph(needed), "`link_weights` reads more than n_neighbors + 1 distances"
+    )
+
+
 CHECKS = [
     savable_state,
     symmetry,
@@ -104,4 +128,5 @@ CHECKS = [
     independent_rows,
     sparse_views,
     variants,
+    link_weights,
 ]

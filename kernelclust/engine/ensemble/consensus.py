@@ -8,11 +8,12 @@ from scipy.sparse.linalg import cg
 from sklearn.preprocessing import normalize
 
 from kernelclust._numeric.arrays import membership
+from kernelclust._numeric.neighbors import NeighborSearch
 from kernelclust._numeric.threads import run_all
 from kernelclust.engine.cuts import conductances
 from kernelclust.engine.ensemble import grouping
 from kernelclust.engine.ensemble.graphs import Candidate, spectrum_of
-from kernelclust.engine.ensemble.points import NeighborSearch, Points
+from kernelclust.engine.ensemble.points import Points
 from kernelclust.engine.kmeans import KMeans, lowest_variance
 from kernelclust.engine.spectral.spectrum import Spectrum
 from kernelclust.protocols import Matrix
@@ -81,10 +82,12 @@ def _has_crumb(labels: np.ndarray, nodes: Points, mass: np.ndarray, n_clusters: 
     small = np.flatnonzero(sizes < _SMALL * sizes.mean())
     if not small.size or not sizes.all():
         return bool(small.size)
-    usual = np.quantile(NeighborSearch(nodes).nearest(nodes.take(slice(_PROBE)), 2).distances[:, -1], 0.9)
+    usual = np.quantile(
+        NeighborSearch(nodes.blocks).nearest(nodes.take(slice(_PROBE)).blocks, 2).distances[:, -1], 0.9
+    )
     for cluster in small:
         members = nodes.take(np.flatnonzero(labels == cluster)[:_PROBE])
-        gaps = NeighborSearch(nodes.take(labels != cluster)).nearest(members, 1).distances
+        gaps = NeighborSearch(nodes.take(labels != cluster).blocks).nearest(members.blocks, 1).distances
         if np.median(gaps) < _REMOTE * usual:
             return True
     return False

@@ -5,7 +5,8 @@ import numpy as np
 from scipy import sparse
 
 from kernelclust._numeric.arrays import membership, squared_distances
-from kernelclust.engine.ensemble.points import Neighbors, NeighborSearch, Points, at_mean_length
+from kernelclust._numeric.neighbors import Nearest, NeighborSearch
+from kernelclust.engine.ensemble.points import Points, at_mean_length
 
 _ROUNDS = 3
 _DISTRICTS = 16
@@ -13,8 +14,13 @@ _WELL_SAMPLED = 15  # points per landmark
 _REMOTE_SHARE = 0.1  # of the landmarks, which start among the remote samples
 
 
+def nearest_landmarks(points: Points, landmarks: Points, k: int) -> Nearest:
+    """In single precision, which is quicker and close enough for points that only stand for others."""
+    return NeighborSearch(landmarks.blocks, np.float32).nearest(points.blocks, k)
+
+
 def _farthest_first(points: Points, taken: Points, count: int) -> list[int]:
-    gaps = NeighborSearch(taken).nearest(points, 1).distances[:, 0]
+    gaps = NeighborSearch(taken.blocks).nearest(points.blocks, 1).distances[:, 0]
     matrix, chosen = points.matrix(), []
     distances = squared_distances(matrix, matrix)
     for _ in range(count):
@@ -44,13 +50,13 @@ def place_landmarks(
     if n_remote:
         landmarks = landmarks.append(far.take(_farthest_first(far, landmarks, n_remote)))
     for _ in range(_ROUNDS):
-        nearest = NeighborSearch(landmarks, np.float32).nearest(points, 1).indices[:, 0]
+        nearest = nearest_landmarks(points, landmarks, 1).indices[:, 0]
         # A landmark that only an outlier is near to would be a cluster of its own.
         least = int(np.clip(len(points) // (4 * count), 1, 4))
         landmarks = _centres(
             points, nearest, least if (np.bincount(nearest) >= least).sum() >= at_least else 1
         )
-    return landmarks, NeighborSearch(landmarks, np.float32).nearest(points, 1).indices[:, 0]
+    return landmarks, nearest_landmarks(points, landmarks, 1).indices[:, 0]
 
 
 @attrs.frozen(eq=False)
@@ -67,18 +73,18 @@ class Districts:
         if len(points) < _WELL_SAMPLED * len(landmarks) or len(landmarks) < 10 * _DISTRICTS:
             return None
         centres, homes = place_landmarks(landmarks, np.empty(0, dtype=int), _DISTRICTS, 1)
-        districts = NeighborSearch(centres, np.float32).nearest(points, 1).indices
+        districts = nearest_landmarks(points, centres, 1).indices
         served_by = homes == np.arange(len(centres))[:, None]
         # Twice as many as will be asked for, as a margin for samples that were not seen.
-        served_by[districts, NeighborSearch(landmarks, np.float32).nearest(points, 2 * k).indices] = True
+        served_by[districts, nearest_landmarks(points, landmarks, 2 * k).indices] = True
         served_by[served_by.sum(axis=1) < 2 * k] = True
         return cls(centres, served_by) if served_by.mean(axis=1)[districts].mean() < 0.5 else None
 
-    def nearest(self, points: Points, landmarks: Points, k: int) -> Neighbors:
-        districts = NeighborSearch(self.centres, np.float32).nearest(points, 1).indices[:, 0]
+    def nearest(self, points: Points, landmarks: Points, k: int) -> Nearest:
+        districts = nearest_landmarks(points, self.centres, 1).indices[:, 0]
         indices, distances = np.empty((len(points), k), dtype=np.int64), np.empty((len(points), k))
         for district in np.flatnonzero(np.bincount(districts)):
             rows, tried = np.flatnonzero(districts == district), np.flatnonzero(self.served_by[district])
-            found = NeighborSearch(landmarks.take(tried), np.float32).nearest(points.take(rows), k)
+            found = nearest_landmarks(points.take(rows), landmarks.take(tried), k)
             indices[rows], distances[rows] = tried[found.indices], found.distances
-        return Neighbors(indices, distances, len(landmarks))
+        return Nearest(indices, distances, len(landmarks))

@@ -14,7 +14,7 @@ from sklearn.preprocessing import normalize
 
 from kernelclust._numeric.arrays import reciprocal
 from kernelclust._numeric.eigen import extreme_eigenpairs
-from kernelclust._numeric.neighbors import graph_of_kernel
+from kernelclust._numeric.neighbor_graph import graph_of_kernel
 from kernelclust._numeric.threads import run_all
 from kernelclust.engine.centring import unit_diagonal
 from kernelclust.engine.cuts import modularity
@@ -68,6 +68,6 @@ def starting_partition(
         for labels in (labels for group in (plain, *spectral) for labels in group):
             held = _holding(labels, known, n_clusters)
             contradicted = np.count_nonzero(held != labels) / max(1, n_known)
-            if (score := modularity(graphs[0], held, held, n_clusters) - contradicted) > best_score + 1e-9:
+            if (score := modularity(graphs[0], held) - contradicted) > best_score + 1e-9:
                 best, best_score = (held, graphs[-1]), score
     return best

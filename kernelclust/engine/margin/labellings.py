@@ -5,7 +5,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from kernelclust.engine.margin.graph_start import modularity
+from kernelclust.engine.cuts import modularity
 from kernelclust.engine.margin.objective import MarginObjective, MarginSettings, MarginState, gradient_weights
 from kernelclust.engine.margin.pairs import (
     Pair,

@@ -61,7 +61,7 @@ def held_out_modularity(trial: Trial) -> float:
         return 0.0  # more pieces than clusters: any grouping of them would look perfect
     rows, columns = trial.partition.labels(trial.validation), trial.partition.labels(trial.training)
     # Under a narrow kernel every balanced cut scores alike, and the eigengap tells the real one.
-    return modularity(trial.block, rows, columns, trial.n_clusters) * (1 + 0.03 * eigengap(trial))
+    return modularity(trial.block, rows, columns) * (1 + 0.03 * eigengap(trial))
 
 
 def eigengap(trial: Trial) -> float:

@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from kernelclust._messages import examples, warn
+from kernelclust._messages import Advised, examples, warn
 from kernelclust._numeric.arrays import distinct_groups
+from kernelclust.engine.dependence import few_valued
 from kernelclust.protocols import KernelBlocks
 from kernelclust.views.basis import Basis
 from kernelclust.views.table import ViewLayout
 
-_FEW_VALUES = 8  # sex, batch, stage, or a pair of such columns
-_REPEATS = 4  # and only if each value is shared by this many samples, on average
+
+def lets_it_compete(problem: str, guard: str) -> Advised:
+    return Advised.of(problem, f"({guard}=False lets it compete)", f"(--set {guard}=false lets it compete)")
 
 
 def view_groups(basis: Basis, blocks: KernelBlocks) -> np.ndarray:
@@ -35,17 +37,18 @@ def usable_kernels(basis: Basis, groups: np.ndarray, n_clusters: int, guard_disc
     usable &= counts[owners] > 1
     if not usable.any():
         return ~usable
-    few = counts <= max(2, min(max(_FEW_VALUES, n_clusters), groups.shape[1] // _REPEATS))
+    few = np.array([few_valued(each, n_clusters) for each in groups])
     guard_discrete = guard_discrete and (usable & ~few[owners]).any()
     for view, inputs in enumerate(basis.inputs):
         if not usable[owners == view].any():
             warn(f"view {inputs.name!r} is constant, so it gets no weight")
         elif guard_discrete and few[view]:
             usable[owners == view] = False
-            warn(
+            problem = (
                 f"view {inputs.name!r} has only {counts[view]} distinct values, so splitting by it would "
-                "look perfect whatever it means; it gets no weight (guard_discrete=False lets it compete)"
+                "look perfect whatever it means; it gets no weight "
             )
+            warn(lets_it_compete(problem, "guard_discrete"))
     return usable
 
 

@@ -8,6 +8,7 @@ from joblib import effective_n_jobs
 from sklearn.base import ClusterMixin
 
 from kernelclust import registry
+from kernelclust._messages import Advised
 from kernelclust.engine.kmeans import with_known
 from kernelclust.estimators._base import guards
 from kernelclust.estimators._base.parameters import check_count
@@ -102,8 +103,12 @@ class KernelEstimator(ViewEstimator):
         for kernel in self._basis.kernels:
             if self._needs_definite and not kernel.definite:
                 raise ValueError(
-                    f"kernel {kernel.name!r} is not positive semi-definite, which {type(self).__name__} "
-                    "needs; choose another kernel, or WeightedKernelPCA, which takes graphs"
+                    Advised.of(
+                        f"kernel {kernel.name!r} is not positive semi-definite, which {type(self).__name__} "
+                        "needs; choose another kernel, or ",
+                        "WeightedKernelPCA, which takes graphs",
+                        "--method wkpca, which takes graphs",
+                    )
                 )
         self.kernel_names_ = [kernel.name for kernel in self._basis.kernels]
         self.scalings_ = {inputs.name: inputs.scaler.method for inputs in self._basis.inputs}

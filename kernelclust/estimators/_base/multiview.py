@@ -10,10 +10,11 @@ from kernelclust import registry
 from kernelclust._messages import warn
 from kernelclust._numeric.arrays import reciprocal
 from kernelclust._numeric.threads import single_threaded
+from kernelclust.engine.dependence import is_noise
 from kernelclust.engine.kmeans import KMeans, nearest_center
 from kernelclust.engine.multiview import WeightRun
-from kernelclust.engine.noise import is_noise
 from kernelclust.engine.weights import WeightedKernel
+from kernelclust.estimators._base.guards import lets_it_compete
 from kernelclust.estimators._base.kernels import KernelClusterer
 from kernelclust.estimators._base.parameters import check_count, check_number
 from kernelclust.estimators._base.views import draw_seeds
@@ -56,11 +57,11 @@ class MultiViewClusterer(KernelClusterer):
                 if not (self.guard_noise and is_noise(kernel, owners, winner, self.n_clusters)):
                     break
                 usable = usable & (owners != winner)
-                warn(
+                problem = (
                     f"view {self.view_names_[winner]!r} would take most weight, but looks like noise: it is "
                     "unrelated to every other view and far less clustered; it gets no weight "
-                    "(guard_noise=False lets it compete)"
                 )
+                warn(lets_it_compete(problem, "guard_noise"))
             self._label(blocks, run.solution)
         self.objective_, self.objective_history_ = run.history[-1], np.array(run.history)
         self.n_iter_ = len(run.history)

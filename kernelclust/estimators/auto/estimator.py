@@ -14,12 +14,13 @@ from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
 from kernelclust._messages import examples, warn
+from kernelclust._numeric.neighbors import NeighborSearch
 from kernelclust._numeric.threads import run_all, single_threaded
 from kernelclust.engine.ensemble.consensus import Consensus, combine
 from kernelclust.engine.ensemble.gaps import fill
 from kernelclust.engine.ensemble.graphs import landmark_graphs, sample_graphs
-from kernelclust.engine.ensemble.landmarks import Districts, place_landmarks
-from kernelclust.engine.ensemble.points import NeighborSearch, Points
+from kernelclust.engine.ensemble.landmarks import Districts, nearest_landmarks, place_landmarks
+from kernelclust.engine.ensemble.points import Points
 from kernelclust.engine.kmeans import with_known
 from kernelclust.estimators._base.parameters import check_count
 from kernelclust.estimators._base.per_sample import check_per_sample
@@ -318,9 +319,9 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
         """How much each node counts for each sample: a sparse matrix whose rows sum to 1."""
         points = fill(self._points(views), self._reference)
         if not self._on_landmarks:
-            neighbors = NeighborSearch(self._nodes).nearest(points, _VOTERS + 1)
+            neighbors = NeighborSearch(self._nodes.blocks).nearest(points.blocks, _VOTERS + 1)
         elif self._districts is None:
-            neighbors = NeighborSearch(self._nodes, np.float32).nearest(points, _LANDMARK_VOTERS + 1)
+            neighbors = nearest_landmarks(points, self._nodes, _LANDMARK_VOTERS + 1)
         else:
             neighbors = self._districts.nearest(points, self._nodes, _LANDMARK_VOTERS + 1)
         return neighbors.matrix(neighbors.interpolation())
@@ -363,7 +364,7 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
         points, labels, members = self._nodes, self._node_labels, self._candidates
         if self._on_landmarks:
             points = fill(self._reference, self._reference)
-            labels = labels[NeighborSearch(self._nodes).nearest(points, 1).indices[:, 0]]
+            labels = labels[NeighborSearch(self._nodes.blocks).nearest(points.blocks, 1).indices[:, 0]]
             members = candidates.default(points, len(points), self.n_clusters_, on_landmarks=False)
         overlap = functools.partial(
             explain.resampled_overlap, points, self._reference_mass, labels, members, self.n_clusters_

@@ -11,7 +11,8 @@ from sklearn.utils.extmath import randomized_svd
 from kernelclust import registry
 from kernelclust._messages import examples, warn
 from kernelclust._numeric.arrays import reciprocal, squared_norms
-from kernelclust.engine.ensemble.agreement import learn_weights, probe_size
+from kernelclust.engine.dependence import probe_size
+from kernelclust.engine.ensemble.agreement import learn_weights
 from kernelclust.engine.ensemble.points import Points
 from kernelclust.estimators._base.parameters import check_number
 from kernelclust.estimators._base.views import per_view

@@ -9,7 +9,8 @@ from scipy import sparse
 
 from kernelclust._messages import human_size, warn
 from kernelclust._numeric.arrays import row_blocks
-from kernelclust.engine.ensemble.points import NeighborSearch, Points
+from kernelclust._numeric.neighbors import NeighborSearch
+from kernelclust.engine.ensemble.points import Points
 from kernelclust.estimators.landmarks import POOL
 from kernelclust.estimators.memory import FEWEST_LANDMARKS, budget_bytes, landmarks_needed
 from kernelclust.views.table import Views
@@ -76,9 +77,9 @@ def remote_rows(
 ) -> np.ndarray:
     """The `count` samples farthest from the first of `sample`, where a small cluster would be."""
     pool = np.union1d(rng.choice(views.n_samples, min(views.n_samples, POOL), replace=False), rows)
-    search = NeighborSearch(sample.take(slice(_PILOTS)), np.float32)
+    search = NeighborSearch(sample.take(slice(_PILOTS)).blocks, np.float32)
     gaps = [
-        search.nearest(to_points(views.take(pool[block])).without_nan(), 1).distances[:, 0]
+        search.nearest(to_points(views.take(pool[block])).without_nan().blocks, 1).distances[:, 0]
         for block in row_blocks(len(pool), row_entries(views), 1 << 19)
     ]
     return pool[np.argsort(-np.concatenate(gaps), kind="stable")[:count]]

@@ -1,0 +1,117 @@
+"""Do views bear each other out? Is one of them noise, or too few-valued to be trusted?"""
+
+from collections.abc import Iterable
+
+import attrs
+import numpy as np
+
+from kernelclust._numeric.arrays import dense
+from kernelclust.engine.centring import centre
+from kernelclust.engine.kmeans import KMeans
+from kernelclust.engine.weights import WeightedKernel
+
+_NEIGHBORS = 10
+_PROBE, _LEAST_PROBE, _PROBE_ENTRIES = 800, 200, 1e7
+# In standard errors. A random 0/1 column, whose statistic has the longest tail, passed once in 600 trials.
+SIGNIFICANT = 5.0
+_FEW_VALUES = 8  # sex, batch, stage: perfectly clustered, whatever they mean
+_REPEATS = 4  # but only if each value is shared by this many samples, on average
+_CLEARER = 2.0
+
+
+def few_valued(groups: np.ndarray, n_clusters: int = 2) -> bool:
+    """For a view's samples, numbered so that equal ones share a number."""
+    return bool(groups.max() < max(2, min(max(_FEW_VALUES, n_clusters), len(groups) // _REPEATS)))
+
+
+def probe_size(n_views: int) -> int:
+    """Samples enough to judge the views by; fewer when there are many views."""
+    return int(np.clip((_PROBE_ENTRIES / n_views) ** 0.5, _LEAST_PROBE, _PROBE))
+
+
+def _without_row_effects(matrix: np.ndarray) -> np.ndarray:
+    """U-centring (Székely and Rizzo, 2014): products with an independent matrix then have mean zero."""
+    n = len(matrix)
+    rows = matrix.sum(axis=1) / (n - 2)
+    centred = matrix - rows - rows[:, None] + matrix.sum() / ((n - 1) * (n - 2))
+    np.fill_diagonal(centred, 0)
+    return centred
+
+
+def _closeness_and_links(distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Standardised closeness of each pair, and the neighbour graph, in which ties share a place."""
+    n = len(distances)
+    closeness = -_without_row_effects(distances)
+    k = min(_NEIGHBORS, n // 3)
+    links = distances <= np.partition(distances, k, axis=1)[:, [k]] * (1 + 1e-6)
+    np.fill_diagonal(links, False)
+    links = links / links.sum(axis=1, keepdims=True)
+    spread = closeness.std()
+    informative = spread > 1e-9 * distances.mean()
+    return closeness / (spread if informative else np.inf), _without_row_effects((links + links.T) / 2)
+
+
+@attrs.frozen(eq=False)
+class Agreement:
+    """How the views bear each other out."""
+
+    support: np.ndarray
+    """[v, u]: how much closer than usual u's neighbours are in v, in standard deviations."""
+    significance: np.ndarray
+    """[v, u]: the weaker of the two directions, in standard errors under independence."""
+    contrast: np.ndarray
+    """Each view's standard deviation of squared distances, as a share of their mean."""
+
+    @classmethod
+    def measure(cls, views: Iterable[np.ndarray], presence: np.ndarray) -> "Agreement":
+        """From each view's squared distances among the samples that the (V, n) booleans say it has."""
+        n_views, n = presence.shape
+        closeness, links, known = np.zeros((3, n_views, n * n), dtype=np.float32)
+        contrast = np.ones(n_views)
+        for view, (distances, present) in enumerate(zip(views, presence, strict=True)):
+            if present.sum() < 6 or not distances.any():
+                continue
+            cells = np.outer(present, present).ravel()
+            closeness[view, cells], links[view, cells] = map(np.ravel, _closeness_and_links(distances))
+            known[view] = cells
+            pairs = distances[~np.eye(len(distances), dtype=bool)]
+            contrast[view] = max(pairs.std() / pairs.mean(), 1e-3)
+        products = (closeness @ links.T).astype(float)
+        np.fill_diagonal(products, 0)
+        shared = presence.astype(float) @ presence.T
+        norms = np.sqrt((closeness**2 @ known.T).astype(float) * (known @ (links**2).T))
+        z = products / np.where(norms > 0, norms, np.inf) * np.sqrt(np.maximum(shared * (shared - 3), 0) / 2)
+        return cls(products / np.maximum(shared, 1), np.minimum(z, z.T), contrast)
+
+
+def _clarity(centred: np.ndarray, n_clusters: int) -> float:
+    """The variance between a view's own best clusters, over that within them."""
+    total = centred.diagonal().mean()
+    within = KMeans(centred, n_clusters).grow(1).variance
+    return float((total - within) / max(within, 1e-12 * total, 1e-300))
+
+
+def is_noise(kernel: WeightedKernel, owners: np.ndarray, view: int, n_clusters: int) -> bool:
+    """True if the view is unrelated to every other, and another has far clearer clusters."""
+    others = np.setdiff1d(owners[kernel.usable], view)
+    n = kernel.blocks.shape[0]
+    if not len(others) or n <= n_clusters or n_clusters == 1:
+        return False
+    some = np.random.default_rng(0).permutation(n)[: max(probe_size(len(others) + 1), 4 * n_clusters)]
+
+    def of_view(chosen: int) -> np.ndarray:
+        members = np.flatnonzero(kernel.usable & (owners == chosen))
+        matrix = np.sum([dense(kernel.blocks.matrices[v][np.ix_(some, some)]) for v in members], axis=0)
+        centre(matrix, matrix.mean(axis=0))
+        return matrix
+
+    def distances_in(chosen: int) -> np.ndarray:
+        matrix = of_view(chosen)
+        distances = (matrix.diagonal() + matrix.diagonal()[:, None] - 2 * matrix).clip(min=0)
+        return distances / (distances.mean() or 1.0)
+
+    everywhere = np.ones((len(others) + 1, len(some)), dtype=bool)
+    if Agreement.measure(map(distances_in, [view, *others]), everywhere).significance[0].max() > SIGNIFICANT:
+        return False
+    needed = _CLEARER * _clarity(of_view(view), n_clusters)
+    return any(_clarity(of_view(other), n_clusters) > needed for other in others)
