@@ -1,0 +1,33 @@
+"""Whatever a release offered is still offered. Additions are free."""
+
+import json
+
+import pytest
+from fixtures import make_models, recording
+
+
+@pytest.mark.parametrize("section", recording.API)
+@pytest.mark.parametrize("folder", sorted(make_models.FOLDER.glob("*.*")), ids=lambda folder: folder.name)
+def test_the_released_api_is_kept(folder, section):
+    released = json.loads((folder / "api.json").read_text())[section]
+    assert not list(recording.departures(recording.API[section](), released))
+
+
+def released(X, k=2, *, seed=0): ...
+
+
+@pytest.mark.parametrize(
+    ("later", "allowed"),
+    [
+        (lambda X, k=2, more=None, *, batch=None, seed=0: None, True),
+        (lambda X, k=2, seed=0: None, True),
+        (lambda X, k=3, *, seed=0: None, False),
+        (lambda X, k=2: None, False),
+        (lambda X, *, k=2, seed=0: None, False),
+        (lambda X, more=None, k=2, *, seed=0: None, False),
+        (lambda X, k=2, *, batch, seed=0: None, False),
+    ],
+)
+def test_only_additions_to_a_signature_pass(later, allowed):
+    changes = list(recording.departures(recording.signature(later), recording.signature(released)))
+    assert (not changes) == allowed
