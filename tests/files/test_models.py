@@ -3,6 +3,7 @@
 import json
 import pickle
 import sys
+import warnings
 import zipfile
 from pathlib import Path
 
@@ -10,15 +11,29 @@ import attrs
 import numpy as np
 import pandas as pd
 import pytest
-from fixtures import make_models
+from fixtures import make_models, recording
 from scipy import sparse
 
 import kernelclust as kc
 from kernelclust import registry
-from kernelclust.io.model import tree
+from kernelclust.io.model import archive, compat, state, tree
 from kernelclust.protocols import BasisKernel
+from kernelclust.views.table import ViewLayout
 
 RELEASED = sorted(make_models.FOLDER.glob("*/*.kcm"))
+each_released = pytest.mark.parametrize("path", RELEASED, ids=lambda path: f"{path.parent.name}-{path.stem}")
+
+
+def undeclared(model):
+    declared = state.STATE[type(model).__name__].replace("?", "").split()
+    return vars(model).keys() - model.get_params().keys() - set(declared)
+
+
+def tolerance(path):
+    # Its neighbours are searched in float32, whose rounding differs between processors.
+    return (
+        {"rtol": 1e-4, "atol": 1e-5} if path.stem == "AutoCluster-landmarks" else {"rtol": 1e-6, "atol": 1e-8}
+    )
 
 
 @pytest.mark.parametrize("name", make_models.cases())
@@ -29,14 +44,44 @@ def test_a_loaded_model_is_the_saved_one(name):
     assert make_models.outputs(loaded, name) == make_models.outputs(model, name)
     assert (type(loaded), vars(loaded).keys()) == (type(model), vars(model).keys())
     assert loaded.get_params() == model.get_params()
+    assert not undeclared(model)
+    for path in make_models.FOLDER.glob(f"*/{name}.kcm"):  # a new fit has what a released one had
+        now = recording.plain(recording.attributes(model))
+        for attribute, then in recording.read_returned(path.parent)[name]["attributes"].items():
+            assert attribute in now
+            if isinstance(then, dict) and "columns" in then:
+                assert then["columns"].keys() <= now[attribute]["columns"].keys()
 
 
-@pytest.mark.parametrize("path", RELEASED, ids=lambda path: f"{path.parent.name}-{path.stem}")
+@pytest.mark.parametrize("name", state.STATE)
+def test_other_kinds_of_fit_keep_to_the_declared_state(name):
+    views, groups = make_models.tables(range(120))
+    model = getattr(kc, name)(n_landmarks=30, random_state=0)
+    if hasattr(model, "transform"):
+        model.set_output(transform="pandas")
+    with warnings.catch_warnings(action="ignore"):
+        model.fit(views["first"], groups)
+    kc.save(model, "m.kcm")
+    assert not undeclared(kc.load("m.kcm"))
+
+
+@each_released
 def test_models_of_every_release_open_and_predict_as_they_did(path):
     expected = json.loads((path.parent / "expected.json").read_text())[path.stem]
     found = make_models.outputs(kc.load(path), path.stem)
     for method, values in expected.items():
-        np.testing.assert_allclose(found[method], values, rtol=1e-6, atol=1e-8)
+        np.testing.assert_allclose(found[method], values, **tolerance(path))
+
+
+@each_released
+def test_released_models_are_converted_and_return_what_they_did(path):
+    recorded, model = recording.read_returned(path.parent)[path.stem], kc.load(path)
+    assert not undeclared(model)
+    kc.save(model, "again.kcm")
+    for each in model, kc.load("again.kcm"):
+        assert not list(
+            recording.departures(recording.returned(each, path.stem), recorded, **tolerance(path))
+        )
 
 
 def document(path):
@@ -47,7 +92,12 @@ def document(path):
 def test_the_fixtures_cover_every_estimator_and_record():
     kept = {node["type"] for path in RELEASED for node in document(path)["objects"] if "type" in node}
     estimators = {name for name in kc.__all__ if hasattr(getattr(kc, name), "fit")}
-    assert kept == estimators | tree.RECORDS.keys()
+    assert kept == estimators | tree.RECORDS.keys() | compat.RETIRED.keys()
+    assert estimators == state.STATE.keys()
+
+
+def test_no_conversion_applies_to_the_files_written_now():
+    assert max([0, *compat.RENAMED, *compat.CONVERTERS]) < archive.FORMAT_VERSION
 
 
 @pytest.mark.parametrize(
@@ -65,7 +115,9 @@ def test_the_fixtures_cover_every_estimator_and_record():
 def test_values_keep_their_types(value):
     writer = tree.Writer()
     node, objects = json.loads(json.dumps([writer.write(value, "value"), writer.objects], allow_nan=False))
-    assert repr(tree.Reader(objects, writer.arrays.__getitem__).read(node)) == repr(value)
+    assert repr(tree.Reader(objects, writer.arrays.__getitem__, archive.FORMAT_VERSION).read(node)) == repr(
+        value
+    )
 
 
 @pytest.mark.parametrize("source", [np.random.RandomState, np.random.default_rng])
@@ -107,11 +159,12 @@ def test_truncated_damaged_and_foreign_files(saved):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1,', '"version": 2,', r"newer format \(version 2"),
+        (f'"version": {archive.FORMAT_VERSION},', '"version": 99,', r"newer format \(version 99"),
         ('"package": "kernelclust"', '"package": "kernelclust-rare"', "install the package kernelclust-rare"),
         ('"type": "scaler"', '"type": "this.s"', "unknown tag 'this.s'"),
         ('"type": "KernelKMeans"', '"type": "save"', "unknown estimator"),
         ('"labels_"', '"predict"', "tries to replace"),
+        ('"_centers"', '"_means"', "the KernelKMeans lacks part of its fitted state: '_centers'"),
     ],
 )
 def test_what_a_file_names_is_checked_and_never_imported(saved, old, new, message):
@@ -119,6 +172,37 @@ def test_what_a_file_names_is_checked_and_never_imported(saved, old, new, messag
     with pytest.raises(ValueError, match=message):
         kc.load(saved)
     assert "this" not in sys.modules
+
+
+def test_an_older_file_is_converted_step_by_step(saved, monkeypatch):
+    expected, now = make_models.outputs(kc.load(saved), "KernelKMeans"), archive.FORMAT_VERSION
+    rewrite(saved, '"_centers"', '"_oldest"')
+    rewrite(saved, '"divisor"', '"spread"')
+    rewrite(saved, '"type": "view_layout"', '"type": "shape"')
+
+    def convert(fields):
+        return {"_newer": fields.pop("_older"), **fields}
+
+    renamed = {
+        now + 1: {"KernelKMeans": {"_newer": "_centers"}},
+        now: {"KernelKMeans": {"_oldest": "_older"}, "fitted_kernel": {"spread": "divisor"}},
+        now - 1: {"KernelKMeans": {"_basis": "_too_old_for_this_file"}},
+    }
+    monkeypatch.setattr(compat, "RENAMED", renamed)
+    monkeypatch.setattr(compat, "CONVERTERS", {now: {"KernelKMeans": convert}})
+    monkeypatch.setattr(compat, "RETIRED", {"shape": ViewLayout})
+    model = kc.load(saved)
+    assert (make_models.outputs(model, "KernelKMeans"), undeclared(model)) == (expected, set())
+
+
+def test_a_users_own_attribute_is_kept_and_an_incomplete_model_is_not_saved(saved):
+    model = kc.load(saved)
+    model.study = "pilot"
+    kc.save(model, saved)
+    assert kc.load(saved).study == "pilot"
+    del model._centers
+    with pytest.raises(ValueError, match="lacks part of its fitted state: '_centers'"):
+        kc.save(model, saved)
 
 
 def test_the_size_limit(saved):

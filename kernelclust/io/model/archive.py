@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 import kernelclust
-from kernelclust.estimators._base.views import ViewEstimator
 from kernelclust.io.limits import MAX_SIZE, check_archive, check_size, read_member_array
+from kernelclust.io.model.state import check_state
 from kernelclust.io.model.tree import MissingPartError, Reader, Writer
 from kernelclust.io.output import staging_beside
 
@@ -25,9 +24,7 @@ _JSON_GROWTH = 8  # parsed JSON takes about this many times the memory of its te
 
 def write_model(model: Any, path: Any, notes: Mapping[str, Any]) -> None:
     """`notes` are what the command line wants to remember about the training files."""
-    if not isinstance(model, ViewEstimator):
-        raise ValueError(f"only kernelclust's own estimators can be saved, not a {type(model).__name__}")
-    check_is_fitted(model, "view_weights_")
+    check_state(model)
     writer = Writer()
     document = {
         "format": FORMAT,
@@ -69,10 +66,12 @@ def _document(path: Any, archive: zipfile.ZipFile, max_size: Any) -> dict[str, A
 def _build(path: Any, archive: zipfile.ZipFile, document: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     try:
         reader = Reader(
-            document["objects"], lambda number: read_member_array(archive, f"arrays/{number}.npy")
+            document["objects"],
+            lambda number: read_member_array(archive, f"arrays/{number}.npy"),
+            document["version"],
         )
         model, notes = reader.read(document["model"]), dict(reader.read(document["notes"]))
-        check_is_fitted(model, ["view_weights_", "_layouts"])
+        check_state(model)
     except MissingPartError as error:
         raise ValueError(f"{path} {error}") from None
     except (ValueError, TypeError, LookupError, AttributeError, RuntimeError, OverflowError) as error:

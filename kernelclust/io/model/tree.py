@@ -1,7 +1,7 @@
 """A fitted model as a tagged tree of JSON values and plain arrays, and back.
 
-Only the tables below decide which classes a file can bring to life. A tag, once released, is never
-removed or reused: when a class moves or is renamed, its entry here changes and its tag stays.
+Only the tables here, in `state` and in `compat` decide which classes a file can bring to life. A tag, once
+released, is never reused: when a class moves or is renamed, its entry here changes and its tag stays.
 """
 
 import datetime
@@ -18,19 +18,8 @@ from scipy import sparse
 
 import kernelclust
 from kernelclust import registry
-
-ESTIMATORS = (
-    "AutoCluster",
-    "IterSVR",
-    "KernelKMeans",
-    "MKLClassifier",
-    "MMC",
-    "MVKKM",
-    "MVSpec",
-    "RMKC",
-    "SimpleMKKM",
-    "WeightedKernelPCA",
-)
+from kernelclust.io.model import compat
+from kernelclust.io.model.state import STATE
 
 RECORDS = {
     "basis": "views.basis.Basis",
@@ -151,7 +140,7 @@ class Writer:
                 "type": tag,
                 "fields": self._fields(registry.parameters_of(value), where),
             }
-        if cls.__name__ in ESTIMATORS and cls is getattr(kernelclust, cls.__name__):
+        if cls.__name__ in STATE and cls is getattr(kernelclust, cls.__name__):
             return {"tag": "estimator", "type": cls.__name__, "fields": self._fields(vars(value), where)}
         if found := registry.installed().identify(value):
             name, entry = found
@@ -213,7 +202,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
 
 
 def _estimator(name: str, fields: dict[str, Any]) -> Any:
-    if name not in ESTIMATORS:
+    if name not in STATE:
         raise ValueError(f"unknown estimator {name!r}")
     model = getattr(kernelclust, name)()  # a parameter added since the file was written keeps its default
     for attribute in fields:
@@ -239,10 +228,10 @@ def _part(node: Mapping[str, Any], parameters: dict[str, Any]) -> Any:
 
 
 class Reader:
-    """Builds the `objects` of a `Writer` again. `array` fetches one of its arrays by number."""
+    """Builds the `objects` of a `Writer` of format `version` again. `array` fetches an array by number."""
 
-    def __init__(self, objects: list[Any], array: Callable[[int], np.ndarray]) -> None:
-        self._array = functools.cache(array)
+    def __init__(self, objects: list[Any], array: Callable[[int], np.ndarray], version: int) -> None:
+        self._array, self._version = functools.cache(array), version
         self._objects: list[Any] = []
         for node in objects:
             self._objects.append(self._object(node))
@@ -273,6 +262,8 @@ class Reader:
         if tag == "array":
             return self._array(int(node["number"]))
         fields = {name: self.read(value) for name, value in node["fields"].items()}
+        if tag in ("estimator", "record"):
+            fields = compat.upgraded(node["type"], fields, self._version)
         if tag == "estimator":
             return _estimator(node["type"], fields)
         if tag == "part":
@@ -280,6 +271,8 @@ class Reader:
         if tag == "record" and node["type"] in RECORDS:
             module, _, name = RECORDS[node["type"]].rpartition(".")
             return getattr(import_module(f"kernelclust.{module}"), name)(**fields)
+        if tag == "record" and node["type"] in compat.RETIRED:
+            return compat.RETIRED[node["type"]](**fields)
         if tag in _BUILDERS:
             return _BUILDERS[tag](**fields)
         raise ValueError(f"unknown tag {node.get('type', tag)!r}")
