@@ -14,7 +14,10 @@ class KernelclustWarning(UserWarning):
 
 
 class Advised(str):
-    """A message whose remedy is for Python, and which knows its wording for the command line too."""
+    """A message whose remedy is for Python, and which knows its wording for the command line too.
+
+    Give it to the exception or to `warn` as it is: joined to other text, it is a plain string again.
+    """
 
     for_command_line: str
 
@@ -23,6 +26,18 @@ class Advised(str):
         message = cls(problem + python)
         message.for_command_line = problem + command_line
         return message
+
+
+def for_command_line(problem: BaseException | str) -> str:
+    """The text of an error or warning, with any `Advised` in it, or in an error that it quotes, reworded."""
+    text = str(problem)
+    link: BaseException | None = Exception(problem) if isinstance(problem, str) else problem
+    while link is not None:
+        for message in link.args:
+            if isinstance(message, Advised):
+                text = text.replace(message, message.for_command_line)
+        link = link.__context__  # `from None` hides it, but keeps it
+    return text
 
 
 def warn(message: str, category: type[Warning] = KernelclustWarning) -> None:

@@ -61,7 +61,7 @@ def _run_seeds(
         with warnings.catch_warnings(record=True) as caught:
             fit = training.fit(attrs.evolve(plan, seed=seed), n_jobs)
         for warning in caught:
-            console.warn(f"{name}: {warning.message}")
+            console.warn(f"{name}: {explain(warning.message)}")
         runs.labels.append(fit.labels)
         runs.seconds.append(fit.seconds)
         runs.scores.append(training.scores(fit))

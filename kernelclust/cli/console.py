@@ -9,17 +9,7 @@ from typing import Any
 
 import click
 
-# The library's advice is for Python; this is the same advice for the command line.
-_AS_OPTIONS = {
-    "use AutoCluster": "use --method auto",
-    "or WeightedKernelPCA,": "or --method wkpca,",
-    "drop or encode the column, or make it the index if it names the samples": (
-        "leave it out with --drop, or say what it holds: --id-column for identifiers, --categorical for "
-        "categories (with the method auto), or --kernel VIEW=spectrum (from kernelclust-bio) for sequences"
-    ),
-    "guard_discrete=False": "--set guard_discrete=false",
-    "diagonals=": "--diagonals",
-}
+from kernelclust._messages import for_command_line
 
 
 def printable(text: str) -> str:
@@ -30,12 +20,9 @@ def printable(text: str) -> str:
 def explain(problem: BaseException | str) -> str:
     if isinstance(problem, MemoryError):
         return f"out of memory ({problem or 'no detail'}); try a smaller --memory-budget, or fewer features"
-    text = str(problem)
     if isinstance(problem, OSError) and problem.filename:
-        text = f"{problem.filename}: {problem.strerror}"
-    for python, option in _AS_OPTIONS.items():
-        text = text.replace(python, option)
-    return printable(text)
+        return printable(f"{problem.filename}: {problem.strerror}")
+    return printable(for_command_line(problem))
 
 
 def aligned(rows: Iterable[Sequence[Any]], indent: str = "") -> str:
@@ -61,7 +48,7 @@ class Console:
     def __enter__(self) -> "Console":
         self._filters.__enter__()
         warnings.simplefilter("always", UserWarning)
-        warnings.showwarning = lambda message, *_: self.warn(str(message))
+        warnings.showwarning = lambda message, *_: self.warn(message)
         return self
 
     def __exit__(self, *exception: Any) -> None:
@@ -73,7 +60,7 @@ class Console:
         with tqdm.external_write_mode(sys.stderr, nolock=True):
             click.echo(printable(text), err=True)
 
-    def warn(self, message: str) -> None:
+    def warn(self, message: Warning | str) -> None:
         if (message := explain(message)) not in self.warnings:
             self.warnings.append(message)
             self._message(f"Warning: {message}")

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from kernelclust._messages import examples
+from kernelclust._messages import Advised, examples
 from kernelclust._numeric.arrays import row_blocks
 
 _KEPT_TYPES = [np.float64, np.float32, np.int64, np.int32, np.int16, np.int8, np.uint16, np.uint8, np.bool_]
@@ -31,8 +31,14 @@ def _frame_values(name: str, frame: pd.DataFrame) -> Any:
         numbers = pd.to_numeric(column.astype(object), errors="coerce")
         if (text := column[numbers.isna() & column.notna()]).size:
             raise ValueError(
-                f"view {name!r}: column {label!r} is not numeric (sample {examples(text.index[:1])} has "
-                f"{text.iloc[0]!r}); drop or encode the column, or make it the index if it names the samples"
+                Advised.of(
+                    f"view {name!r}: column {label!r} is not numeric (sample {examples(text.index[:1])} has "
+                    f"{text.iloc[0]!r}); ",
+                    "drop or encode the column, or make it the index if it names the samples",
+                    "leave it out with --drop, or say what it holds: --id-column for identifiers, "
+                    "--categorical for categories (with the method auto), or --kernel VIEW=spectrum (from "
+                    "kernelclust-bio) for sequences",
+                )
             )
         values[:, position] = numbers.to_numpy(float, na_value=np.nan)
     return values
@@ -117,9 +123,12 @@ def check_finite(
             row, place = block.start + int(rows[0]), int(places[0])
             value = values[row, place]
             what = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"the huge value {value}"
-            raise ValueError(
+            problem = (
                 f"view {name!r} has {what} at "
                 f"{f'row {row}' if ids is None else f'sample {examples(ids[[row]])}'}, "
                 f"column {place if columns is None else columns[place]!r}"
-                + ("; fill it in, or use AutoCluster, which takes missing values" if what == "NaN" else "")
+            )
+            remedy = "; fill it in, or use {}, which takes missing values" if what == "NaN" else ""
+            raise ValueError(
+                Advised.of(problem, remedy.format("AutoCluster"), remedy.format("--method auto"))
             )

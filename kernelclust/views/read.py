@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from kernelclust._messages import examples
+from kernelclust._messages import Advised, examples
 from kernelclust.protocols import KernelRows
 from kernelclust.views.align import align
 from kernelclust.views.convert import as_mixed, as_numbers, as_objects, check_finite, empty_rows, identifiers
@@ -75,8 +75,12 @@ def _joined(views: list[View], tables: Mapping[str, Any], training: bool, allow_
     for view in aligned:
         if not view.present.all() and not allow_absent:
             raise ValueError(
-                f"view {view.name!r} has no data (absent, or NaN throughout) for {samples(~view.present)}; "
-                "keep the samples that all views share, or use AutoCluster, which takes missing views"
+                Advised.of(
+                    f"view {view.name!r} has no data (absent, or NaN throughout) for "
+                    f"{samples(~view.present)}; keep the samples that all views share, or use ",
+                    "AutoCluster, which takes missing views",
+                    "--method auto, which takes missing views",
+                )
             )
         if training and not view.present.any():
             raise ValueError(f"view {view.name!r} is empty (NaN) for every sample")
@@ -110,13 +114,15 @@ def _with_diagonals(views: list[View], diagonals: Any) -> list[View]:
         listed = [diagonals] if np.ndim(diagonals[0]) == 0 else list(diagonals)
         diagonals = dict(zip(names, listed, strict=True)) if len(listed) == len(names) else {}
     if not names or set(diagonals) != set(names):
-        raise ValueError(f"diagonals= needs one array for each precomputed view: {examples(names) or 'none'}")
+        needs = f"needs one array for each precomputed view: {examples(names) or 'none'}"
+        raise ValueError(Advised.of("", f"diagonals= {needs}", f"--diagonals {needs}"))
     completed = []
     for view in views:
         if view.form == "kernel":
             diagonal = np.asarray(diagonals[view.name], dtype=float)
             if diagonal.shape != (view.n_samples,) or not np.isfinite(diagonal[view.present]).all():
-                raise ValueError(f"view {view.name!r}: diagonals= needs {view.n_samples} finite numbers")
+                where, needs = f"view {view.name!r}: ", f"needs {view.n_samples} finite numbers"
+                raise ValueError(Advised.of(where, f"diagonals= {needs}", f"--diagonals {needs}"))
             view = attrs.evolve(view, data=KernelRows(view.data.values, diagonal))
         completed.append(view)
     return completed
