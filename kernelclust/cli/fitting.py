@@ -12,9 +12,9 @@ import pandas as pd
 from kernelclust.cli.console import Console, plural
 from kernelclust.cli.flags import reading_arguments, with_flags, with_views
 from kernelclust.cli.training import Fit, Training, text_columns, workers
+from kernelclust.estimators._base import inspection
 from kernelclust.io.dataset.assembly import read_views
 from kernelclust.io.dataset.sources import Source
-from kernelclust.io.dataset.streaming import per_sample_columns
 from kernelclust.io.model.archive import write_model
 from kernelclust.io.output import result_folder, write_csv
 from kernelclust.io.recipe import Recipe
@@ -106,7 +106,7 @@ def write_results(
     folder: Path, training: Training, fit: Fit, recipe: Recipe, summary: dict[str, Any], report: bool
 ) -> None:
     model, text = fit.model, recipe.text()
-    columns = {name: values[fit.order] for name, values in per_sample_columns(vars(model)).items()}
+    columns = {name: values[fit.order] for name, values in inspection.training_columns(model).items()}
     columns["cluster"] = np.array(fit.names, dtype=object)[fit.labels]
     write_csv(pd.DataFrame({"sample": training.data.sample_ids, **columns}), folder / "labels.csv")
     write_csv(

@@ -10,6 +10,7 @@ import pandas as pd
 
 from kernelclust.cli.console import Console, aligned, plural
 from kernelclust.cli.flags import reading_arguments
+from kernelclust.estimators._base import inspection
 from kernelclust.io.dataset.labels import read_annotations
 from kernelclust.io.dataset.loading import Reading
 from kernelclust.io.dataset.sources import Source
@@ -34,7 +35,7 @@ def _reading(given: dict[str, Any], notes: dict[str, Any], sources: list[Source]
 
 def _diagonals(file: str, new: NewSamples, reading: Reading) -> pd.DataFrame:
     table = read_annotations(file, reading, new.samples).apply(pd.to_numeric, errors="coerce")
-    kernels = [layout.name for layout in new.model._layouts if layout.form == "kernel"]
+    kernels = [layout.name for layout in inspection.layouts(new.model) if layout.form == "kernel"]
     if len(kernels) == table.shape[1] == 1:
         table.columns = kernels
     if not kernels or not set(kernels) <= set(table):

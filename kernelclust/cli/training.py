@@ -16,6 +16,7 @@ from scipy import sparse
 from kernelclust import metrics
 from kernelclust._messages import examples
 from kernelclust.cli.console import aligned, plural
+from kernelclust.estimators._base import inspection
 from kernelclust.io.dataset.assembly import Dataset, is_sparse_frame, take_samples
 from kernelclust.io.dataset.matching import check_complete
 from kernelclust.io.formats.variables import natural_key
@@ -149,7 +150,7 @@ class Training:
         model = recipe.build().set_params(n_jobs=n_jobs)
         if model.views is not None:
             raise ValueError("the parameter views is for Python; on the command line, each file is a view")
-        if not model._allows_absent:
+        if not inspection.allows_absent(model):
             check_complete(self.data.sample_ids, self.rows, recipe.method)
         arguments, names = self._known(model)
         talks = verbose and hasattr(model, "verbose")

@@ -11,7 +11,7 @@ from sklearn.manifold import TSNE
 from sklearn.metrics import silhouette_samples
 from sklearn.utils.validation import check_is_fitted
 
-from kernelclust._numeric.arrays import dense, row_blocks
+from kernelclust.estimators._base import inspection
 from kernelclust.estimators.auto.explain import markers
 from kernelclust.views.table import Views
 
@@ -33,7 +33,7 @@ class Facts:
 
     @cached_property
     def views(self) -> Views:
-        views = self.model._read_new(*self.model._split(self.X))
+        views = inspection.read(self.model, *inspection.split(self.model, self.X))
         wanted = self.model.sample_ids_
         rows = np.arange(views.n_samples) if views.ids is None else pd.Index(views.ids).get_indexer(wanted)
         if views.n_samples != len(wanted) or (rows < 0).any():
@@ -41,15 +41,10 @@ class Facts:
         return views if (np.diff(rows) == 1).all() else views.take(rows)
 
     @cached_property
-    def _references(self) -> np.ndarray:
-        """The samples that the model's kernel can be evaluated against."""
-        landmarks = None if hasattr(self.model, "_learned_kernel") else self.model.landmarks_
-        return np.arange(len(self.model.labels_)) if landmarks is None else landmarks
-
-    @cached_property
     def rows(self) -> np.ndarray:
         """The samples to draw, ordered by cluster, with some of every cluster."""
-        pool = self._references[np.argsort(self.model.labels_[self._references], kind="stable")]
+        pool = inspection.references(self.model)
+        pool = pool[np.argsort(self.model.labels_[pool], kind="stable")]
         starts = np.unique(self.model.labels_[pool], return_index=True)[1]
         spaced = np.linspace(0, len(pool) - 1, min(DRAWN, len(pool))).round().astype(int)
         return pool[np.union1d(starts, spaced)]
@@ -57,24 +52,13 @@ class Facts:
     @cached_property
     def kernel(self) -> np.ndarray:
         """The learned kernel among `rows`."""
-        model, rows = self.model, self.rows
-        if hasattr(model, "_learned_kernel"):
-            return dense(model._learned_kernel(self.views.take(rows)))
-        columns, pieces = np.searchsorted(self._references, rows), []
-        for block in row_blocks(len(rows), model._row_entries()):
-            blocks = model._prepare(self.views.take(rows[block])).take(np.arange(len(rows[block])), columns)
-            blocks = attrs.evolve(blocks, row_diagonals=blocks.column_diagonals[:, block])
-            pieces.append(dense(model._combined(blocks)))
-        kernel = np.vstack(pieces)
-        return (kernel + kernel.T) / 2
+        return inspection.learned_kernel(self.model, self.views, self.rows)
 
     @cached_property
     def _coordinates(self) -> np.ndarray:
         """The model's own embedding of `rows`, or else the learned kernel's principal components."""
-        if hasattr(self.model, "embedding_"):
-            return self.model.embedding_[self.rows]
-        if hasattr(self.model, "_learned_kernel"):
-            return self.model._map_views(self.views.take(self.rows), self.model._embed)
+        if (own := inspection.embedding(self.model, self.views, self.rows)) is not None:
+            return own
         means = self.kernel.mean(axis=0)
         values, vectors = linalg.eigh(self.kernel - means - means[:, None] + means.mean(), driver="evd")
         return (vectors * np.sqrt(values.clip(0)))[:, ::-1]

@@ -11,6 +11,7 @@ from sklearn.base import is_clusterer
 
 from kernelclust._messages import examples
 from kernelclust._numeric.arrays import row_blocks
+from kernelclust.estimators._base import inspection
 from kernelclust.io.dataset.assembly import is_sparse_frame, take_samples
 from kernelclust.io.dataset.loading import Loaded, Reading, load_all
 from kernelclust.io.dataset.matching import check_complete, in_every_view, match_samples
@@ -99,18 +100,20 @@ class NewSamples:
             return first[0] if len(first) == 1 else Spool(itertools.chain(first, chunks), scratch)
 
         reading.check_files([Source.parse(file) for file in files])
-        features = frozenset(str(name) for layout in model._layouts for name in layout.columns or ())
+        features = frozenset(
+            str(name) for layout in inspection.layouts(model) for name in layout.columns or ()
+        )
         loaded = load_all(files, reading, Request(ReadOptions(), features=features), collect)
         tables = [table for table in loaded if table.role in ("view", "kernel")]
         wide = model.views is not None and len(tables) == 1  # fitted on column groups of one table
         if wide:
             tables = [attrs.evolve(tables[0], name=name) for name in model.view_names_]
-        _name_as_fitted(tables, model._layouts)
+        _name_as_fitted(tables, inspection.layouts(model))
         samples, rows = match_samples(tables)
         if shared_only:
             shared = in_every_view(samples, rows)
             samples, rows = samples[shared], {name: at[shared] for name, at in rows.items()}
-        if not model._allows_absent:
+        if not inspection.allows_absent(model):
             if lacking := [name for name in model.view_names_ if name not in rows]:
                 raise ValueError(f"the model also needs a file for the view {examples(lacking)}")
             check_complete(samples, rows, type(model).__name__)
@@ -122,17 +125,13 @@ class NewSamples:
         part = (
             data.take(rows[present]) if isinstance(data, Spool) else take_samples(data, rows[present], False)
         )
-        part = self.model._split(part)[0][table.name] if self.wide else part
+        part = inspection.split(self.model, part)[0][table.name] if self.wide else part
         if not isinstance(part, pd.DataFrame):
             return part
-        layout = next(layout for layout in self.model._layouts if layout.name == table.name)
+        layout = next(layout for layout in inspection.layouts(self.model) if layout.name == table.name)
         # A model fitted in Python may have numbers for column names.
         typed = {str(name): name for name in layout.columns or () if not isinstance(name, str)}
         return (part.rename(columns=typed) if typed else part).set_axis(self.samples[block][present])
-
-    def _describe(self, prepared: Any) -> dict[str, np.ndarray]:
-        novel = {"novel": self.model._is_novel(prepared)} if hasattr(self.model, "is_novel") else {}
-        return per_sample_columns(self.model._per_sample(prepared)) | novel
 
     def predictions(self, diagonals: pd.DataFrame | None = None) -> Iterator[pd.DataFrame]:
         """Blocks of `sample`, `cluster`, and whatever else the model says of each sample."""
@@ -149,18 +148,10 @@ class NewSamples:
                     for n in diagonals
                     if n in tables
                 }
-            views = model._read_new(tables, True, own)
+            views = inspection.read(model, tables, diagonals=own)
             if is_clusterer(model):
-                results = model._map_views(views, self._describe)
+                results = inspection.new_columns(model, views)
             else:
                 results = {"cluster": model.predict(tables)}
             frame = pd.DataFrame(results, index=ids if views.ids is None else views.ids)
             yield frame.loc[ids].rename_axis("sample").reset_index()
-
-
-def per_sample_columns(results: Any) -> dict[str, np.ndarray]:
-    """The columns of labels.csv, from a model's attributes or its results for new samples."""
-    columns = {"cluster": results["labels_"]}
-    return columns | {
-        name: results[f"{name}_"] for name in ("confidence", "membership") if f"{name}_" in results
-    }
