@@ -11,6 +11,7 @@ from sklearn.manifold import TSNE
 from sklearn.metrics import silhouette_samples
 from sklearn.utils.validation import check_is_fitted
 
+from kernelclust._numeric.eigen import kernel_components
 from kernelclust.estimators._base import inspection
 from kernelclust.estimators.auto.explain import markers
 from kernelclust.views.table import Views
@@ -59,9 +60,8 @@ class Facts:
         """The model's own embedding of `rows`, or else the learned kernel's principal components."""
         if (own := inspection.embedding(self.model, self.views, self.rows)) is not None:
             return own
-        means = self.kernel.mean(axis=0)
-        values, vectors = linalg.eigh(self.kernel - means - means[:, None] + means.mean(), driver="evd")
-        return (vectors * np.sqrt(values.clip(0)))[:, ::-1]
+        values, vectors = kernel_components(self.kernel, len(self.rows))
+        return vectors * np.sqrt(values) if len(values) else np.zeros((len(self.rows), 1))
 
     @cached_property
     def plane(self) -> tuple[np.ndarray, str]:
