@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -15,6 +16,16 @@ def solver_names():
     absent = importlib.util.find_spec("libsvm") is None and not os.environ.get("CI")
     skip = pytest.mark.skipif(absent, reason="needs the extra libsvm")
     return [pytest.param(name, marks=skip) if name == "libsvm" else name for name in kc.available("solver")]
+
+
+def peak_bytes(function):
+    """The most memory that Python and NumPy held at once during a call, above what they held before."""
+    tracemalloc.start()
+    try:
+        function()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def two_views(n=60, n_clusters=2, seed=0):

@@ -1,9 +1,10 @@
 """Landmarks, the memory budget and streaming."""
 
-import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from helpers import peak_bytes
 from scipy import sparse
 from sklearn.datasets import make_blobs, make_circles
 from sklearn.metrics import adjusted_rand_score
@@ -11,19 +12,10 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.neighbors import kneighbors_graph
 
 import kernelclust as kc
-from kernelclust.estimators.memory import budget_bytes
+from kernelclust.views.budget import budget_bytes
 
 CLUSTERERS = ["RMKC", "WeightedKernelPCA", "KernelKMeans", "MMC", "IterSVR", "MVKKM", "MVSpec", "SimpleMKKM"]
 BLOBS, TRUTH = make_blobs(6000, centers=9 * np.eye(2, 6), random_state=0)
-
-
-def peak_bytes(function):
-    tracemalloc.start()
-    try:
-        function()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 @pytest.mark.parametrize("name", CLUSTERERS)
@@ -112,6 +104,15 @@ def test_a_given_sparse_graph_needs_no_landmarks():
     model = kc.WeightedKernelPCA(kernels="precomputed", memory_budget="3MB").fit(graph + graph.T)
     assert model.landmarks_ is None
     assert adjusted_rand_score(TRUTH, model.labels_) == 1
+
+
+def test_only_dense_matrices_count_against_the_machine(monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=10e6))
+    model = kc.WeightedKernelPCA(memory_budget=None, criterion=None).fit(BLOBS[:2000])
+    assert model.landmarks_ is None
+    for dense in ({"kernels": "rbf"}, {"eigen_solver": "dense"}):
+        with pytest.raises(ValueError, match=r"this fit needs 64\.0 MB"):
+            kc.WeightedKernelPCA(memory_budget=None, **dense).fit(BLOBS[:2000])
 
 
 def test_threads_do_not_change_a_landmark_fit():

@@ -19,6 +19,10 @@ def row_blocks(n_rows: int, row_entries: int, entries: int = BLOCK_ENTRIES) -> I
     return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
 
 
+def stack(matrices: list[Any]) -> Any:
+    return sparse.vstack(matrices, format="csr") if sparse.issparse(matrices[0]) else np.vstack(matrices)
+
+
 def side_by_side(blocks: Any, dtype: Any = float) -> list[Any]:
     """For a matrix or a list of them: the dense columns in one matrix, and the sparse ones in another."""
     blocks = blocks if isinstance(blocks, list) else [blocks]

@@ -10,18 +10,17 @@ from kernelclust._messages import warn
 from kernelclust._numeric.arrays import dense
 from kernelclust._numeric.threads import run_all, single_threaded
 from kernelclust.engine.kmeans import KMeans, KMeansRun, lowest_variance, nearest_center
-from kernelclust.engine.low_rank import nystrom_map
+from kernelclust.engine.low_rank import low_rank_starts
 from kernelclust.estimators._base.kernels import KernelClusterer
 from kernelclust.estimators._base.parameters import check_choice, check_count
 from kernelclust.estimators._base.views import draw_seeds
-from kernelclust.estimators.landmarks import Sampling
-from kernelclust.estimators.memory import budget_bytes
 from kernelclust.protocols import KernelBlocks
+from kernelclust.views.budget import budget_bytes
+from kernelclust.views.landmarks import Sampling
 from kernelclust.views.table import Views
 
 INITS = ("k-means++", "global")
 
-_RANK = 100  # of the Nyström kernel, beyond one per cluster; centres lie in the leading directions
 _MOST_SAMPLES = 50_000  # more hardly move a centre
 
 
@@ -146,9 +145,7 @@ class KernelKMeans(KernelClusterer):
         weights = np.ones(views.n_samples) if given is None else given
         with single_threaded():
             exact, runs = self._runs(blocks, usable, weights[chosen], chosen)
-            projection = nystrom_map(exact.matrix)[:, -(_RANK + self.n_clusters) :].copy()
-            starts = [exact.centers(run.labels) for run in runs]
-            starts = [(centers @ exact.matrix @ projection, norms) for centers, norms in starts]
+            projection, starts = low_rank_starts(exact, runs)
             del exact
             spare = budget_bytes(self.memory_budget) / 8 - len(blocks) * m * m
             # Half is left for the blocks in flight and for each run's distances.

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import attrs
 import numpy as np
 from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -11,26 +10,20 @@ from sklearn.exceptions import ConvergenceWarning
 
 from kernelclust import registry
 from kernelclust._messages import warn
+from kernelclust._numeric.arrays import stack
 from kernelclust._numeric.eigen import EIGEN_SOLVERS
-from kernelclust._numeric.threads import single_threaded
-from kernelclust.engine.low_rank import nystrom_map
+from kernelclust.engine.spectral.method import SpectralMethod, subset_size
 from kernelclust.engine.spectral.novelty import Familiarity
-from kernelclust.engine.spectral.prototypes import Partition, fit_partition
 from kernelclust.engine.spectral.selection import CRITERIA
-from kernelclust.engine.spectral.spectrum import EXTENSIONS, Spectrum, anchor_factor, fit_spectrum
-from kernelclust.engine.spectral.supervision import eigenvectors_needed, fit_supervised_partition
+from kernelclust.engine.spectral.spectrum import EXTENSIONS
+from kernelclust.engine.spectral.tuning import Selector
 from kernelclust.estimators._base.kernels import KernelClusterer
 from kernelclust.estimators._base.parameters import check_choice, check_count, check_number
 from kernelclust.estimators._base.views import draw_seeds, per_view
-from kernelclust.estimators.landmarks import Sampling
-from kernelclust.estimators.memory import budget_bytes
-from kernelclust.estimators.wkpca_selection import Selector
 from kernelclust.protocols import KernelBlocks, Matrix, describe
-from kernelclust.views.basis import Basis, BasisPlan
+from kernelclust.views.budget import budget_bytes, require_memory
+from kernelclust.views.landmarks import Sampling
 from kernelclust.views.table import Views
-
-_SAMPLES_PER_LANDMARK = 15
-_SUBSET_BYTES = 2e8
 
 
 class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelClusterer):
@@ -69,6 +62,7 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
 
     _allows_absent = True
     _needs_definite = False
+    _works_sparse = True
     _default_landmarks = 1000
     _per_sample_names = ("labels_", "embedding_", "membership_")
     n_clusters_: int
@@ -144,17 +138,6 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
     def _working_matrices(self) -> float:
         return 1
 
-    def _sample(self, views: Views, kernels: Mapping[str, list[Any]], labels: Any) -> Sampling | None:
-        # Given sparse graphs need no square matrix, and most of their rows would touch no landmark.
-        if self.n_landmarks is None and all(
-            v.form == "kernel" and sparse.issparse(v.data.values) for v in views
-        ):
-            probe = KernelBlocks.square([sparse.eye_array(2, format="csr")])
-            if sparse.issparse(self._combiner.combine(probe, np.ones(1))):
-                self.landmarks_ = None
-                return None
-        return super()._sample(views, kernels, labels)
-
     def _least_clusters(self) -> int:
         return 1 if self.n_clusters == "auto" else super()._least_clusters()
 
@@ -175,132 +158,72 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
         check_count("n_init", self.n_init, 0)
         self._seed = draw_seeds(self.random_state, 1)[0]
 
-    def _theta(self, basis: Basis, usable: np.ndarray) -> np.ndarray:
+    def _method(self) -> SpectralMethod:
         if not (self.weights is None or isinstance(self.weights, Mapping)):
             raise ValueError(f"weights must be a dict from view name to a number, not {self.weights!r}")
         given = per_view("weights", self.weights or {}, self.view_names_, 1.0)
         shares = np.array([check_number(f"the weight of view {name!r}", given[name]) for name in given])
-        owners = basis.view_of_kernel
-        theta = usable * shares[owners] / np.maximum(np.bincount(owners, usable), 1)[owners]
-        if not theta.any():
-            raise ValueError("weights leaves no view that varies with a weight above zero")
-        return theta / theta.sum()
+        settings = self.center, self.extension, self.eigen_solver, self.n_components, self.n_init, self._seed
+        return SpectralMethod(self._combiner, shares, self._weighting, *settings)
 
-    def _graph(self, basis: Basis, blocks: KernelBlocks, theta: np.ndarray) -> Matrix:
-        """The combined training kernel, once it is known to suit the weighting."""
-        combined = self._combined(blocks, theta)
-        if self._weighting.needs_degrees and combined.min() < 0:
-            degrees = combined.sum(axis=1)
-            if degrees.min() <= 1e-9 * abs(combined.diagonal()).mean():
-                names = [
-                    k.name
-                    for k, matrix in zip(basis.kernels, blocks.matrices, strict=True)
-                    if matrix.min() < 0
-                ]
-                raise ValueError(
-                    f"kernel {', '.join(map(repr, names))} gives negative degrees (or ones that cancel), "
-                    f"which {describe(self._weighting)} cannot take; use a positive kernel such as 'rbf', or "
-                    "weighting='identity'"
-                )
-        return combined
-
-    def _width(self, n_clusters: int) -> int:
-        centred = self.center and not self._weighting.needs_degrees
-        return self.n_components or max(1, n_clusters - centred)
-
-    def _solve(self, kernel: Matrix, count: int, landmark_factor: Matrix | None = None) -> Spectrum:
-        return fit_spectrum(
-            kernel,
-            self._weighting,
-            count,
-            center=self.center,
-            extension=self.extension,
-            solver=self.eigen_solver,
-            landmark_factor=landmark_factor,
-        )
-
-    def _group(self, embedding: np.ndarray, n_clusters: int, n_init: int) -> Partition:
-        # A graph's first eigenvector only reflects the degrees, so its second carries the split.
-        column = None if (self.n_components or 0) > 2 else int(self._weighting.needs_degrees)
-        return fit_partition(embedding, n_clusters, self._weighting.unit_rows, column, n_init, self._seed)
-
-    def _fit_basis(self, views: Views, kernels: Mapping[str, list[Any]]) -> KernelBlocks:
-        selector = Selector(self, BasisPlan.make(views, kernels, self._scalings()))
-        self.selection_, self.n_clusters_ = (
-            selector.choose_count() if self.n_clusters == "auto" else ({}, self.n_clusters)
-        )
-        if self.landmarks_ is not None:
-            # A sparse kernel on landmarks only interpolates the subset's solution; narrow blurs it least.
-            blocks = super()._fit_basis(views, selector.candidates[0])
-            if sparse.issparse(self._combined(blocks, np.ones(len(blocks)))):
-                return blocks
-        self.kernel_selection_, chosen = selector.choose_kernels(self.n_clusters_)
-        return super()._fit_basis(views, chosen)
-
-    def _cluster(self, blocks: KernelBlocks, usable: np.ndarray, **per_sample: Any) -> None:
-        kernel, known = self._training_kernel(blocks, usable), per_sample["known_labels"]
-        self.__dict__.update(self._describe(self._fit_embedding(kernel, known)))
-
-    def _cluster_large(
-        self, views: Views, sampling: Sampling, blocks: KernelBlocks, usable: np.ndarray, **per_sample: Any
+    def _cluster_views(
+        self, views: Views, kernels: Mapping[str, list[Any]], sampling: Sampling | None, **per_sample: Any
     ) -> None:
-        """Solve on a larger subset, and reach every other sample through the landmarks."""
-        among, known = self._training_kernel(blocks, usable), per_sample["known_labels"]
-        m, graph = among.shape[0], None
-        stored = among.nnz / m if sparse.issparse(among) else m
-        row_bytes = 8 * (3 * stored + 4 * eigenvectors_needed(self.n_clusters_))
-        room = min(budget_bytes(self.memory_budget) / 2, _SUBSET_BYTES) / row_bytes
-        rows = sampling.subset(int(min(_SAMPLES_PER_LANDMARK * m, room)))
-        subset = views.take(rows)
-        pieces = list(self._stream_views(subset, self._combined))
-        kernel = sparse.vstack(pieces, format="csr") if sparse.issparse(among) else np.vstack(pieces)
-        del pieces
+        method, known = self._method(), per_sample["known_labels"]
+        plan = self._plan(views if sampling is None else views.take(sampling.landmarks), kernels)
+        if self.eigen_solver == "dense":  # even of a sparse kernel
+            require_memory(plan.views.n_samples, 2)
+        selector = Selector(method, plan, self.criterion, self.n_jobs)
+        self.selection_, self.n_clusters_ = (
+            selector.choose_count(self.max_clusters) if self.n_clusters == "auto" else ({}, self.n_clusters)
+        )
+        # A sparse kernel on landmarks only interpolates the subset's solution; narrow blurs it least.
+        choice = None if sampling is None else selector.fitted(selector.candidates[0])
+        if choice is None or not sparse.issparse(self._combined(choice.blocks, np.ones(len(choice.blocks)))):
+            del choice
+            choice = selector.choose_kernels(self.n_clusters_)
+        self._keep_basis(choice.basis)
+        theta, self.kernel_selection_ = method.theta(choice.basis, self._usable(choice.blocks)), choice.scores
+        self._set_weights(theta)
+        kernel = method.graph(choice.basis, choice.blocks, theta)
+        self._familiarity = Familiarity.fit(choice.blocks, kernel, theta)
+        if sampling is None:
+            embedding = self._fit_embedding(method, kernel, known, solved=choice.solved_at(theta))
+            self.__dict__.update(self._describe(embedding))
+        else:
+            rows = sampling.subset(subset_size(kernel, self.n_clusters_, budget_bytes(self.memory_budget)))
+            self._fit_subset(
+                method, views.take(rows), kernels, kernel, known if known is None else known[rows]
+            )
+
+    def _fit_subset(
+        self,
+        method: SpectralMethod,
+        subset: Views,
+        kernels: Mapping[str, list[Any]],
+        among: Matrix,
+        known: Any,
+    ) -> None:
+        """Solve on more samples than the landmarks, through whose kernel `among` all others are reached."""
+        kernel, graph, solved = stack(list(self._stream_views(subset, self._combined))), None, None
         if sparse.issparse(among):
             # The subset's own graph fits in memory, and keeps gaps that two steps would bridge.
-            selector = Selector(
-                self, BasisPlan.make(subset, self._kernel_parts(views.names), self._scalings())
-            )
-            self.kernel_selection_, chosen = selector.choose_kernels(self.n_clusters_)
-            graph = selector.combined(chosen, self.kernel_weights_)
-        if not self._weighting.needs_degrees and all(each.definite for each in self._basis.kernels):
-            whitening = nystrom_map(among)
-            factor = whitening @ (kernel @ whitening).T
-        else:
-            factor = anchor_factor(kernel)
-        self._fit_embedding(kernel, None if known is None else known[rows], factor, graph)
-
-    def _training_kernel(self, blocks: KernelBlocks, usable: np.ndarray) -> Matrix:
-        self._set_weights(self._theta(self._basis, usable))
-        kernel = self._graph(self._basis, blocks, self.kernel_weights_)
-        self._familiarity = Familiarity.fit(blocks, kernel, self.kernel_weights_)
-        return kernel
+            selector = Selector(method, self._plan(subset, kernels), self.criterion, self.n_jobs)
+            choice = selector.choose_kernels(self.n_clusters_)
+            self.kernel_selection_, solved = choice.scores, choice.solved_at(self.kernel_weights_)
+            graph = method.graph(choice.basis, choice.blocks, self.kernel_weights_)
+        factor = method.landmark_factor(self._basis, among, kernel)
+        self._fit_embedding(method, kernel, known, solved=solved, factor=factor, graph=graph)
 
     def _fit_embedding(
-        self,
-        kernel: Matrix,
-        known: np.ndarray | None,
-        factor: Matrix | None = None,
-        graph: Matrix | None = None,
+        self, method: SpectralMethod, kernel: Matrix, known: Any, **solving: Any
     ) -> np.ndarray:
-        """With `factor`, the kernel is against the landmarks; `graph`, if given, is solved in its place."""
-        if known is not None:
-            self.n_clusters_ = max(self.n_clusters_, int(known.max()) + 1)
-        elif self.n_clusters == "auto" and self.n_clusters_ == 1:
+        wanted = self.n_clusters_ if known is None else max(self.n_clusters_, int(known.max()) + 1)
+        if known is None and self.n_clusters == "auto" and wanted == 1:
             warn("the data show no cluster structure, so all samples are in one cluster")
-        wanted = self.n_clusters_
-        width = min(self._width(wanted), kernel.shape[0])
-        count = width if known is None else max(width, min(eigenvectors_needed(wanted), kernel.shape[1] // 2))
-        solved = self._solve(kernel, count, factor) if graph is None else self._solve(graph, count)
-        self._spectrum = attrs.evolve(solved, landmark_factor=factor)
-        with single_threaded():
-            embedding = self._spectrum.embed(kernel)
-        if known is None:
-            self._partition = self._group(embedding, wanted, self.n_init)
-        else:
-            self._partition = fit_supervised_partition(
-                embedding, self._spectrum.values, known, wanted, self._seed
-            )
-        self.eigenvalues_, self._n_features_out = self._spectrum.values[:width], width
+        self._spectrum, self._partition, embedding = method.fit(kernel, wanted, known, **solving)
+        self._n_features_out = min(method.width(wanted), kernel.shape[0])
+        self.eigenvalues_ = self._spectrum.values[: self._n_features_out]
         self.objective_, self.n_clusters_ = float(self.eigenvalues_.sum()), len(self._partition.prototypes)
         self._report(embedding, wanted)
         return embedding

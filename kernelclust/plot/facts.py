@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from kernelclust._numeric.eigen import kernel_components
 from kernelclust.estimators._base import inspection
-from kernelclust.estimators.auto.explain import markers
+from kernelclust.views.markers import markers
 from kernelclust.views.table import Views
 
 DRAWN = 1000  # samples; the kernel among them is dense

@@ -197,14 +197,22 @@ class BasisPlan:
     views: Views
     inputs: list[ViewInputs]
     kernels: list[list[Any]]
+    normalize: bool = True
+    """Bring each kernel to unit spread?"""
 
     @classmethod
-    def make(cls, views: Views, kernels: Mapping[str, list[Any]], scalings: Mapping[str, Any]) -> "BasisPlan":
+    def make(
+        cls,
+        views: Views,
+        kernels: Mapping[str, list[Any]],
+        scalings: Mapping[str, Any],
+        normalize: bool = True,
+    ) -> "BasisPlan":
         inputs = [
             ViewInputs.fit(view, {kernel.takes for kernel in kernels[view.name]}, scalings[view.name])
             for view in views
         ]
-        return cls(views, inputs, []).with_kernels(kernels)
+        return cls(views, inputs, [], normalize).with_kernels(kernels)
 
     @property
     def n_kernels(self) -> int:
@@ -213,15 +221,13 @@ class BasisPlan:
     def with_views(self, views: Views) -> "BasisPlan":
         """Other training samples, scaled as these were."""
         inputs = [each.with_training(view) for each, view in zip(self.inputs, views, strict=True)]
-        return BasisPlan(views, inputs, self.kernels)
+        return attrs.evolve(self, views=views, inputs=inputs)
 
     def with_kernels(self, kernels: Mapping[str, list[Any]]) -> "BasisPlan":
-        return BasisPlan(
-            self.views, self.inputs, [_members(kernels[each.name], each) for each in self.inputs]
-        )
+        return attrs.evolve(self, kernels=[_members(kernels[each.name], each) for each in self.inputs])
 
     def fit(self, divisors: list[float] | None = None) -> tuple[Basis, KernelBlocks]:
-        """Fit the kernels; return them with their training blocks, by default normalised to unit spread."""
+        """Fit the kernels; return them with their training blocks, in the units of any `divisors`."""
         n = self.views.n_samples
         store = BlockStore(self.n_kernels, n, n)
         fitted: list[FittedKernel] = []
@@ -237,7 +243,7 @@ class BasisPlan:
                 block, diagonal = _borrowed(_block(part, state, inputs, rows[part.takes]), view)
                 definite = part.definite and (view.form != "kernel" or looks_definite(block))
                 spread = _spread(block, definite)
-                divisor = divisors[len(fitted)] if divisors else spread or 1.0
+                divisor = divisors[len(fitted)] if divisors else spread if self.normalize and spread else 1.0
                 store.add(block, diagonal, divisor, view.present, view.present)
                 name = _kernel_name(view.name, part)
                 fitted.append(FittedKernel(name, position, part, state, divisor, definite, not spread))

@@ -5,6 +5,7 @@ from typing import Any
 
 import attrs
 import numpy as np
+from scipy import sparse
 
 from kernelclust.protocols import Samples
 
@@ -60,6 +61,12 @@ class Views:
     @property
     def n_samples(self) -> int:
         return self.views[0].n_samples
+
+    @property
+    def row_entries(self) -> int:
+        """About how many numbers a sample has."""
+        tables = [view.data for view in self if view.form != "objects"]
+        return 1 + sum(2 * t.nnz // t.shape[0] if sparse.issparse(t) else t.shape[1] for t in tables)
 
     def take(self, samples: slice | np.ndarray) -> "Views":
         return Views([view.take(samples) for view in self], None if self.ids is None else self.ids[samples])

@@ -2,7 +2,6 @@
 
 import sys
 import time
-import tracemalloc
 import warnings
 from pathlib import Path
 
@@ -10,6 +9,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 warnings.simplefilter("ignore")
 
 import public_data  # noqa: E402
+from helpers import peak_bytes  # noqa: E402
 
 __all__ = ["peak_bytes", "public_data", "run_sections", "table", "timed"]
 
@@ -22,15 +22,6 @@ def timed(function, repeats=1):
         result = function()
         times.append(time.perf_counter() - start)
     return min(times), result
-
-
-def peak_bytes(function):
-    """The most memory that Python and NumPy held at once during a call, above what they held before."""
-    tracemalloc.start()
-    function()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
 
 
 def table(header, rows):

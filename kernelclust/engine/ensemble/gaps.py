@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from kernelclust._numeric.arrays import inner_products, row_blocks, squared_norms
-from kernelclust.engine.ensemble.points import Points, at_mean_length, stack
+from kernelclust._numeric.arrays import inner_products, row_blocks, squared_norms, stack
+from kernelclust.engine.ensemble.points import Points, at_mean_length
 from kernelclust.protocols import Matrix
 
 _DONORS = 5

@@ -11,12 +11,9 @@ from kernelclust._numeric.arrays import (
     inner_products,
     side_by_side,
     squared_norms,
+    stack,
 )
 from kernelclust.protocols import Matrix
-
-
-def stack(matrices: list[Matrix]) -> Matrix:
-    return sparse.vstack(matrices, format="csr") if sparse.issparse(matrices[0]) else np.vstack(matrices)
 
 
 @attrs.frozen(eq=False)

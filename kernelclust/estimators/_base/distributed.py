@@ -9,8 +9,8 @@ import numpy as np
 
 from kernelclust._messages import human_size
 from kernelclust.engine.kmeans import with_known
-from kernelclust.estimators.landmarks import POOL
-from kernelclust.estimators.memory import FEWEST_LANDMARKS, budget_bytes
+from kernelclust.views.budget import FEWEST_LANDMARKS, budget_bytes
+from kernelclust.views.landmarks import POOL
 
 _BUDGET_SHARE = 0.25  # of the memory budget, for the sample that is brought home
 

@@ -5,19 +5,20 @@ from typing import Any, ClassVar
 
 import numpy as np
 from joblib import effective_n_jobs
+from scipy import sparse
 from sklearn.base import ClusterMixin
 
 from kernelclust import registry
 from kernelclust._messages import Advised
 from kernelclust.engine.kmeans import with_known
 from kernelclust.estimators._base import guards
-from kernelclust.estimators._base.parameters import check_count
+from kernelclust.estimators._base.parameters import check_count, check_landmarks
 from kernelclust.estimators._base.per_sample import check_per_sample
 from kernelclust.estimators._base.views import ViewEstimator, draw_seeds, per_view
-from kernelclust.estimators.landmarks import Sampling, sample_landmarks
-from kernelclust.estimators.memory import landmarks_needed
 from kernelclust.protocols import KernelBlocks, Matrix, checked
 from kernelclust.views.basis import Basis, BasisPlan, form_for
+from kernelclust.views.budget import landmarks_needed, require_memory
+from kernelclust.views.landmarks import POOL, Sampler, Sampling
 from kernelclust.views.read import read_training_views
 from kernelclust.views.table import Views
 
@@ -32,9 +33,12 @@ class KernelEstimator(ViewEstimator):
     n_landmarks: int | None
 
     _needs_definite: ClassVar[bool] = True
+    _works_sparse: ClassVar[bool] = False
+    """Does a fit on a sparse combined kernel need no dense N × N array?"""
     _default_landmarks: ClassVar[int] = 2000
     _basis: Basis
     _combiner: Any
+    landmarks_: np.ndarray | None
 
     def _default_kernels(self, n_views: int) -> list[Any]:
         """The published set-up: ten RBF widths for one view, else one linear kernel per view."""
@@ -71,35 +75,43 @@ class KernelEstimator(ViewEstimator):
         self._remember_layout(X, views)
         return views, kernels
 
-    def _scalings(self) -> dict[str, Any]:
-        return per_view("scaling", self.scaling, self.view_names_, "auto")
+    def _plan(self, views: Views, kernels: Mapping[str, list[Any]]) -> BasisPlan:
+        scalings = per_view("scaling", self.scaling, self.view_names_, "auto")
+        return BasisPlan.make(views, kernels, scalings, self.normalize_kernels)
 
     def _sample(
         self, views: Views, kernels: Mapping[str, list[Any]], labels: np.ndarray | None
     ) -> Sampling | None:
         """Choose landmarks, with some of each label from 0 up, if all the samples would be too many."""
-        probe = views.take(
-            np.unique(np.concatenate([np.flatnonzero(v.present)[:_PROBE_SAMPLES] for v in views]))
-        )
-        n_kernels = BasisPlan.make(probe, kernels, self._scalings()).n_kernels
-        count = landmarks_needed(
-            views.n_samples,
-            n_kernels + self._working_matrices(),
-            self.memory_budget,
-            self.n_landmarks,
-            self._default_landmarks,
-            extra_matrices=effective_n_jobs(self.n_jobs) - 1,
-        )
-        self.landmarks_ = None
+        some = np.unique(np.concatenate([np.flatnonzero(v.present)[:_PROBE_SAMPLES] for v in views]))
+        probe, asked = self._plan(views.take(some), kernels), check_landmarks(self.n_landmarks)
+        n_matrices, self.landmarks_ = probe.n_kernels + self._working_matrices(), None
+
+        def stay_sparse() -> bool:
+            theta = np.ones(probe.n_kernels)
+            return self._works_sparse and sparse.issparse(self._combined(probe.fit()[1], theta))
+
+        # A given sparse kernel costs nothing more. A computed one still compares every pair of samples.
+        given = all(view.form == "kernel" and sparse.issparse(view.data.values) for view in views)
+        count = None
+        if asked or not (given and stay_sparse()):
+            count = landmarks_needed(
+                views.n_samples, n_matrices, self.memory_budget, asked, self._default_landmarks
+            )
+        # Further threads count against the machine but not the budget, or the result would depend on n_jobs.
+        require_memory(count or views.n_samples, n_matrices + effective_n_jobs(self.n_jobs) - 1, stay_sparse)
         if count is None:
             return None
-        sampling = sample_landmarks(views, kernels, count, labels, draw_seeds(self.random_state, 1)[0])
+        # Numbers are compared in plain distance, as a bounded kernel makes all far samples look alike.
+        linear = [registry.part("kernel", "linear")]
+        rulers = {view.name: linear if view.form == "numbers" else kernels[view.name][:1] for view in views}
+        sampler = Sampler(views, max(POOL, count), labels, draw_seeds(self.random_state, 1)[0])
+        sampling = sampler.landmarks(count, rulers)
         self.landmarks_ = sampling.landmarks
         return sampling
 
-    def _fit_basis(self, views: Views, kernels: Mapping[str, list[Any]]) -> KernelBlocks:
-        plan = BasisPlan.make(views, kernels, self._scalings())
-        self._basis, blocks = plan.fit(None if self.normalize_kernels else [1.0] * plan.n_kernels)
+    def _keep_basis(self, basis: Basis) -> None:
+        self._basis = basis
         for kernel in self._basis.kernels:
             if self._needs_definite and not kernel.definite:
                 raise ValueError(
@@ -112,6 +124,10 @@ class KernelEstimator(ViewEstimator):
                 )
         self.kernel_names_ = [kernel.name for kernel in self._basis.kernels]
         self.scalings_ = {inputs.name: inputs.scaler.method for inputs in self._basis.inputs}
+
+    def _fit_basis(self, views: Views, kernels: Mapping[str, list[Any]]) -> KernelBlocks:
+        basis, blocks = self._plan(views, kernels).fit()
+        self._keep_basis(basis)
         return blocks
 
     def _set_weights(self, theta: np.ndarray) -> None:
@@ -161,6 +177,24 @@ class KernelClusterer(ClusterMixin, KernelEstimator):
     def _least_clusters(self) -> int:
         return check_count("n_clusters", self.n_clusters)
 
+    def _usable(self, blocks: KernelBlocks) -> np.ndarray:
+        """Which kernels may take weight, once the samples and the combiner have been checked."""
+        groups, n_clusters = guards.view_groups(self._basis, blocks), self._least_clusters()
+        guards.check_distinct(groups, self.view_names_, n_clusters)
+        usable = guards.usable_kernels(self._basis, groups, n_clusters, self.guard_discrete)
+        some = np.arange(min(_PROBE_SAMPLES, blocks.shape[0]))
+        self._combined(blocks.take(some, some), usable / usable.sum())  # name a faulty combiner early
+        return usable
+
+    def _cluster_views(
+        self, views: Views, kernels: Mapping[str, list[Any]], sampling: Sampling | None, **per_sample: Any
+    ) -> None:
+        blocks = self._fit_basis(views if sampling is None else views.take(sampling.landmarks), kernels)
+        if sampling is None:
+            self._cluster(blocks, self._usable(blocks), **per_sample)
+        else:
+            self._cluster_large(views, sampling, blocks, self._usable(blocks), **per_sample)
+
     def _fit_local(self, X: Any, **per_sample: Any) -> None:
         n_clusters = self._least_clusters()
         self._check_parameters()
@@ -170,17 +204,8 @@ class KernelClusterer(ClusterMixin, KernelEstimator):
         sampling = self._sample(views, kernels, known)
         if sampling is not None and len(sampling.landmarks) < n_clusters:
             raise ValueError(f"n_landmarks={len(sampling.landmarks)} is too few for n_clusters={n_clusters}")
-        blocks = self._fit_basis(views if sampling is None else views.take(sampling.landmarks), kernels)
-        groups = guards.view_groups(self._basis, blocks)
-        guards.check_distinct(groups, self.view_names_, n_clusters)
-        usable = guards.usable_kernels(self._basis, groups, n_clusters, self.guard_discrete)
-        some = np.arange(min(_PROBE_SAMPLES, blocks.shape[0]))
-        self._combined(blocks.take(some, some), usable / usable.sum())  # name a faulty combiner early
-        if sampling is None:
-            self._cluster(blocks, usable, **per_sample)
-        else:
-            self._cluster_large(views, sampling, blocks, usable, **per_sample)
-            del blocks
+        self._cluster_views(views, kernels, sampling, **per_sample)
+        if sampling is not None:
             self.__dict__.update(self._map_views(views, self._per_sample))
         self.labels_ = with_known(self.labels_, known)
         guards.warn_of_narrow_winner(self._layouts, self.view_weights_)

@@ -26,6 +26,10 @@ def check_count(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
+def check_landmarks(n_landmarks: Any) -> int | None:
+    return None if n_landmarks is None else check_count("n_landmarks", n_landmarks, 2)
+
+
 def check_number(name: str, value: Any, low: float = 0.0, high: float = np.inf, above: bool = False) -> float:
     """A finite number from `low` (excluded if `above`) to `high`."""
     valid = isinstance(value, Real) and np.isfinite(float(value)) and low <= float(value) <= high

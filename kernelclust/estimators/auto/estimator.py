@@ -21,15 +21,22 @@ from kernelclust.engine.ensemble.gaps import fill
 from kernelclust.engine.ensemble.graphs import landmark_graphs, sample_graphs
 from kernelclust.engine.ensemble.landmarks import Districts, nearest_landmarks, place_landmarks
 from kernelclust.engine.ensemble.points import Points
+from kernelclust.engine.ensemble.stability import resampled_overlap
 from kernelclust.engine.kmeans import with_known
-from kernelclust.estimators._base.parameters import check_count
+from kernelclust.estimators._base.parameters import check_count, check_landmarks
 from kernelclust.estimators._base.per_sample import check_per_sample
 from kernelclust.estimators._base.views import ViewEstimator, draw_seeds
-from kernelclust.estimators.auto import candidates, explain, features, sampling
+from kernelclust.estimators.auto import candidates, features
+from kernelclust.views.budget import landmarks_needed, sample_size
+from kernelclust.views.landmarks import Sampler
+from kernelclust.views.markers import markers
 from kernelclust.views.read import read_training_views
 from kernelclust.views.table import Views
 
 _REFERENCE = 2000  # samples on which the number of clusters is chosen
+_LANDMARKS, _LANDMARKS_PER_CLUSTER = 1000, 10
+_COPIES = 6  # of the sample's features, at the peak of a fit on landmarks
+_PILOTS = 100
 _FEW, _REPEATED = 10, 5
 _VOTERS, _LANDMARK_VOTERS = 8, 3
 _STEPS = ("preparing views", "weighing views", "building graphs", "clustering", "labelling")
@@ -133,16 +140,15 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
     def _fit_steps(self, X: Any, given: int | None, per_sample: Any, advance: Callable[[], None]) -> None:
         views, plans = self._read_training(X)
         known = check_per_sample(per_sample, views, given).get("known_labels")
-        rng = np.random.default_rng(self._seed)
-        n_landmarks = sampling.count_landmarks(
-            views.n_samples, given or 1, self.memory_budget, self.n_landmarks
-        )
+        n_landmarks = self._count_landmarks(views.n_samples, given or 1)
         self._on_landmarks = n_landmarks is not None
         # In random order, so that any leading part is a fair sample and ties favour no end of the table.
         if n_landmarks is None:
-            rows = rng.permutation(views.n_samples)
+            rows = np.random.default_rng(self._seed).permutation(views.n_samples)
         else:
-            rows = sampling.typical_rows(views, n_landmarks, self.memory_budget, known, rng)
+            size = sample_size(n_landmarks, 8 * _COPIES * views.row_entries, self.memory_budget)
+            sampler = Sampler(views, size, known, self._seed)
+            rows = sampler.typical()
         self._features = [
             plan.fit(view, rows, self._on_landmarks) for plan, view in zip(plans, views, strict=True)
         ]
@@ -158,10 +164,7 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
             self.landmarks_: np.ndarray | None = None
             self._districts: Districts | None = None
         else:
-            remote = sampling.remote_rows(views, rows, points, self._points, n_landmarks, rng)
-            rows, points, node_of = self._place_landmarks(
-                views, rows, points, remote, n_landmarks, given or 1
-            )
+            rows, points, node_of = self._place_landmarks(sampler, rows, points, n_landmarks, given or 1)
         mass = np.maximum(np.bincount(node_of, minlength=len(self._nodes)), 1)
         self._settle_count(views, given, known)
         self._candidates = self._candidates or candidates.default(
@@ -192,7 +195,7 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
             del points
             self.__dict__.update(self._map_views(views, self._per_sample))
         self.labels_ = with_known(self.labels_, known)
-        self.markers_ = explain.markers(views.take(rows), self.labels_[rows])
+        self.markers_ = markers(views.take(rows), self.labels_[rows])
         self.recipe_ = self._recipe(plans, n_landmarks)
 
     def _split(self, X: Any) -> tuple[dict[str, Any], bool]:
@@ -238,10 +241,26 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
         self.preparation_ = dict(zip(views.names, options, strict=True))
         self.kernel_names_ = [f"{name}:{each.kind}" for name, each in zip(views.names, decided, strict=True)]
 
+    def _count_landmarks(self, n_samples: int, n_clusters: int) -> int | None:
+        wanted = min(max(_LANDMARKS, _LANDMARKS_PER_CLUSTER * n_clusters), n_samples // 2)
+        count = landmarks_needed(n_samples, 1, self.memory_budget, check_landmarks(self.n_landmarks), wanted)
+        if count is not None and count < 2 * n_clusters:
+            raise ValueError(
+                f"{count:,} landmarks are too few for {n_clusters} clusters; "
+                "raise n_landmarks or memory_budget"
+            )
+        return count
+
     def _place_landmarks(
-        self, views: Views, rows: np.ndarray, points: Points, remote: np.ndarray, count: int, n_clusters: int
+        self, sampler: Sampler, rows: np.ndarray, points: Points, count: int, n_clusters: int
     ) -> tuple[np.ndarray, Points, np.ndarray]:
         """Returns the sample with the remote rows added, its filled points, and each one's landmark."""
+        views, pilots = sampler.views, points.take(slice(_PILOTS)).without_nan()
+
+        def to_pilots(some: Views) -> np.ndarray:
+            return nearest_landmarks(self._points(some).without_nan(), pilots, 1).distances[:, 0]
+
+        remote = sampler.remotest(to_pilots, views.row_entries, count)[0]
         self._reference, _, self._reference_mass = points.take(slice(_REFERENCE)).distinct()
         if (added := np.setdiff1d(remote, rows)).size:
             rows, points = np.concatenate([rows, added]), points.append(self._points(views.take(added)))
@@ -367,7 +386,7 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
             labels = labels[NeighborSearch(self._nodes.blocks).nearest(points.blocks, 1).indices[:, 0]]
             members = candidates.default(points, len(points), self.n_clusters_, on_landmarks=False)
         overlap = functools.partial(
-            explain.resampled_overlap, points, self._reference_mass, labels, members, self.n_clusters_
+            resampled_overlap, points, self._reference_mass, labels, members, self.n_clusters_
         )
         seeds = draw_seeds(self._seed, check_count("n_resamples", n_resamples))
         return pd.DataFrame(run_all(overlap, seeds, self.n_jobs)).mean().to_numpy()
