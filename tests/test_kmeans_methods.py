@@ -190,6 +190,14 @@ def test_noise_guard_spares_views_that_complement_each_other(method):
     assert method(4, random_state=0).fit(views).view_weights_.min() > 0
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(5))
+def test_noise_guard_spares_a_weak_view_among_few_samples(seed):
+    rng, centres = np.random.default_rng(seed), 5 * np.eye(3, 6)[np.arange(15) % 3]
+    views = [centres + level * rng.normal(size=(15, 6)) for level in (0.5, 1.5)]
+    assert kc.SimpleMKKM(3, random_state=0).fit(views).view_weights_.min() > 0
+
+
 def test_metrics_on_a_worked_example():
     truth, labels = list("aaaaabbb"), [7, 7, 7, 2, 2, 7, 7, 5]
     assert accuracy(truth, labels) == 4 / 8  # either a–7 with b–5, or a–2 with b–7

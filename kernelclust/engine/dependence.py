@@ -17,6 +17,7 @@ SIGNIFICANT = 5.0
 _FEW_VALUES = 8  # sex, batch, stage: perfectly clustered, whatever they mean
 _REPEATS = 4  # but only if each value is shared by this many samples, on average
 _CLEARER = 2.0
+_FEW_SAMPLES = 40  # among fewer, even related views fall short of significance
 
 
 def few_valued(groups: np.ndarray, n_clusters: int = 2) -> bool:
@@ -111,7 +112,8 @@ def is_noise(kernel: WeightedKernel, owners: np.ndarray, view: int, n_clusters: 
         return distances / (distances.mean() or 1.0)
 
     everywhere = np.ones((len(others) + 1, len(some)), dtype=bool)
-    if Agreement.measure(map(distances_in, [view, *others]), everywhere).significance[0].max() > SIGNIFICANT:
+    agreement = Agreement.measure(map(distances_in, [view, *others]), everywhere)
+    if agreement.significance[0].max() > SIGNIFICANT * min(1.0, n / _FEW_SAMPLES) ** 0.5:
         return False
     needed = _CLEARER * _clarity(of_view(view), n_clusters)
     return any(_clarity(of_view(other), n_clusters) > needed for other in others)
