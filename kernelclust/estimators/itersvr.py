@@ -7,8 +7,10 @@ import numpy as np
 from kernelclust.engine.margin.alternation import MarginRun
 from kernelclust.engine.margin.regression import SignOfRegression, separating_bias
 from kernelclust.estimators._base.margin import MarginClusterer
+from kernelclust.estimators._base.parameters import with_parameters
 
 
+@with_parameters
 class IterSVR(MarginClusterer):
     """Alternates a regression on the labels, with absolute loss, and relabelling by its sign.
 
@@ -27,46 +29,24 @@ class IterSVR(MarginClusterer):
 
     _loss = "absolute"
 
-    def __init__(
-        self,
-        n_clusters: int = 2,
-        *,
-        kernels: Any = None,
-        combiner: Any = "linear",
-        solver: Any = "smo",
-        C: float | str = 1.0,
-        balance: float = 0.3,
-        n_init: int = 10,
-        n_candidates: int = 10,
-        max_iter: int = 200,
-        tol: float = 1e-3,
-        views: Any = None,
-        scaling: Any = "auto",
-        normalize_kernels: bool = True,
-        guard_discrete: bool = True,
-        memory_budget: Any = "2GB",
-        n_landmarks: int | None = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.kernels = kernels
-        self.combiner = combiner
-        self.solver = solver
-        self.C = C
-        self.balance = balance
-        self.n_init = n_init
-        self.n_candidates = n_candidates
-        self.max_iter = max_iter
-        self.tol = tol
-        self.views = views
-        self.scaling = scaling
-        self.normalize_kernels = normalize_kernels
-        self.guard_discrete = guard_discrete
-        self.memory_budget = memory_budget
-        self.n_landmarks = n_landmarks
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    n_clusters: int = 2
+    kernels: Any = None
+    combiner: Any = "linear"
+    solver: Any = "smo"
+    C: float | str = 1.0
+    balance: float = 0.3
+    n_init: int = 10
+    n_candidates: int = 10
+    max_iter: int = 200
+    tol: float = 1e-3
+    views: Any = None
+    scaling: Any = "auto"
+    normalize_kernels: bool = True
+    guard_discrete: bool = True
+    memory_budget: Any = "2GB"
+    n_landmarks: int | None = None
+    random_state: Any = None
+    n_jobs: int | None = None
 
     def _label_search(self) -> Any:
         return SignOfRegression()

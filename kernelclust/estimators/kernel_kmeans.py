@@ -12,7 +12,7 @@ from kernelclust._numeric.threads import run_all, single_threaded
 from kernelclust.engine.kmeans import KMeans, KMeansRun, lowest_variance, nearest_center
 from kernelclust.engine.low_rank import low_rank_starts
 from kernelclust.estimators._base.kernels import KernelClusterer
-from kernelclust.estimators._base.parameters import check_choice, check_count
+from kernelclust.estimators._base.parameters import check_choice, check_count, with_parameters
 from kernelclust.estimators._base.views import draw_seeds
 from kernelclust.protocols import KernelBlocks
 from kernelclust.views.budget import budget_bytes
@@ -40,6 +40,7 @@ def warn_if_unsettled(partition: KMeansRun) -> None:
         )
 
 
+@with_parameters
 class KernelKMeans(KernelClusterer):
     """k-means in the feature space of the kernels, equally weighted. No cluster is ever empty.
 
@@ -64,38 +65,20 @@ class KernelKMeans(KernelClusterer):
         `objective_` is the weighted mean squared distance from a sample to its centre.
     """
 
-    def __init__(
-        self,
-        n_clusters: int = 2,
-        *,
-        kernels: Any = None,
-        combiner: Any = "linear",
-        init: Any = "k-means++",
-        n_init: int = 10,
-        max_iter: int = 300,
-        views: Any = None,
-        scaling: Any = "auto",
-        normalize_kernels: bool = True,
-        guard_discrete: bool = True,
-        memory_budget: Any = "2GB",
-        n_landmarks: int | None = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.kernels = kernels
-        self.combiner = combiner
-        self.init = init
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.views = views
-        self.scaling = scaling
-        self.normalize_kernels = normalize_kernels
-        self.guard_discrete = guard_discrete
-        self.memory_budget = memory_budget
-        self.n_landmarks = n_landmarks
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    n_clusters: int = 2
+    kernels: Any = None
+    combiner: Any = "linear"
+    init: Any = "k-means++"
+    n_init: int = 10
+    max_iter: int = 300
+    views: Any = None
+    scaling: Any = "auto"
+    normalize_kernels: bool = True
+    guard_discrete: bool = True
+    memory_budget: Any = "2GB"
+    n_landmarks: int | None = None
+    random_state: Any = None
+    n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster X: one view, or a list or dict of views. `y` is ignored."""

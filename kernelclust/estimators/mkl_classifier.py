@@ -17,7 +17,7 @@ from kernelclust.engine.margin.objective import MarginSettings
 from kernelclust.engine.weights import WeightedKernel
 from kernelclust.estimators._base import distributed, guards
 from kernelclust.estimators._base.margin import MarginEstimator, check_norm
-from kernelclust.estimators._base.parameters import check_choice, check_number
+from kernelclust.estimators._base.parameters import check_choice, check_number, with_parameters
 from kernelclust.views.table import Views
 
 
@@ -44,6 +44,7 @@ def _encoded(y: Any) -> tuple[np.ndarray, np.ndarray]:
     return classes, codes
 
 
+@with_parameters
 class MKLClassifier(ClassifierMixin, MarginEstimator):
     """A support vector classifier that learns its kernel weights; one against one, with shared weights.
 
@@ -70,40 +71,21 @@ class MKLClassifier(ClassifierMixin, MarginEstimator):
 
     _per_sample_names = ()
 
-    def __init__(
-        self,
-        *,
-        kernels: Any = None,
-        combiner: Any = "linear",
-        solver: Any = "smo",
-        objective: str = "margin",
-        norm: float | None = 1,
-        C: float = 1.0,
-        max_iter: int = 500,
-        tol: float = 1e-5,
-        views: Any = None,
-        scaling: Any = "auto",
-        normalize_kernels: bool = True,
-        memory_budget: Any = "2GB",
-        n_landmarks: int | None = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.kernels = kernels
-        self.combiner = combiner
-        self.solver = solver
-        self.objective = objective
-        self.norm = norm
-        self.C = C
-        self.max_iter = max_iter
-        self.tol = tol
-        self.views = views
-        self.scaling = scaling
-        self.normalize_kernels = normalize_kernels
-        self.memory_budget = memory_budget
-        self.n_landmarks = n_landmarks
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    kernels: Any = None
+    combiner: Any = "linear"
+    solver: Any = "smo"
+    objective: str = "margin"
+    norm: float | None = 1
+    C: float = 1.0
+    max_iter: int = 500
+    tol: float = 1e-5
+    views: Any = None
+    scaling: Any = "auto"
+    normalize_kernels: bool = True
+    memory_budget: Any = "2GB"
+    n_landmarks: int | None = None
+    random_state: Any = None
+    n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the classes `y` from X: one view, or a list or dict of views."""

@@ -9,11 +9,12 @@ from kernelclust.engine.kmeans import KMeans, KMeansRun, lowest_variance, neares
 from kernelclust.engine.multiview import WeightRun, weighted_kmeans
 from kernelclust.engine.weights import WeightedKernel
 from kernelclust.estimators._base.multiview import MultiViewClusterer
-from kernelclust.estimators._base.parameters import check_choice, check_number
+from kernelclust.estimators._base.parameters import check_choice, check_number, with_parameters
 from kernelclust.estimators.kernel_kmeans import INITS, starting_runs, warn_if_unsettled
 from kernelclust.protocols import KernelBlocks
 
 
+@with_parameters
 class MVKKM(MultiViewClusterer):
     """Kernel k-means on Σ wᵥᵖKᵥ with Σw = 1, where kernels with tighter clusters get more weight.
 
@@ -40,42 +41,22 @@ class MVKKM(MultiViewClusterer):
     objective_history_ : the objective after each round.
     """
 
-    def __init__(
-        self,
-        n_clusters: int = 2,
-        *,
-        kernels: Any = None,
-        p: float = 2.0,
-        init: str = "global",
-        n_init: int = 10,
-        max_iter: int = 100,
-        tol: float = 1e-4,
-        guard_noise: bool = True,
-        views: Any = None,
-        scaling: Any = "auto",
-        normalize_kernels: bool = True,
-        guard_discrete: bool = True,
-        memory_budget: Any = "2GB",
-        n_landmarks: int | None = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.kernels = kernels
-        self.p = p
-        self.init = init
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.guard_noise = guard_noise
-        self.views = views
-        self.scaling = scaling
-        self.normalize_kernels = normalize_kernels
-        self.guard_discrete = guard_discrete
-        self.memory_budget = memory_budget
-        self.n_landmarks = n_landmarks
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    n_clusters: int = 2
+    kernels: Any = None
+    p: float = 2.0
+    init: str = "global"
+    n_init: int = 10
+    max_iter: int = 100
+    tol: float = 1e-4
+    guard_noise: bool = True
+    views: Any = None
+    scaling: Any = "auto"
+    normalize_kernels: bool = True
+    guard_discrete: bool = True
+    memory_budget: Any = "2GB"
+    n_landmarks: int | None = None
+    random_state: Any = None
+    n_jobs: int | None = None
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

@@ -5,9 +5,10 @@ from typing import Any
 from kernelclust.engine.multiview import WeightRun, weighted_spectrum
 from kernelclust.engine.weights import WeightedKernel
 from kernelclust.estimators._base.multiview import RelaxedClusterer
-from kernelclust.estimators._base.parameters import check_number
+from kernelclust.estimators._base.parameters import check_number, with_parameters
 
 
+@with_parameters
 class MVSpec(RelaxedClusterer):
     """`MVKKM` with the labels relaxed to eigenvectors. At p = 2 it is multiple kernel k-means (MKKM).
 
@@ -25,40 +26,21 @@ class MVSpec(RelaxedClusterer):
     embedding_ : the rows of the leading eigenvectors, at unit length.
     """
 
-    def __init__(
-        self,
-        n_clusters: int = 2,
-        *,
-        kernels: Any = None,
-        p: float = 2.0,
-        n_init: int = 10,
-        max_iter: int = 100,
-        tol: float = 1e-4,
-        guard_noise: bool = True,
-        views: Any = None,
-        scaling: Any = "auto",
-        normalize_kernels: bool = True,
-        guard_discrete: bool = True,
-        memory_budget: Any = "2GB",
-        n_landmarks: int | None = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.kernels = kernels
-        self.p = p
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.guard_noise = guard_noise
-        self.views = views
-        self.scaling = scaling
-        self.normalize_kernels = normalize_kernels
-        self.guard_discrete = guard_discrete
-        self.memory_budget = memory_budget
-        self.n_landmarks = n_landmarks
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    n_clusters: int = 2
+    kernels: Any = None
+    p: float = 2.0
+    n_init: int = 10
+    max_iter: int = 100
+    tol: float = 1e-4
+    guard_noise: bool = True
+    views: Any = None
+    scaling: Any = "auto"
+    normalize_kernels: bool = True
+    guard_discrete: bool = True
+    memory_budget: Any = "2GB"
+    n_landmarks: int | None = None
+    random_state: Any = None
+    n_jobs: int | None = None
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

@@ -10,6 +10,7 @@ from kernelclust.engine.centring import unit_diagonal, unit_rows
 from kernelclust.engine.multiview import WeightRun, least_alignment
 from kernelclust.engine.weights import WeightedKernel
 from kernelclust.estimators._base.multiview import RelaxedClusterer
+from kernelclust.estimators._base.parameters import with_parameters
 from kernelclust.protocols import KernelBlocks
 
 
@@ -19,6 +20,7 @@ def _stack(blocks: KernelBlocks) -> np.ndarray:
     return matrices if isinstance(matrices, np.ndarray) else np.array([dense(each) for each in matrices])
 
 
+@with_parameters
 class SimpleMKKM(RelaxedClusterer):
     """Minimises over Σw = 1 the largest tr YᵀKY, for K = Σ wᵥ²Kᵥ on centred kernels of unit diagonal.
 
@@ -33,38 +35,20 @@ class SimpleMKKM(RelaxedClusterer):
         Shared by all estimators; see the manual's page on input.
     """
 
-    def __init__(
-        self,
-        n_clusters: int = 2,
-        *,
-        kernels: Any = None,
-        n_init: int = 10,
-        max_iter: int = 100,
-        tol: float = 1e-6,
-        guard_noise: bool = True,
-        views: Any = None,
-        scaling: Any = "auto",
-        normalize_kernels: bool = True,
-        guard_discrete: bool = True,
-        memory_budget: Any = "2GB",
-        n_landmarks: int | None = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.kernels = kernels
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.guard_noise = guard_noise
-        self.views = views
-        self.scaling = scaling
-        self.normalize_kernels = normalize_kernels
-        self.guard_discrete = guard_discrete
-        self.memory_budget = memory_budget
-        self.n_landmarks = n_landmarks
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    n_clusters: int = 2
+    kernels: Any = None
+    n_init: int = 10
+    max_iter: int = 100
+    tol: float = 1e-6
+    guard_noise: bool = True
+    views: Any = None
+    scaling: Any = "auto"
+    normalize_kernels: bool = True
+    guard_discrete: bool = True
+    memory_budget: Any = "2GB"
+    n_landmarks: int | None = None
+    random_state: Any = None
+    n_jobs: int | None = None
 
     def _cluster(self, blocks: KernelBlocks, usable: np.ndarray, **per_sample: Any) -> None:
         stack = _stack(blocks)

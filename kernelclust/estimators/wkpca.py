@@ -18,7 +18,7 @@ from kernelclust.engine.spectral.selection import CRITERIA
 from kernelclust.engine.spectral.spectrum import EXTENSIONS
 from kernelclust.engine.spectral.tuning import Selector
 from kernelclust.estimators._base.kernels import KernelClusterer
-from kernelclust.estimators._base.parameters import check_choice, check_count, check_number
+from kernelclust.estimators._base.parameters import check_choice, check_count, check_number, with_parameters
 from kernelclust.estimators._base.views import draw_seeds, per_view
 from kernelclust.protocols import KernelBlocks, Matrix, describe
 from kernelclust.views.budget import budget_bytes, require_memory
@@ -26,6 +26,7 @@ from kernelclust.views.landmarks import Sampling
 from kernelclust.views.table import Views
 
 
+@with_parameters
 class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelClusterer):
     """Spectral clustering that predicts: new samples are placed by their kernel PCA scores.
 
@@ -65,52 +66,27 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
     _works_sparse = True
     _default_landmarks = 1000
     _per_sample_names = ("labels_", "embedding_", "membership_")
-    n_clusters_: int
 
-    def __init__(
-        self,
-        n_clusters: int | str = 2,
-        *,
-        kernels: Any = None,
-        weighting: Any = "njw",
-        combiner: Any = "linear",
-        weights: Mapping[str, float] | None = None,
-        criterion: str | None = "modularity",
-        extension: str = "relaxed",
-        center: bool = False,
-        n_components: int | None = None,
-        max_clusters: int = 20,
-        eigen_solver: str = "auto",
-        n_init: int = 5,
-        views: Any = None,
-        scaling: Any = "auto",
-        normalize_kernels: bool = True,
-        guard_discrete: bool = True,
-        memory_budget: Any = "2GB",
-        n_landmarks: int | None = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.kernels = kernels
-        self.weighting = weighting
-        self.combiner = combiner
-        self.weights = weights
-        self.criterion = criterion
-        self.extension = extension
-        self.center = center
-        self.n_components = n_components
-        self.max_clusters = max_clusters
-        self.eigen_solver = eigen_solver
-        self.n_init = n_init
-        self.views = views
-        self.scaling = scaling
-        self.normalize_kernels = normalize_kernels
-        self.guard_discrete = guard_discrete
-        self.memory_budget = memory_budget
-        self.n_landmarks = n_landmarks
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    n_clusters: int | str = 2
+    kernels: Any = None
+    weighting: Any = "njw"
+    combiner: Any = "linear"
+    weights: Mapping[str, float] | None = None
+    criterion: str | None = "modularity"
+    extension: str = "relaxed"
+    center: bool = False
+    n_components: int | None = None
+    max_clusters: int = 20
+    eigen_solver: str = "auto"
+    n_init: int = 5
+    views: Any = None
+    scaling: Any = "auto"
+    normalize_kernels: bool = True
+    guard_discrete: bool = True
+    memory_budget: Any = "2GB"
+    n_landmarks: int | None = None
+    random_state: Any = None
+    n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any = None, *, known_labels: Any = None) -> "WeightedKernelPCA":
         """Cluster X. `y` is ignored; `known_labels` has 0…K−1 where the class is known, and −1 elsewhere."""
@@ -175,7 +151,9 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
             require_memory(plan.views.n_samples, 2)
         selector = Selector(method, plan, self.criterion, self.n_jobs)
         self.selection_, self.n_clusters_ = (
-            selector.choose_count(self.max_clusters) if self.n_clusters == "auto" else ({}, self.n_clusters)
+            selector.choose_count(self.max_clusters)
+            if self.n_clusters == "auto"
+            else ({}, self._least_clusters())
         )
         # A sparse kernel on landmarks only interpolates the subset's solution; narrow blurs it least.
         choice = None if sampling is None else selector.fitted(selector.candidates[0])

@@ -3,13 +3,15 @@
 import copy
 from collections.abc import Iterator, Mapping
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar, dataclass_transform
 
 import attrs
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from kernelclust import registry
+
+Estimator = TypeVar("Estimator")
 
 PART_KINDS = {
     "kernels": "kernel",
@@ -80,6 +82,19 @@ def _replaced(kind: str, spec: Any, path: str, value: Any) -> Any:
         raise ValueError(f"name one of several {kind}s first, as in {next(iter(keys), 0)}__{path}")
     members[keys[head]] = _replaced(kind, members[keys[head]], rest, value)
     return members
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+def with_parameters(cls: type[Estimator]) -> type[Estimator]:
+    """Write the `__init__` that scikit-learn expects, from the class's own annotated attributes.
+
+    Not a dataclass, which Dask would tell from another by its parameters alone, whatever it was fitted on.
+    """
+
+    def by_keyword(_: type, fields: list[Any]) -> list[Any]:
+        return [field.evolve(kw_only=field.name != "n_clusters") for field in fields]
+
+    return attrs.define(cls, slots=False, eq=False, repr=False, field_transformer=by_keyword)
 
 
 class PartParameters(BaseEstimator):

@@ -23,7 +23,7 @@ from kernelclust.engine.ensemble.landmarks import Districts, nearest_landmarks, 
 from kernelclust.engine.ensemble.points import Points
 from kernelclust.engine.ensemble.stability import resampled_overlap
 from kernelclust.engine.kmeans import with_known
-from kernelclust.estimators._base.parameters import check_count, check_landmarks
+from kernelclust.estimators._base.parameters import check_count, check_landmarks, with_parameters
 from kernelclust.estimators._base.per_sample import check_per_sample
 from kernelclust.estimators._base.views import ViewEstimator, draw_seeds
 from kernelclust.estimators.auto import candidates, features
@@ -42,6 +42,7 @@ _VOTERS, _LANDMARK_VOTERS = 8, 3
 _STEPS = ("preparing views", "weighing views", "building graphs", "clustering", "labelling")
 
 
+@with_parameters
 class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, ViewEstimator):
     """Prepares and weighs each view, then clusters by an ensemble of spectral embeddings.
 
@@ -80,34 +81,18 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
     _allows_absent = True
     _per_sample_names = ("labels_", "confidence_")
 
-    def __init__(
-        self,
-        n_clusters: int | str | None = None,
-        *,
-        max_clusters: int = 30,
-        preparation: Any = "auto",
-        kernels: Any = None,
-        view_weights: Any = None,
-        candidates: Any = None,
-        views: Any = None,
-        memory_budget: Any = "2GB",
-        n_landmarks: int | None = None,
-        verbose: bool = False,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.max_clusters = max_clusters
-        self.preparation = preparation
-        self.kernels = kernels
-        self.view_weights = view_weights
-        self.candidates = candidates
-        self.views = views
-        self.memory_budget = memory_budget
-        self.n_landmarks = n_landmarks
-        self.verbose = verbose
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    n_clusters: int | str | None = None
+    max_clusters: int = 30
+    preparation: Any = "auto"
+    kernels: Any = None
+    view_weights: Any = None
+    candidates: Any = None
+    views: Any = None
+    memory_budget: Any = "2GB"
+    n_landmarks: int | None = None
+    verbose: bool = False
+    random_state: Any = 0
+    n_jobs: int | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
