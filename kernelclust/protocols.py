@@ -1,4 +1,4 @@
-"""The five kinds of pluggable part, and the values that pass between them and the engine.
+"""The six kinds of pluggable part, and the values that pass between them and the engine.
 
 A part is a small attrs class whose fields are its parameters. It subclasses one of the protocols
 (or just has the same members), states its `name`, and is never changed by a fit: whatever it learns
@@ -35,6 +35,8 @@ __all__ = [
     "SpectralProblem",
     "SpectralWeighting",
     "State",
+    "TrainingView",
+    "ViewPreparation",
 ]
 
 PROTOCOL_VERSION = 1
@@ -177,6 +179,21 @@ class SpectralProblem:
     """What `extend` needs to know about the training samples."""
 
 
+@attrs.frozen(eq=False)
+class TrainingView:
+    """What a preparation learns from. Read-only."""
+
+    rows: Matrix
+    """Samples in random order, so that the first few are a fair sample; a gap is NaN. The values alone
+    settle the storage: CSR for a table of over 100 columns that is mostly zero, otherwise dense."""
+    table: Any
+    """Every sample, in the order, type and storage that the user gave."""
+    columns: list[Any] | None = None
+    """The columns' names, if they have any."""
+    indicators: np.ndarray | None = None
+    """If the view has categories, which columns are the 0/1 indicators of their levels."""
+
+
 class Part(Protocol):
     """What every part declares."""
 
@@ -185,6 +202,36 @@ class Part(Protocol):
     aliases: ClassVar[tuple[str, ...]] = ()
     # Not PROTOCOL_VERSION: a part that is silent was written for the first version.
     protocol_version: ClassVar[int] = 1
+
+
+class ViewPreparation(Part, Protocol):
+    """Turns a view of numbers into features between which Euclidean distance means something.
+
+    Wide features are then reduced to their leading components, and each view is brought to one variance.
+    Three methods are optional. `describe(state)` says in a few plain words what is done. `fault(table)`
+    takes a whole view as the user gave it, and returns None if it can be prepared, or else the row, the
+    column (or None) and the reason, such as "negative values". `examples(n_samples, rng)` returns rows
+    for the conformance checks.
+    """
+
+    kind: ClassVar[str] = "preparation"
+    relative: ClassVar[bool] = False
+    """Does only a row's composition count, and not its size? A row of zeros is then an absent view."""
+
+    def suitability(self, view: TrainingView) -> tuple[float, str]:
+        """How well this suits the view, from 0 (not at all) to 1, and the evidence in plain words.
+
+        "auto" takes the highest. Where several share it, each is tried and the data choose.
+        """
+        return 0.0, ""
+
+    def fit(self, view: TrainingView) -> State:
+        """Learn whatever `transform` needs. An entry named after a parameter says how "auto" was settled."""
+        return {}
+
+    @abstractmethod
+    def transform(self, rows: Matrix, state: State) -> Matrix:
+        """Features for any samples, each from its own row alone. A gap may stay NaN."""
 
 
 class BasisKernel(Part, Protocol):

@@ -23,6 +23,7 @@ PROTOCOLS: dict[str, Any] = {
     "solver": protocols.DualSolver,
     "label_search": protocols.LabelSearch,
     "weighting": protocols.SpectralWeighting,
+    "preparation": protocols.ViewPreparation,
 }
 REQUIRED_MEMBERS = {
     "kernel": ("fit", "block", "diagonal", "definite", "takes"),
@@ -30,6 +31,7 @@ REQUIRED_MEMBERS = {
     "solver": ("prepare", "tol"),
     "label_search": ("search",),
     "weighting": ("problem", "extend", "needs_degrees", "unit_rows"),
+    "preparation": ("suitability", "fit", "transform", "relative"),
 }
 _INPUTS = ("scaled", "raw", "objects", "kernel")
 
@@ -305,7 +307,7 @@ def installed() -> Registry:
 
 
 def available(kind: str) -> list[str]:
-    """The names of the parts of one kind: kernel, combiner, solver, label_search or weighting."""
+    """The names of one kind of part: kernel, combiner, solver, label_search, weighting or preparation."""
     return sorted(installed().of_kind(kind))
 
 

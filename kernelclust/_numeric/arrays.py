@@ -1,6 +1,6 @@
 """Operations that treat dense and sparse matrices alike."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,41 @@ BLOCK_ENTRIES = 1 << 22  # 32 MB of float64: large enough for BLAS, small enough
 
 def dense(matrix: Any) -> np.ndarray:
     return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def cells(matrix: Any) -> np.ndarray:
+    """The entries that are stored."""
+    return matrix.data if sparse.issparse(matrix) else matrix
+
+
+def mapped(matrix: Any, function: Callable[[np.ndarray], np.ndarray]) -> Any:
+    """An elementwise function that keeps zero at zero, of a dense or CSR matrix."""
+    if sparse.issparse(matrix):
+        return sparse.csr_array((function(matrix.data), matrix.indices, matrix.indptr), shape=matrix.shape)
+    return function(matrix)
+
+
+def without_nan(matrix: Any) -> Any:
+    """Gaps as zeros; the same object if there are none."""
+    return mapped(matrix, np.nan_to_num) if np.isnan(cells(matrix).sum()) else matrix
+
+
+def known_counts(matrix: Any, axis: int = 0) -> np.ndarray:
+    """How many cells of each column (or row, along axis 1) are not NaN."""
+    if not np.isnan(cells(matrix).sum()):
+        return np.full(matrix.shape[1 - axis], matrix.shape[axis])
+    return matrix.shape[axis] - mapped(matrix, np.isnan).sum(axis=axis)
+
+
+def column_moments(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and variance, leaving out gaps; a variance that is only rounding error is 0."""
+    shares = reciprocal(known_counts(matrix))
+    means = without_nan(matrix).sum(axis=0) * shares
+    if sparse.issparse(matrix):
+        variances = mapped(without_nan(matrix), np.square).sum(axis=0) * shares - means**2
+        return means, np.where(variances > 1e-12 * means**2, variances, 0.0)
+    variances = squared_norms(without_nan(matrix - means).T) * shares
+    return means, np.where(variances > 1e-26 * means**2, variances, 0.0)
 
 
 def row_blocks(n_rows: int, row_entries: int, entries: int = BLOCK_ENTRIES) -> Iterator[slice]:

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 import attrs
 import numpy as np
 
-from kernelclust._numeric.arrays import dense
+from kernelclust._numeric.arrays import dense, squared_distances, without_nan
 from kernelclust.engine.centring import centre
 from kernelclust.engine.kmeans import KMeans
 from kernelclust.engine.weights import WeightedKernel
+from kernelclust.protocols import Matrix
 
 _NEIGHBORS = 10
 _PROBE, _LEAST_PROBE, _PROBE_ENTRIES = 800, 200, 1e7
@@ -83,6 +84,19 @@ class Agreement:
         norms = np.sqrt((closeness**2 @ known.T).astype(float) * (known @ (links**2).T))
         z = products / np.where(norms > 0, norms, np.inf) * np.sqrt(np.maximum(shared * (shared - 3), 0) / 2)
         return cls(products / np.maximum(shared, 1), np.minimum(z, z.T), contrast)
+
+
+def halves_agreement(features: Matrix) -> Agreement:
+    """Between two random halves of the columns."""
+    columns, features = np.random.default_rng(0).permutation(features.shape[1]), without_nan(features)
+    halves = (features[:, columns[start::2]] for start in (0, 1))
+    everywhere = np.ones((2, features.shape[0]), dtype=bool)
+    return Agreement.measure((squared_distances(half, half) for half in halves), everywhere)
+
+
+def coherence(features: Matrix) -> float:
+    """How much closer than usual the neighbours in one half of the columns are in the other half."""
+    return float(halves_agreement(features).support.sum() / 2)
 
 
 def _clarity(centred: np.ndarray, n_clusters: int) -> float:

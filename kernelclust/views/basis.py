@@ -73,7 +73,7 @@ class FittedKernel:
 
 
 @contextmanager
-def _blaming(part: Any, view: str) -> Iterator[None]:
+def blaming(part: Any, view: str) -> Iterator[None]:
     """Add the kernel and the view to a part's own complaint about its input."""
     try:
         yield
@@ -84,7 +84,7 @@ def _blaming(part: Any, view: str) -> Iterator[None]:
 def _block(part: Any, state: State, inputs: ViewInputs, rows: Samples) -> tuple[Matrix, np.ndarray | None]:
     training, place = inputs.training[part.takes], f" on view {inputs.name!r}"
     n_rows = rows.shape[0]
-    with _blaming(part, inputs.name):
+    with blaming(part, inputs.name):
         block, diagonal = part.block(rows, training, state), part.diagonal(rows, state)
     checked(part, "a block", block, (n_rows, training.shape[0]), place)
     if diagonal is not None or part.takes != "kernel":
@@ -105,7 +105,7 @@ def _spread(block: Matrix, definite: bool) -> float:
 def _members(kernels: list[Any], inputs: ViewInputs) -> list[Any]:
     members: list[Any] = []
     for kernel in kernels:
-        with _blaming(kernel, inputs.name):
+        with blaming(kernel, inputs.name):
             members += (
                 kernel.members(inputs.training[kernel.takes]) if hasattr(kernel, "members") else [kernel]
             )
@@ -234,7 +234,7 @@ class BasisPlan:
         for position, (view, inputs) in enumerate(zip(self.views, self.inputs, strict=True)):
             rows = {"kernel": view.read()} if view.form == "kernel" else inputs.training
             for part in self.kernels[position]:
-                with _blaming(part, view.name):
+                with blaming(part, view.name):
                     state = part.fit(rows[part.takes])
                 if not isinstance(state, dict):
                     raise ValueError(

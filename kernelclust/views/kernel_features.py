@@ -10,7 +10,6 @@ from kernelclust._numeric.arrays import dense, row_blocks, squared_norms
 from kernelclust._numeric.eigen import kernel_components
 from kernelclust.protocols import KernelBlocks, Matrix
 from kernelclust.views.basis import Basis, BasisPlan
-from kernelclust.views.prepare import Preparation
 from kernelclust.views.table import View, Views
 
 _COMPONENTS = 256
@@ -27,7 +26,6 @@ def _total(blocks: KernelBlocks) -> Matrix:
 class KernelFeatures:
     """The fitted preparation of a view that is a precomputed kernel, or was given kernels."""
 
-    decided: Preparation
     basis: Basis
     floor: float | None
     """Set for a kernel of the form exp(−distance), whose logarithm is taken: its smallest value."""
@@ -42,7 +40,7 @@ class KernelFeatures:
         anchors = np.flatnonzero(view.present)[: None if view.form == "kernel" else _ANCHORS]
         plan = BasisPlan.make(Views([view.take(anchors)]), {view.name: kernels}, {view.name: scaling})
         basis, blocks = plan.fit()
-        decided, kernel, floor = Preparation("kernel", scaling), _total(blocks), None
+        kernel, floor = _total(blocks), None
         # A neighbour graph applies its own decay, so it needs the distances and not a second one.
         if (
             not sparse.issparse(kernel)
@@ -53,12 +51,10 @@ class KernelFeatures:
             kernel = np.log(kernel)
         values, vectors = kernel_components(kernel, _COMPONENTS)
         if not values.size:
-            return cls(decided, basis, floor, np.zeros((len(anchors), 1)), np.zeros(1), False)
+            return cls(basis, floor, np.zeros((len(anchors), 1)), np.zeros(1), False)
         projection = (vectors - vectors.mean(axis=0)) / np.sqrt(values)
         many = values.sum() ** 2 > _MANY_DIMENSIONS * (values**2).sum()
-        return cls(
-            decided, basis, floor, projection, np.asarray(kernel.mean(axis=0)) @ projection, bool(many)
-        )
+        return cls(basis, floor, projection, np.asarray(kernel.mean(axis=0)) @ projection, bool(many))
 
     def _project(self, view: View) -> np.ndarray:
         kernel = _total(self.basis.blocks(Views([view])))

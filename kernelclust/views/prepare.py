@@ -1,7 +1,4 @@
-"""Prepares a view for what it is, so that Euclidean distance between its rows means something.
-
-Every decision rests on ratios of the values, so that a change of unit changes nothing.
-"""
+"""Runs a preparation on a view: the options that any of them takes, the part itself, then denoising."""
 
 from typing import Any
 
@@ -9,249 +6,178 @@ import attrs
 import numpy as np
 from attrs.validators import in_, instance_of, optional
 from scipy import sparse
-from sklearn.preprocessing import StandardScaler
 
-from kernelclust._numeric.arrays import dense, reciprocal, squared_norms
+from kernelclust._messages import Advised, examples, warn
+from kernelclust._numeric.arrays import cells, column_moments, dense, mapped, row_blocks, stack, without_nan
 from kernelclust._numeric.validators import counting
-from kernelclust.protocols import Matrix
+from kernelclust.protocols import Matrix, State, TrainingView, checked, describe
+from kernelclust.views.basis import blaming
+from kernelclust.views.denoise import WIDE, Denoiser
 from kernelclust.views.table import View
 
-KINDS = ("auto", "continuous", "counts", "binary", "links", "categorical", "mixed", "kernel")
-
-_MOSTLY_ZERO = 0.25  # the share of non-zero cells below which a view is read as words or links
-_VOCABULARY = 20  # with fewer columns than this, a row's direction says too little without its length
-_UNEVEN_DEPTH = 0.2  # the coefficient of variation of the row totals
-_SKEWED = 1.0
-_TYPICAL_RATIO, _EXTREME_RATIO = 3.0, 10.0
-_FENCE = 5.0  # in spans of the central 98 % of a column
+_GLIMPSE = 200  # rows
+_DENSE_COLUMNS = 4000
+_FULL_ROW = 10  # so many cells that are otherwise seldom zero are not all zero by chance
+_FAR_BELOW = 2.0  # in central ranges of a column's other values
 
 
 @attrs.frozen
-class Preparation:
-    """How to prepare one view. Whatever is "auto" is decided from the values."""
+class Options:
+    """What can be asked of any preparation."""
 
-    kind: str = attrs.field(default="auto", validator=in_(KINDS))
-    scaling: str = attrs.field(default="auto", validator=in_(("auto", "standard", "common")))
     log: bool = attrs.field(default=False, validator=instance_of(bool))
     n_features: int | None = attrs.field(default=None, validator=optional(counting))
+    zeros: str = attrs.field(default="auto", validator=in_(("auto", "measured", "missing")))
+    denoise: bool = attrs.field(default=True, validator=instance_of(bool))
 
 
-def _cells(values: Matrix) -> np.ndarray:
-    return values.data if sparse.issparse(values) else values
+def signed_log(values: np.ndarray) -> np.ndarray:
+    return np.sign(values) * np.log1p(np.abs(values))
 
 
-def _mapped(values: Matrix, function: Any) -> Matrix:
-    """An elementwise function that keeps zero at zero."""
-    if sparse.issparse(values):
-        return sparse.csr_array((function(values.data), values.indices, values.indptr), shape=values.shape)
-    return function(values)
+def _stored(rows: Matrix, thin: bool) -> Matrix:
+    if not thin:
+        return dense(rows)
+    rows = sparse.csr_array(rows)
+    if not rows.has_canonical_format or not rows.data.all():
+        rows = rows.copy()
+        rows.sum_duplicates()
+        rows.eliminate_zeros()
+    return rows
 
 
-def _signed_log(cells: np.ndarray) -> np.ndarray:
-    return np.sign(cells) * np.log1p(np.abs(cells))
-
-
-def _unit_rows(rows: Matrix) -> Matrix:
-    return sparse.diags_array(reciprocal(np.sqrt(squared_norms(rows)))) @ rows
-
-
-def _variances(values: Matrix) -> np.ndarray:
-    """Of each column, leaving out missing cells; 0 where there is only rounding error."""
-    with np.errstate(invalid="ignore", divide="ignore"):
-        moments = StandardScaler(with_mean=False).fit(values)
-        return np.where(moments.var_ > 1e-26 * moments.mean_**2, moments.var_, 0.0)
-
-
-def _is_thin(values: Matrix) -> bool:
-    cells = _cells(values)
-    known = values.shape[0] * values.shape[1] - np.isnan(cells).sum()
-    return bool(values.shape[1] >= _VOCABULARY and (cells > 0).sum() < _MOSTLY_ZERO * known)
-
-
-def _is_network(table: Matrix) -> bool:
-    if table.shape[0] != table.shape[1]:
-        return False
-    links = sparse.csr_array(table != 0)
-    return bool((links != links.T).nnz == 0)
-
-
-def _is_deep_counts(values: np.ndarray, unit: float) -> bool:
-    """Multiples of one unit with long tails, of which some samples have many more than others."""
-    steps, totals = values[:200] / unit, values.sum(axis=1)
-    if values.shape[1] < _VOCABULARY or np.abs(steps - np.rint(steps)).max() > 1e-2:
-        return False
-    centred = (values - values.mean(axis=0)) / unit
-    spreads = centred.std(axis=0)
-    skew = ((centred[:, spreads > 0] / spreads[spreads > 0]) ** 3).mean(axis=0)
-    return bool(totals.std() > _UNEVEN_DEPTH * totals.mean() and np.median(skew) > _SKEWED)
-
-
-def detect_kind(values: Matrix, table: Matrix) -> str:
-    """The kind of a view, from some of its rows and, for a network, the whole `table`."""
-    cells = _cells(values)
-    positive = cells[cells > 0]
-    if (cells < 0).any() or not positive.size:
-        return "continuous"
-    thin = _is_thin(values)
-    if thin and _is_network(table):
-        return "links"
-    if positive.min() == positive.max():
-        return "binary"
-    if thin or (not sparse.issparse(values) and _is_deep_counts(np.nan_to_num(values), positive.min())):
-        return "counts"
-    return "continuous"
-
-
-def _are_unlike(spreads: np.ndarray) -> bool:
-    middle, high, highest = np.quantile(np.log(spreads), [0.5, 0.9, 1])
-    return bool(high - middle > np.log(_TYPICAL_RATIO) or highest - middle > np.log(_EXTREME_RATIO))
-
-
-def _stretch(ordered: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """How much gaps between clusters widen each sorted column: its mean over its median quantile step."""
-    marks = np.rint(np.linspace(0.1, 0.9, 13)[:, None] * np.maximum(known - 1, 0)).astype(int)
-    steps = np.diff(np.take_along_axis(ordered, marks, axis=0), axis=0)
-    return np.fmax(steps.mean(axis=0) * reciprocal(np.median(steps, axis=0)), 1)
-
-
-def detect_scaling(variances: np.ndarray, stretch: np.ndarray) -> str:
-    """Columns of like spread are taken to share a unit, and then their differences in spread are kept.
-
-    A column may be wide only because clusters lie far apart in it, which is no sign of another unit.
-    """
-    varies = variances > 0
-    spreads = np.sqrt(variances[varies])
-    unlike = varies.any() and _are_unlike(spreads) and _are_unlike(spreads / stretch[varies])
-    return "standard" if unlike else "common"
+def zero_rows(table: Any) -> np.ndarray:
+    """Which rows hold nothing but zeros."""
+    if sparse.issparse(table):
+        return np.diff(np.append(0, np.cumsum(table.data != 0, dtype=table.indptr.dtype))[table.indptr]) == 0
+    empty, suspects = np.zeros(len(table), dtype=bool), np.flatnonzero(table[:, 0] == 0)
+    for block in row_blocks(len(suspects), table.shape[1]):
+        empty[suspects[block]] = ~table[suspects[block]].any(axis=1)
+    return empty
 
 
 @attrs.frozen(eq=False)
-class Frequencies:
-    """√count × inverse document frequency, in rows of unit length. A missing cell counts as zero."""
+class Intake:
+    """What happens to a view's rows before a part sees them."""
 
-    rarity: np.ndarray
+    options: Options
     thin: bool
-    steps: Matrix | None = None
-    """For a network, a random walk's step: each row then also holds its neighbours' links."""
+    """Are they handed over as CSR? The values decide, so that the user's storage never matters."""
+    kept: np.ndarray | None = None
+    """The columns that `n_features` lets through."""
 
     @classmethod
-    def fit(cls, values: Matrix, network: Matrix | None) -> "Frequencies":
-        seen = np.asarray((values > 0).sum(axis=0)).ravel()
-        rarity = 1 + np.log((1 + values.shape[0]) / (1 + seen))
-        if network is None:
-            return cls(rarity, sparse.issparse(values) or _is_thin(values))
-        links = _mapped(sparse.csr_array(network).astype(float), np.nan_to_num)
-        return cls(rarity, True, sparse.diags_array(reciprocal(links.sum(axis=1))) @ links)
+    def fit(cls, rows: Matrix, options: Options) -> "Intake":
+        mostly_zero = 2 * np.count_nonzero(cells(rows)) < rows.shape[0] * rows.shape[1]
+        intake = cls(options, bool(mostly_zero and rows.shape[1] > WIDE and options.zeros != "missing"))
+        if options.n_features is None or options.n_features >= rows.shape[1]:
+            return intake
+        kept = np.argsort(-column_moments(intake(rows))[1], kind="stable")[: options.n_features]
+        return cls(options, intake.thin and len(kept) > WIDE, np.sort(kept))
 
     def __call__(self, rows: Matrix) -> Matrix:
-        rows = _mapped(sparse.csr_array(rows) if self.thin else dense(rows), lambda cells: np.fmax(cells, 0))
-        if self.steps is not None:
-            rows = rows + rows @ self.steps
-        return _unit_rows(_mapped(rows, np.sqrt) @ sparse.diags_array(self.rarity))
+        rows = _stored(rows if self.kept is None else rows[:, self.kept], self.thin)
+        if self.options.zeros == "missing":
+            rows = np.where(rows == 0, np.nan, rows)
+        return mapped(rows, signed_log) if self.options.log else rows
+
+    def training_view(self, view: View, rows: Matrix, indicators: np.ndarray | None) -> TrainingView:
+        if self.kept is None:
+            return TrainingView(self(rows), view.data, view.columns, indicators)
+        columns = view.columns and [view.columns[column] for column in self.kept]
+        return TrainingView(
+            self(rows), view.data, columns, None if indicators is None else indicators[self.kept]
+        )
 
 
-def _pulled_in(values: np.ndarray, fences: np.ndarray) -> np.ndarray:
-    """Cells beyond the fences keep their order, but lie less than half the fences' gap beyond them."""
-    beyond = (values < fences[0]) | (values > fences[1])
-    if not beyond.any():
-        return values
-    low, high = fences[:, np.nonzero(beyond)[1]]
-    pulled, edge = values.copy(), values[beyond].clip(low, high)
-    excess = values[beyond] - edge
-    pulled[beyond] = edge + excess / (1 + 2 * np.abs(excess) / (high - low))
-    return pulled
+def find_fault(part: Any, view: View) -> tuple[int, int | None, str] | None:
+    return part.fault(view.data) if hasattr(part, "fault") and view.present.any() else None
+
+
+def refuse_faults(part: Any, view: View, ids: np.ndarray | None) -> None:
+    """Name the first cell that the part cannot take."""
+    if (fault := find_fault(part, view)) is None:
+        return
+    row, column, reason = fault
+    samples = np.array([row]) if view.source is None else np.flatnonzero(view.source == row)
+    place = f"row {row}" if ids is None or not samples.size else f"sample {examples(ids[samples[:1]])}"
+    if column is not None:
+        place += f", column {column if view.columns is None else view.columns[column]!r}"
+    raise ValueError(f"view {view.name!r} has {reason}, so {describe(part)} cannot take it: see {place}")
+
+
+def warn_of_unmeasured_zeros(name: str, rows: Matrix) -> None:
+    """Zeros that lie far below all of a column's other values were probably written for "not measured"."""
+    values = dense(rows[:_GLIMPSE, : 10 * WIDE])
+    counts = np.count_nonzero(values > 0, axis=0)
+    suspects = (counts >= 10) & (values == 0).any(axis=0) & ~(values < 0).any(axis=0)
+    if 2 * suspects.sum() <= values.shape[1]:
+        return
+    ordered = np.sort(np.where(values > 0, values, np.nan)[:, suspects], axis=0)
+    marks = np.rint(np.outer([0, 0.1, 0.9], counts[suspects] - 1)).astype(int)
+    least, low, high = np.take_along_axis(ordered, marks, axis=0)
+    varied = np.count_nonzero(np.diff(ordered, axis=0) > 0, axis=0) >= 5
+    if np.mean(varied & (least > _FAR_BELOW * (high - low))) > 0.5:
+        warn(
+            Advised.of(
+                f"view {name!r}: {np.mean(values == 0):.0%} of the cells are zero, far below all other "
+                'values, as if zero meant "not measured". They are taken as they stand; ',
+                f"say preparation={{{name!r}: {{'zeros': 'missing'}}}} to treat them as gaps, or 'measured'",
+                f"say --set preparation.{name}.zeros=missing to treat them as gaps, or =measured",
+            )
+        )
+
+
+def features_of(name: str, part: Any, state: State, rows: Matrix) -> Matrix:
+    """The part's own result, checked."""
+    with blaming(part, name):
+        features = part.transform(rows, state)
+    width = features.shape[-1] if getattr(features, "ndim", 0) == 2 else 1
+    features = sparse.csr_array(features) if sparse.issparse(features) else features
+    known = without_nan(features) if getattr(features, "dtype", None) == np.float64 else features
+    checked(part, "features", known, (rows.shape[0], max(width, 1)), f" on view {name!r}")
+    return features.astype(float, copy=False)
+
+
+def fit_part(name: str, part: Any, training: TrainingView) -> State:
+    with blaming(part, name):
+        state = part.fit(training)
+    if not isinstance(state, dict):
+        raise ValueError(f"{describe(part)} must return a dict from fit, not {type(state).__name__}")
+    return state
 
 
 @attrs.frozen(eq=False)
-class Measurements:
-    """Columns centred and scaled, with gross outliers pulled in. Sparse columns are only scaled."""
-
-    factor: np.ndarray
-    offset: np.ndarray | None = None
-    fences: np.ndarray | None = None
-
-    @classmethod
-    def fit(cls, values: Matrix, scaling: str, indicators: np.ndarray | None) -> tuple["Measurements", str]:
-        offset, fences, stretch = None, None, np.ones(values.shape[1])
-        if not sparse.issparse(values):
-            ordered, known = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)  # NaN sorts last
-            edge, columns = np.ceil(0.01 * known).astype(int) * (known > 10), np.arange(values.shape[1])
-            low, high = ordered[edge, columns], ordered[known - 1 - edge, columns]
-            reach = np.where(high > low, _FENCE * (high - low), np.inf)
-            fences = np.array([np.fmax(low - reach, -np.inf), np.fmin(high + reach, np.inf)])
-            values = np.where((values < fences[0]) | (values > fences[1]), np.nan, values)
-            offset = np.nansum(values, axis=0) * reciprocal((~np.isnan(values)).sum(axis=0))
-            stretch = _stretch(ordered, known)
-        variances = _variances(values)
-        if scaling == "auto":
-            scaling = detect_scaling(variances, stretch) if indicators is None else "standard"
-        varies = variances > 0
-        # Two samples of different categories are as far apart as two at random in a standard column.
-        measured = varies if indicators is None else varies & ~indicators
-        factor = varies.astype(float)
-        if measured.any():
-            factor[measured] = (
-                variances[measured] if scaling == "standard" else variances[measured].mean()
-            ) ** -0.5
-        return cls(factor, offset, fences), scaling
-
-    def __call__(self, rows: Matrix) -> Matrix:
-        if self.fences is None:
-            return _mapped(sparse.csr_array(rows), np.nan_to_num) @ sparse.diags_array(self.factor)
-        scaled = _pulled_in(dense(rows), self.fences) - self.offset
-        scaled *= self.factor
-        return scaled
-
-
-@attrs.frozen(eq=False)
-class ColumnFeatures:
+class PreparedView:
     """The fitted preparation of a view of numbers."""
 
-    decided: Preparation
-    kept: np.ndarray | None
-    """The columns that passed the filter, if there is one."""
-    step: Frequencies | Measurements
+    intake: Intake
+    part: Any
+    state: State
+    denoiser: Denoiser | None
+    zero_rows_are_absent: bool
 
     @classmethod
-    def fit(
-        cls, view: View, table: Matrix, asked: Preparation, indicators: np.ndarray | None
-    ) -> "ColumnFeatures":
-        """Learn from `view`, which may hold only some rows of `table`."""
-        values, kind, kept = view.read(), asked.kind, None
-        if kind == "auto":
-            measured = asked.log or asked.scaling != "auto"
-            kind = "continuous" if measured else detect_kind(values, table)
-        if indicators is not None:
-            kind = "categorical" if indicators.all() else "mixed"
-        _check_kind(view.name, kind, values, table, asked)
-        if asked.log:
-            values = _mapped(values, _signed_log)  # indicators become 0 and 0.69, which does no harm
-        if asked.n_features is not None and asked.n_features < values.shape[1]:
-            kept = np.sort(np.argsort(-_variances(values), kind="stable")[: asked.n_features])
-            values, indicators = values[:, kept], None if indicators is None else indicators[kept]
-        step: Frequencies | Measurements
-        if kind in ("counts", "links") or (kind == "binary" and _is_thin(values)):
-            step, scaling = Frequencies.fit(values, table if kind == "links" else None), asked.scaling
-        else:
-            scaling = "common" if kind == "binary" and asked.scaling == "auto" else asked.scaling
-            step, scaling = Measurements.fit(values, scaling, indicators)
-        return cls(attrs.evolve(asked, kind=kind, scaling=scaling), kept, step)
+    def fit(cls, name: str, intake: Intake, part: Any, training: TrainingView) -> "PreparedView":
+        rows, empty = training.rows, zero_rows(training.rows)
+        others = rows[np.flatnonzero(~empty)[:_GLIMPSE]]
+        full = rows.shape[1] >= _FULL_ROW and np.count_nonzero(cells(others)) > 0.9 * np.prod(others.shape)
+        absent = bool(part.relative or full) and intake.options.zeros != "measured" and not empty.all()
+        if absent and empty.any():
+            training = attrs.evolve(training, rows=rows[~empty])
+        state = fit_part(name, part, training)
+        wide = intake.options.denoise and features_of(name, part, state, training.rows[:1]).shape[1] > WIDE
+        denoiser = Denoiser.fit(features_of(name, part, state, training.rows)) if wide else None
+        return cls(intake, part, state, denoiser, absent)
 
-    def transform(self, view: View) -> Matrix:
+    def transform(self, view: View) -> np.ndarray:
         """The features of the samples that are present."""
-        rows = view.read() if self.kept is None else view.read()[:, self.kept]
-        return self.step(_mapped(rows, _signed_log) if self.decided.log else rows)
-
-
-def _check_kind(name: str, kind: str, values: Matrix, table: Matrix, asked: Preparation) -> None:
-    if kind in ("counts", "links") and (_cells(values) < 0).any():
-        raise ValueError(f"view {name!r} has negative values, so it cannot be prepared as {kind}")
-    if kind in ("counts", "links") and asked.scaling != "auto":
-        raise ValueError(
-            f"view {name!r}: {kind} are weighted by tf-idf, so scaling={asked.scaling!r} does not apply"
-        )
-    if kind == "links" and (table.shape[0] != table.shape[1] or asked.n_features or asked.log):
-        raise ValueError(
-            f"view {name!r}: links must be a square table, one row and one column per sample, with no log or "
-            "n_features; prepare other tables of links as counts"
-        )
+        present = np.flatnonzero(view.present)
+        # A part may make a sparse row dense, but then only a few thousand of its columns.
+        width = min(view.data.shape[1], _DENSE_COLUMNS) if self.intake.thin else view.data.shape[1]
+        pieces = []
+        for block in row_blocks(len(present), width, 1 << 21):
+            some = view if block == slice(0, view.n_samples) else view.take(present[block])
+            features = features_of(view.name, self.part, self.state, self.intake(some.read()))
+            pieces.append(dense(features) if self.denoiser is None else self.denoiser.transform(features))
+        return pieces[0] if len(pieces) == 1 else stack(pieces)

@@ -8,13 +8,11 @@ from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
 from kernelclust._numeric.arrays import dense
+from kernelclust._numeric.scales import automatic_scaling, scale_factors
 from kernelclust.protocols import Matrix
 
 SCALINGS = ("auto", "standard", "common", "none")
 
-# Columns are taken to share a unit when the widest range is within this factor of most ranges.
-_SAME_UNIT = 4.0
-_SAME_UNIT_QUANTILE = 0.25
 _GROSS = 20  # a value this many central ranges outside the central range is a gross outlier
 
 
@@ -61,10 +59,6 @@ def fit_scaler(name: str, training: Matrix, method: Any) -> Scaler:
     varies = ranges > 1e-14 * np.abs(moments.mean_)  # less is rounding error in a constant
     factor = np.zeros(len(ranges))
     if method == "auto":
-        spans = ranges[varies]
-        one_unit = varies.any() and spans.max() <= _SAME_UNIT * np.quantile(spans, _SAME_UNIT_QUANTILE)
-        method = "common" if one_unit else "standard"
-    if varies.any():
-        variances = moments.var_[varies]
-        factor[varies] = (variances if method == "standard" else variances.mean()) ** -0.5
+        method = automatic_scaling(ranges[varies])
+    factor[varies] = scale_factors(moments.var_[varies], method)
     return Scaler(method, None if sparse.issparse(training) else moments.mean_, factor)

@@ -1,13 +1,10 @@
 """View weights from one question: are the neighbours in this view also close in the others?"""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from kernelclust._numeric.arrays import distinct_groups, squared_distances
-from kernelclust.engine.dependence import SIGNIFICANT, Agreement, few_valued
+from kernelclust.engine.dependence import SIGNIFICANT, Agreement, few_valued, halves_agreement
 from kernelclust.engine.ensemble.points import Points
-from kernelclust.protocols import Matrix
 
 
 def _agreement(points: Points) -> Agreement:
@@ -15,31 +12,22 @@ def _agreement(points: Points) -> Agreement:
     return Agreement.measure((squared_distances(block, block) for block in blocks), points.present)
 
 
-def _halves_agree(block: Matrix, rng: np.random.Generator) -> bool:
-    if block.shape[1] < 4:
-        return False
-    columns = rng.permutation(block.shape[1])
-    halves = Points.complete([block[:, columns[0::2]], block[:, columns[1::2]]])
-    return bool(_agreement(halves).significance.max() > SIGNIFICANT)
+def _has_structure(block: np.ndarray, seed: int) -> bool:
+    coherent = block.shape[1] >= 4 and halves_agreement(block).significance.max() > SIGNIFICANT
+    return bool(coherent)
 
 
-def _worth_keeping_alone(points: Points, has_clusters: Callable[[Points], bool], seed: int) -> np.ndarray:
+def _worth_keeping_alone(points: Points, seed: int) -> np.ndarray:
     """When no two views agree: the views with structure of their own, or failing that all of them."""
     blocks = [block[present] for block, present in zip(points.blocks, points.present, strict=True)]
     rich = np.array([b.shape[0] > 0 and not few_valued(distinct_groups(b)) for b in blocks])
     if rich.sum() <= 1:
         return rich if rich.any() else ~rich
-    structured = np.array(
-        [
-            able
-            and (_halves_agree(block, np.random.default_rng(seed)) or has_clusters(Points.complete([block])))
-            for block, able in zip(blocks, rich, strict=True)
-        ]
-    )
+    structured = np.array([able and _has_structure(b, seed) for b, able in zip(blocks, rich, strict=True)])
     return structured if structured.any() else rich
 
 
-def learn_weights(probe: Points, has_clusters: Callable[[Points], bool], seed: int) -> np.ndarray:
+def learn_weights(probe: Points, seed: int) -> np.ndarray:
     """Weights that sum to 1, for views of unit total variance.
 
     A view that agrees with no other gets none. The rest get the support that their neighbours find in
@@ -56,6 +44,6 @@ def learn_weights(probe: Points, has_clusters: Callable[[Points], bool], seed: i
         kept = best > min(SIGNIFICANT, 0.7 * best.max())
         merit = kept * agreement.support[kept].clip(min=0).sum(axis=0)
     else:
-        merit = _worth_keeping_alone(probe, has_clusters, seed)
+        merit = _worth_keeping_alone(probe, seed)
     weights = merit / agreement.contrast
     return weights / weights.sum()

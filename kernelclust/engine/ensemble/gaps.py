@@ -7,7 +7,7 @@ from kernelclust._numeric.arrays import inner_products, row_blocks, squared_norm
 from kernelclust.engine.ensemble.points import Points, at_mean_length
 from kernelclust.protocols import Matrix
 
-_DONORS = 5
+DONORS = 5
 
 
 def _holes(block: Matrix) -> np.ndarray:
@@ -30,12 +30,14 @@ def _shared_distances(rows: Points, donors: Points) -> np.ndarray:
     return np.divide(total, usual, out=unrelated, where=usual > 0)
 
 
-def _filled_view(rows: Points, view: int, donors: Points, plain: Matrix, distances: np.ndarray) -> Matrix:
+def _filled_view(
+    rows: Points, view: int, donors: Points, plain: Matrix, distances: np.ndarray, k: int
+) -> Matrix:
     block, absent = rows.blocks[view], ~rows.present[view]
     able = np.flatnonzero(donors.present[view])
     if not len(able) or not (absent | _holes(block)).any():
         return rows.without_nan().blocks[view]
-    k = min(_DONORS, len(able))
+    k = min(k, len(able))
     chosen = able[np.argpartition(distances[:, able], k - 1, axis=1)[:, :k]]
     cells = np.full(chosen.size, 1 / k), chosen.ravel(), np.arange(len(rows) + 1) * k
     averaging = sparse.csr_array(cells, shape=distances.shape)
@@ -48,7 +50,7 @@ def _filled_view(rows: Points, view: int, donors: Points, plain: Matrix, distanc
     return block + sparse.diags_array(wanted.astype(float)) @ at_mean_length(means, averaging, plain)
 
 
-def fill(points: Points, donors: Points) -> Points:
+def fill(points: Points, donors: Points, k: int = DONORS) -> Points:
     """The points with no gaps; the same object if they had none. A row's result depends on no other row."""
     gappy = ~points.present.all(axis=0) | np.any([_holes(block) for block in points.blocks], axis=0)
     if not gappy.any():
@@ -58,6 +60,8 @@ def fill(points: Points, donors: Points) -> Points:
     for block in row_blocks(len(needy), 4 * len(donors)):
         rows = points.take(needy[block])
         distances = _shared_distances(rows, plain)
-        pieces.append([_filled_view(rows, v, donors, each, distances) for v, each in enumerate(plain.blocks)])
+        pieces.append(
+            [_filled_view(rows, v, donors, each, distances, k) for v, each in enumerate(plain.blocks)]
+        )
     order = np.argsort(np.concatenate([np.flatnonzero(~gappy), needy]))
     return Points.complete([stack([*view])[order] for view in zip(*pieces, strict=True)])

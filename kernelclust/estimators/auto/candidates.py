@@ -65,11 +65,6 @@ def count_clusters(points: Points, mass: np.ndarray, most: int, seed: int) -> Co
     return count_curve(points, mass, judge, most, seed)
 
 
-def has_clusters(points: Points, seed: int) -> bool:
-    distinct, _, mass = points.distinct()
-    return count_clusters(distinct, mass, _QUICK_SCAN, seed).best() > 1
-
-
 def plain(part: Any) -> Any:
     """A part as its registry name and parameters; itself if it is not registered."""
     found = registry.installed().identify(part)

@@ -23,14 +23,15 @@ from kernelclust.engine.ensemble.landmarks import Districts, nearest_landmarks, 
 from kernelclust.engine.ensemble.points import Points
 from kernelclust.engine.ensemble.stability import resampled_overlap
 from kernelclust.engine.kmeans import with_known
+from kernelclust.estimators._base import features
 from kernelclust.estimators._base.parameters import check_count, check_landmarks, with_parameters
 from kernelclust.estimators._base.per_sample import check_per_sample
+from kernelclust.estimators._base.plans import ViewPlan, plans
 from kernelclust.estimators._base.views import ViewEstimator, draw_seeds
-from kernelclust.estimators.auto import candidates, features
+from kernelclust.estimators.auto import candidates
 from kernelclust.views.budget import landmarks_needed, sample_size
 from kernelclust.views.landmarks import Sampler
 from kernelclust.views.markers import markers
-from kernelclust.views.read import read_training_views
 from kernelclust.views.table import Views
 
 _REFERENCE = 2000  # samples on which the number of clusters is chosen
@@ -134,13 +135,15 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
             size = sample_size(n_landmarks, 8 * _COPIES * views.row_entries, self.memory_budget)
             sampler = Sampler(views, size, known, self._seed)
             rows = sampler.typical()
-        self._features = [
-            plan.fit(view, rows, self._on_landmarks) for plan, view in zip(plans, views, strict=True)
-        ]
+        prepared = features.prepare(plans, views, rows, self.view_weights, self._seed)
+        views, points, self._features = prepared.views, prepared.points, prepared.features
+        self.view_weights_ = self.kernel_weights_ = prepared.weights
+        decisions = dict(zip(views.names, prepared.decisions, strict=True))
+        self.preparation_ = {name: each.settings for name, each in decisions.items()}
+        self.preparation_notes_ = {name: each.note for name, each in decisions.items()}
+        self.kernel_names_ = [f"{name}:{each.kind}" for name, each in decisions.items()]
+        self._voters, self._donors = (_LANDMARK_VOTERS if n_landmarks else _VOTERS), 5
         advance()
-
-        self._weigh(views, rows)
-        points = self._points(views.take(rows))
         advance()
 
         if n_landmarks is None:
@@ -185,46 +188,22 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
 
     def _split(self, X: Any) -> tuple[dict[str, Any], bool]:
         tables, named = super()._split(X)
-        for name, table in tables.items():
-            if isinstance(table, np.ndarray) and table.ndim == 2 and table.dtype.kind in "UO":
-                has_text = any(isinstance(cell, str) for cell in table[:100].flat)
-                tables[name] = pd.DataFrame(table) if has_text else table
-        return tables, named
+        return features.as_frames(tables), named
 
-    def _read_training(self, X: Any) -> tuple[Views, list[features.ViewPlan]]:
+    def _read_training(self, X: Any) -> tuple[Views, list[ViewPlan]]:
         tables, _ = self._split(X)
-        plans = features.plans(list(tables), self.preparation, self.kernels)
-        views = read_training_views(tables, {plan.name: plan.form for plan in plans}, allow_absent=True)
+        views, planned = features.read_planned(tables, plans(list(tables), self.preparation, self.kernels))
         self._remember_layout(X, views)
-        plans = [
-            plan.with_categories(view, tables[view.name]) for plan, view in zip(plans, views, strict=True)
-        ]
-        self._categories = [plan.categories for plan in plans]
-        return self._encoded(views, tables), plans
+        self._categories = [plan.categories for plan in planned]
+        return features.encoded(self._categories, views, tables), planned
 
     def _read_new(self, tables: Mapping[str, Any], named: bool, diagonals: Any = None) -> Views:
         views = super()._read_new(tables, named, diagonals)
-        return self._encoded(views, tables if named else dict(zip(views.names, tables.values(), strict=True)))
-
-    def _encoded(self, views: Views, tables: Mapping[str, Any]) -> Views:
-        pairs = zip(self._categories, views, strict=True)
-        return Views(
-            [categories.encode(view, tables.get(view.name)) for categories, view in pairs], views.ids
-        )
+        tables = tables if named else dict(zip(views.names, tables.values(), strict=True))
+        return features.admit_new(self._features, features.encoded(self._categories, views, tables))
 
     def _points(self, views: Views) -> Points:
         return features.to_points(self._features, views)
-
-    def _weigh(self, views: Views, rows: np.ndarray) -> None:
-        weights = features.weigh(self._features, views, rows, self.view_weights, self._seed)
-        self._features = [
-            attrs.evolve(f, weight=float(w)) for f, w in zip(self._features, weights, strict=True)
-        ]
-        self.view_weights_ = self.kernel_weights_ = weights
-        decided = [each.preparation.decided for each in self._features]
-        options = (attrs.asdict(each, filter=lambda _, value: value is not None) for each in decided)
-        self.preparation_ = dict(zip(views.names, options, strict=True))
-        self.kernel_names_ = [f"{name}:{each.kind}" for name, each in zip(views.names, decided, strict=True)]
 
     def _count_landmarks(self, n_samples: int, n_clusters: int) -> int | None:
         wanted = min(max(_LANDMARKS, _LANDMARKS_PER_CLUSTER * n_clusters), n_samples // 2)
@@ -295,7 +274,7 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
         self.objective_ = float(found.cuts[found.chosen])
         self.candidates_ = candidates.scoreboard(self._candidates, found)
 
-    def _recipe(self, plans: list[features.ViewPlan], n_landmarks: int | None) -> dict[str, Any]:
+    def _recipe(self, plans: list[ViewPlan], n_landmarks: int | None) -> dict[str, Any]:
         kernels = {plan.name: [candidates.plain(k) for k in plan.kernels] for plan in plans if plan.kernels}
         recipe = {
             "n_clusters": self.n_clusters_,

@@ -17,7 +17,7 @@ from kernelclust.io.model.tree import MissingPartError, Reader, Writer
 from kernelclust.io.output import staging_beside
 
 FORMAT = "kernelclust model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _DOCUMENT = "model.json"
 _JSON_GROWTH = 8  # parsed JSON takes about this many times the memory of its text
 

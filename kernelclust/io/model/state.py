@@ -23,7 +23,7 @@ _RELAXED = f"{_KMEANS} _projection embedding_ objective_history_"
 STATE = {
     "AutoCluster": f"{_EVERY} _candidates _categories _districts _embedding _features _memberships _nodes "
     "_node_labels _on_landmarks _reference _reference_mass _seed candidates_ confidence_ labels_ markers_ "
-    "n_clusters_ preparation_ recipe_ selection_",
+    "n_clusters_ preparation_ preparation_notes_ _voters _donors recipe_ selection_",
     "IterSVR": _MARGIN_CLUSTERS,
     "KernelKMeans": _KMEANS,
     "MKLClassifier": f"{_MARGIN} classes_",

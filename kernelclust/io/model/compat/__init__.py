@@ -7,15 +7,23 @@ tag. A file passes through the entries of its own format and of each later one, 
 from collections.abc import Callable
 from typing import Any
 
+from kernelclust.io.model.compat import format1
+
 Fields = dict[str, Any]
 
 RENAMED: dict[int, dict[str, dict[str, str]]] = {}
 """From the old name of an attribute or field to its new one."""
 
-CONVERTERS: dict[int, dict[str, Callable[[Fields], Fields]]] = {}
+CONVERTERS: dict[int, dict[str, Callable[[Fields], Fields]]] = {
+    1: {
+        "AutoCluster": format1.auto_cluster,
+        "kernel_features": format1.kernel_features,
+        "view_features": format1.view_features,
+    }
+}
 """From the attributes or fields of one format to those of the next. Their values are already up to date."""
 
-RETIRED: dict[str, Callable[..., Any]] = {}
+RETIRED: dict[str, Callable[..., Any]] = {"preparation": dict}
 """By tag, for a record that has no class any more: builds what takes its place, from its fields."""
 
 

@@ -1,0 +1,213 @@
+"""From checked views to the weighted features on which distance is measured."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from kernelclust._messages import examples, warn
+from kernelclust._numeric.arrays import squared_norms, without_nan
+from kernelclust.engine.dependence import probe_size
+from kernelclust.engine.ensemble.agreement import learn_weights
+from kernelclust.engine.ensemble.points import Points
+from kernelclust.estimators._base.parameters import check_number
+from kernelclust.estimators._base.plans import Decision, ViewPlan
+from kernelclust.protocols import Matrix
+from kernelclust.views.categories import Categories
+from kernelclust.views.prepare import PreparedView, refuse_faults, zero_rows
+from kernelclust.views.read import read_training_views
+from kernelclust.views.table import View, Views
+
+_OVERLAP = 10
+
+
+def _total_variance(rows: np.ndarray) -> float:
+    rows = without_nan(rows)
+    level = float(squared_norms(rows).mean())
+    variance = level - float(np.square(rows.mean(axis=0)).sum())
+    return variance if variance > 1e-12 * level else 0.0
+
+
+def _spread_out(rows: Matrix, present: np.ndarray) -> Matrix:
+    """With rows of zeros for the absent samples."""
+    return rows if present.all() else sparse.eye_array(len(present), format="csc")[:, present].tocsr() @ rows
+
+
+@attrs.frozen(eq=False)
+class ViewFeatures:
+    """One view's fitted preparation, brought from its own total `variance` to that of its `weight`."""
+
+    preparation: Any
+    variance: float
+    weight: float
+    nothing: Matrix
+    """No rows, in the width and storage of the features."""
+
+    def weighted(self, rows: Matrix) -> Matrix:
+        return rows * np.sqrt(self.weight / (self.variance or 1.0))
+
+    def transform(self, view: View) -> Matrix:
+        rows = self.weighted(self.preparation.transform(view)) if view.present.any() else self.nothing
+        return _spread_out(rows, view.present)
+
+
+def as_frames(tables: Mapping[str, Any]) -> dict[str, Any]:
+    """An array that holds text becomes a frame, whose columns can then be read as categories."""
+
+    def has_text(table: Any) -> bool:
+        suspect = isinstance(table, np.ndarray) and table.ndim == 2 and table.dtype.kind in "UO"
+        return suspect and any(isinstance(cell, str) for cell in table[:100].flat)
+
+    return {name: pd.DataFrame(table) if has_text(table) else table for name, table in tables.items()}
+
+
+def read_planned(tables: Mapping[str, Any], plans: list[ViewPlan]) -> tuple[Views, list[ViewPlan]]:
+    """The checked views, not yet encoded, and the plans with the categories that were found."""
+    views = read_training_views(tables, {plan.name: plan.form for plan in plans}, allow_absent=True)
+    return views, [
+        plan.with_categories(view, tables[view.name]) for plan, view in zip(plans, views, strict=True)
+    ]
+
+
+def encoded(categories: list[Categories], views: Views, tables: Mapping[str, Any]) -> Views:
+    pairs = zip(categories, views, strict=True)
+    return Views([each.encode(view, tables.get(view.name)) for each, view in pairs], views.ids)
+
+
+def _samples(views: Views, mask: np.ndarray) -> str:
+    return (
+        f"row {examples(np.flatnonzero(mask))}"
+        if views.ids is None
+        else f"sample {examples(views.ids[mask])}"
+    )
+
+
+def _without_zero_rows(preparation: Any, view: View) -> View:
+    if not (
+        isinstance(preparation, PreparedView) and preparation.zero_rows_are_absent and view.present.any()
+    ):
+        return view
+    if not (empty := zero_rows(view.data)).any():
+        return view
+    source = np.arange(view.n_samples) if view.source is None else view.source
+    return attrs.evolve(view, source=np.where(empty[source], -1, source))
+
+
+def _admitted(preparations: list[Any], views: Views) -> Views:
+    kept = Views([_without_zero_rows(*pair) for pair in zip(preparations, views, strict=True)], views.ids)
+    if (nowhere := ~np.any([view.present for view in kept], axis=0)).any():
+        warn(
+            f"no view holds anything but zeros for {_samples(views, nowhere)}, so their clusters are a guess"
+        )
+    return kept
+
+
+def admit_new(features: list[ViewFeatures], views: Views) -> Views:
+    """New samples, once each preparation is known to take them, with rows of zeros marked absent."""
+    for each, view in zip(features, views, strict=True):
+        if isinstance(each.preparation, PreparedView):
+            refuse_faults(each.preparation.part, view, views.ids)
+    return _admitted([each.preparation for each in features], views)
+
+
+def to_points(features: list[ViewFeatures], views: Views) -> Points:
+    """The samples in the views that have weight."""
+    used = [(each, view) for each, view in zip(features, views, strict=True) if each.weight]
+    return Points([each.transform(view) for each, view in used], np.array([view.present for _, view in used]))
+
+
+def _warn_of_gaps(weights: np.ndarray, views: Views) -> None:
+    used = [view for view, weight in zip(views, weights, strict=True) if weight]
+    counts = np.sum([view.present for view in used], axis=0, dtype=np.int16)
+    for view in used:
+        shared = np.sum(view.present & (counts > 1))
+        if shared < _OVERLAP and (~view.present & (counts > 0)).any():
+            warn(
+                f"view {view.name!r} shares only {shared} samples with the other views, too few to match its "
+                "clusters to theirs with confidence"
+            )
+    if (unplaced := (counts == 0) & np.any([view.present for view in views], axis=0)).any():
+        warn(
+            f"only views that have no weight hold {_samples(views, unplaced)}, so their clusters are a "
+            "guess; pass view_weights to use those views"
+        )
+
+
+def given_weights(setting: Any, names: list[str]) -> np.ndarray:
+    by_name = {str(name): value for name, value in setting.items()} if hasattr(setting, "items") else None
+    if np.shape(setting) != (len(names),) if by_name is None else set(by_name) != set(names):
+        raise ValueError(f"view_weights needs one number for each of the views {examples(names, 20)}")
+    values = setting if by_name is None else [by_name[name] for name in names]
+    weights = np.array(
+        [check_number(f"the weight of view {n!r}", v) for n, v in zip(names, values, strict=True)]
+    )
+    if not weights.any():
+        raise ValueError("view_weights must have a weight above zero")
+    return weights
+
+
+def _learned_weights(points: Points, variances: np.ndarray, names: list[str], seed: int) -> np.ndarray:
+    varies = variances > 0
+    if not varies.any():
+        return np.ones(len(names))
+    probe = points.take(slice(probe_size(int(varies.sum()))))
+    blocks = [
+        block / np.sqrt(variance) for block, variance in zip(probe.blocks, variances, strict=True) if variance
+    ]
+    weights = np.zeros(len(names))
+    weights[varies] = learn_weights(Points(blocks, probe.present[varies]), seed)
+    for name, constant in zip(np.array(names)[weights == 0].tolist(), ~varies[weights == 0], strict=True):
+        if constant:
+            warn(f"view {name!r} is constant, so it gets no weight")
+        else:
+            warn(
+                f"view {name!r} agrees with no other view, so it gets no weight "
+                "(view_weights can give it some)"
+            )
+    return weights
+
+
+@attrs.frozen(eq=False)
+class Prepared:
+    """What preparing and weighing the training views gave."""
+
+    features: list[ViewFeatures]
+    decisions: list[Decision]
+    views: Views
+    """All the samples, with rows of zeros marked absent."""
+    points: Points
+    """The samples that were learned from, as `to_points` would give them."""
+
+    @property
+    def weights(self) -> np.ndarray:
+        return np.array([each.weight for each in self.features])
+
+
+def prepare(plans: list[ViewPlan], views: Views, rows: np.ndarray, view_weights: Any, seed: int) -> Prepared:
+    """Learn from these rows, which are in random order. The weights are learned too if they are None."""
+    weights = None if view_weights is None else given_weights(view_weights, views.names)
+    fitted, decisions = zip(
+        *(p.fit(v, rows, views.ids) for p, v in zip(plans, views, strict=True)), strict=True
+    )
+    views = _admitted(list(fitted), views)
+    sample = views.take(rows)
+    own = [each.transform(view) for each, view in zip(fitted, sample, strict=True)]
+    present, variances = (
+        np.array([view.present for view in sample]),
+        np.array(list(map(_total_variance, own))),
+    )
+    blocks = [_spread_out(*pair) for pair in zip(own, present, strict=True)]
+    if weights is None:
+        weights = _learned_weights(Points(blocks, present), variances, views.names, seed)
+    _warn_of_gaps(weights, views)
+    if not np.isclose(weights.sum(), 1, rtol=1e-12):  # a recipe's are left to the bit
+        weights = weights / weights.sum()
+    features = [
+        ViewFeatures(each, float(variance), float(weight), block[:0].copy())
+        for each, variance, weight, block in zip(fitted, variances, weights, blocks, strict=True)
+    ]
+    used = [each.weighted(block) for each, block in zip(features, blocks, strict=True) if each.weight]
+    return Prepared(features, list(decisions), views, Points(used, present[weights > 0]))

@@ -1,0 +1,210 @@
+"""The parameter `preparation`: what was asked for each view, and the choice that "auto" stands for."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from kernelclust import registry
+from kernelclust._messages import examples, warn
+from kernelclust.engine.dependence import coherence
+from kernelclust.estimators._base.views import per_view
+from kernelclust.protocols import TrainingView, describe
+from kernelclust.views.basis import form_for
+from kernelclust.views.categories import Categories
+from kernelclust.views.kernel_features import KernelFeatures
+from kernelclust.views.prepare import (
+    Intake,
+    Options,
+    PreparedView,
+    features_of,
+    find_fault,
+    fit_part,
+    refuse_faults,
+    warn_of_unmeasured_zeros,
+)
+from kernelclust.views.table import View
+
+_OPTIONS = ("kind", "name", "scaling", *attrs.fields_dict(Options))
+_SCALINGS = ("auto", "standard", "common")
+_TRIAL = 400  # samples on which preparations that tie are compared
+
+
+@attrs.frozen
+class Decision:
+    """How a view was prepared."""
+
+    kind: str
+    settings: dict[str, Any]
+    """A value for `preparation` that asks for the same again."""
+    note: str
+    """What was done and why, in plain words."""
+
+
+def _offers(view: View, training: TrainingView) -> list[tuple[float, str, Any]]:
+    """Each installed preparation that suits the view and can take all of it, after its score and evidence."""
+    offers = []
+    for entry in {
+        entry.cls: entry for entry in registry.installed().of_kind("preparation").values()
+    }.values():
+        try:
+            part = entry.cls()
+            score, evidence = part.suitability(training)
+            if not 0 <= score <= 1:
+                raise ValueError(f"its suitability is {score!r}, and not from 0 to 1")
+            if score and find_fault(part, view) is None:
+                offers.append((float(score), str(evidence), part))
+        except Exception as error:  # a stranger's package must not break every default fit
+            if entry.package == registry.GROUP:
+                raise
+            if all(field.default is not attrs.NOTHING for field in attrs.fields(entry.cls)):
+                warn(f"package {entry.package}: {describe(entry.cls)} fails, and is left out: {error}")
+    return offers
+
+
+def _chosen(view: View, training: TrainingView) -> tuple[Any, str]:
+    """The most suitable preparation; among equals, the one under which the columns best agree."""
+    offers = _offers(view, training)
+    best = max(score for score, *_ in offers)
+    tied = [(part, evidence) for score, evidence, part in offers if score == best]
+    if len(tied) == 1:
+        return tied[0]
+    few = attrs.evolve(training, rows=training.rows[:_TRIAL])
+    scores = [coherence(features_of(view.name, p, fit_part(view.name, p, few), few.rows)) for p, _ in tied]
+    part, evidence = tied.pop(int(np.argmax(scores)))
+    rivals = " or ".join(repr(rival.name) for rival, _ in tied)
+    return part, f"{evidence}, and its columns agree better about the samples this way than as {rivals}"
+
+
+@attrs.frozen(eq=False)
+class ViewPlan:
+    """What the user asked for one view."""
+
+    name: str
+    part: Any
+    """None if the choice is left to the data, or the view has kernels."""
+    options: Options
+    scaling: str
+    kernels: list[Any]
+    categories: Categories = attrs.field(factory=lambda: Categories([]))
+
+    @property
+    def form(self) -> str:
+        return form_for(self.name, self.kernels) if self.kernels else "mixed"
+
+    def with_categories(self, view: View, table: Any) -> "ViewPlan":
+        every_column = getattr(self.part, "name", None) == "categorical"
+        return attrs.evolve(self, categories=Categories.find(view, table, every_column))
+
+    def _part_for(self, view: View, training: TrainingView) -> tuple[Any, str]:
+        found = registry.installed().identify(self.part)
+        # A column of text is a category, whichever built-in kind was named for all the views.
+        overruled = training.indicators is not None and found and found[1].package == registry.GROUP
+        if self.part is not None and not overruled:
+            return self.part, "this was asked for"
+        if training.indicators is None and (self.options.log or self.scaling != "auto"):
+            return registry.part("preparation", "continuous", scaling=self.scaling), "this was asked for"
+        part, evidence = _chosen(view, training)
+        rescaled = self.scaling != "auto" and "scaling" in registry.parameters_of(part)
+        return attrs.evolve(part, scaling=self.scaling) if rescaled else part, evidence
+
+    def fit(self, view: View, rows: np.ndarray, ids: Any) -> tuple[PreparedView | KernelFeatures, Decision]:
+        """Learn the preparation from these rows."""
+        if self.kernels:
+            settings = {"kind": "kernel", "scaling": self.scaling, "log": False}
+            note = "Seen through its kernels, as their leading components."
+            return KernelFeatures.fit(view.take(rows), self.kernels, self.scaling), Decision(
+                "kernel", settings, note
+            )
+        values = view.take(rows).read()
+        intake = Intake.fit(values, self.options)
+        training = intake.training_view(view, values, self.categories.indicators)
+        del values
+        if self.options.zeros == "auto":
+            warn_of_unmeasured_zeros(view.name, training.rows)
+        part, evidence = self._part_for(view, training)
+        refuse_faults(part, view, ids)
+        prepared = PreparedView.fit(view.name, intake, part, training)
+        return prepared, _decision(prepared, evidence)
+
+
+def _decision(prepared: PreparedView, evidence: str) -> Decision:
+    part, state, options = prepared.part, prepared.state, prepared.intake.options
+    found = registry.installed().identify(part)
+    name = found[0] if found else getattr(part, "name", type(part).__name__)
+    parameters = {
+        key: state.get(key, value) if isinstance(value, str) and value == "auto" else value
+        for key, value in registry.parameters_of(part).items()
+    }
+    asked = {key: value for key, value in attrs.asdict(options).items() if value != getattr(Options(), key)}
+    steps = ["zeros taken for gaps"] * (options.zeros == "missing") + ["logarithms taken"] * options.log
+    if prepared.intake.kept is not None:
+        steps.append(f"the {options.n_features:,} most variable columns kept")
+    if hasattr(part, "describe"):
+        steps.append(part.describe(state))
+    if prepared.denoiser is not None:
+        steps.append(
+            f"reduced to {len(prepared.denoiser.shrinkage)} components, the noisier counting for less"
+        )
+    return Decision(
+        name,
+        {"kind": name if found else part, "scaling": "auto", "log": False, **parameters, **asked},
+        f"Prepared as {name}, since {evidence or 'it suits best'}{': ' * bool(steps)}{'; '.join(steps)}.",
+    )
+
+
+def _by_view(setting: Any, names: list[str]) -> dict[str, Any]:
+    if not isinstance(setting, Mapping) or (
+        not set(map(str, setting)) <= set(names) and set(setting) & set(_OPTIONS)
+    ):
+        return dict.fromkeys(names, setting)
+    given = {str(name): value for name, value in setting.items()}
+    if unknown := [name for name in given if name not in names]:
+        raise ValueError(
+            f"preparation= names {examples(unknown)}, which is neither a view ({examples(names, 20)}) "
+            f"nor an option ({', '.join(_OPTIONS)})"
+        )
+    return {name: given.get(name, "auto") for name in names}
+
+
+def _plan(name: str, setting: Any, kernels: list[Any]) -> ViewPlan:
+    given = dict(setting) if isinstance(setting, Mapping) else {"kind": setting}
+    kind, scaling = given.pop("kind", given.pop("name", "auto")), given.pop("scaling", "auto")
+    if scaling not in _SCALINGS:
+        raise ValueError(registry.unknown_name("scaling", scaling, _SCALINGS))
+    options = Options(**{key: given.pop(key) for key in attrs.fields_dict(Options) if key in given})
+    by_kernels = isinstance(kind, str) and kind == "kernel"
+    part: Any = (
+        None
+        if by_kernels or (isinstance(kind, str) and kind == "auto")
+        else registry.resolve("preparation", kind)
+    )
+    parameters = registry.parameters_of(part)
+    for option in given.keys() - parameters.keys():
+        raise ValueError(registry.unknown_name("option", option, {*_OPTIONS, *parameters}))
+    if part is not None and scaling != "auto":
+        if "scaling" not in parameters:
+            raise ValueError(f"scaling={scaling!r} does not apply to {describe(part)}")
+        given["scaling"] = scaling
+    if kernels and (part is not None or options != Options()):
+        raise ValueError("the view has kernels, so its preparation can only set scaling")
+    if by_kernels and not kernels:
+        kernels = [registry.part("kernel", "precomputed")]
+    return ViewPlan(name, attrs.evolve(part, **given) if given else part, options, scaling, kernels)
+
+
+def plans(names: list[str], preparation: Any, kernels: Any = None) -> list[ViewPlan]:
+    """The parameters `preparation` and `kernels`, checked and sorted by view."""
+    made, settings = [], _by_view(preparation, names)
+    for name, specs in per_view("kernels", kernels, names, None).items():
+        listed = [] if specs is None else specs if isinstance(specs, list | tuple) else [specs]
+        try:
+            parts = [registry.resolve("kernel", spec) for spec in listed]
+        except ValueError as error:
+            raise ValueError(f"view {name!r}: {error}") from None
+        try:
+            made.append(_plan(name, settings[name], parts))
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"the preparation of view {name!r}: {error.args[0]}") from None
+    return made

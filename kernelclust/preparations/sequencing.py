@@ -1,0 +1,183 @@
+"""Sequencing counts: whole, fractional, normalised or already logged."""
+
+import attrs
+import numpy as np
+from scipy import ndimage, sparse
+
+from kernelclust._numeric.arrays import (
+    cells,
+    column_moments,
+    dense,
+    known_counts,
+    mapped,
+    reciprocal,
+    without_nan,
+)
+from kernelclust._numeric.validators import counting
+from kernelclust.preparations.evidence import (
+    DISTINCT,
+    LIKELY,
+    ROWS,
+    UNSUITED,
+    Glimpse,
+    NonNegative,
+    is_whole,
+    smallest_positive,
+)
+from kernelclust.protocols import Matrix, State, TrainingView, ViewPreparation
+
+FEWEST_GENES = 50  # in a table, and seen in a typical sample
+_LOG_RANGE = 2.0, 25.0  # of the largest value: no library has 2²⁵ reads of a gene, and shares stay below 2
+_DROPOUT = 0.1  # the share of zeros that tells logged counts from other logarithms
+_UNEVEN = 0.1  # the variation in rows' totals that shows a difference in depth
+_RARE, _COMMON = 0.1, 0.9  # of the samples that have a gene
+_BURSTY = (
+    0.15  # a rare gene is met twice in under 5 % of the cells that have it, and a rare word in over 20 %
+)
+_TREND_GENES = 30  # a gene's variance is compared with that of the nearest one in this many, by mean
+_DEPTHS = 16  # at which the expected logarithms are tabulated
+
+
+def _looks_logged(seen: Glimpse) -> bool:
+    return not seen.whole and _LOG_RANGE[0] < seen.positive.max() < _LOG_RANGE[1]
+
+
+def _in_smallest_steps(rows: Matrix) -> Matrix:
+    return sparse.diags_array(1 / smallest_positive(rows)) @ rows
+
+
+def _unlogged(rows: Matrix, log_of_base: float) -> Matrix:
+    return mapped(rows, lambda logs: np.expm1(log_of_base * logs)) if log_of_base else rows
+
+
+def _encoding(view: TrainingView) -> State:
+    """How the counts were written. Normalising and logging can be undone, as a row's least count is 1."""
+    seen, rows = Glimpse.of(view), view.rows[:ROWS]
+    if seen is None:
+        return {"logged": True}
+    logged = _looks_logged(seen)
+    for log_of_base in [] if seen.whole else [0.0, *np.log([np.e, 2, 10])] if logged else [0.0]:
+        steps = cells(_in_smallest_steps(_unlogged(rows, log_of_base)))
+        if np.mean(np.abs(steps[steps > 1.5] - np.rint(steps[steps > 1.5])) < 0.05) > 0.9:
+            return {"log_of_base": float(log_of_base)}
+    if logged:
+        return {"logged": True}
+    return {
+        "unit": 1.0 if is_whole(seen.positive) else float(np.median(smallest_positive(rows[seen.totals > 0])))
+    }
+
+
+def _counts(rows: Matrix, state: State) -> Matrix:
+    if "log_of_base" in state:
+        return _in_smallest_steps(_unlogged(rows, state["log_of_base"]))
+    return rows if state.get("unit", 1.0) == 1 else rows / state["unit"]
+
+
+def _depths(counts: Matrix, state: State) -> np.ndarray:
+    """Each row's total over the typical one; with gaps, over the typical total of the genes that it has."""
+    typical = state["profile"].sum() - mapped(counts, np.isnan) @ state["profile"]
+    depths = without_nan(counts) @ state["counted"] * reciprocal(typical)
+    return np.where(depths > 0, depths, 1.0)
+
+
+def _logs(counts: Matrix, depths: np.ndarray) -> Matrix:
+    return mapped(sparse.diags_array(1 / depths) @ counts, np.log1p)
+
+
+def _expected_logs(profile: np.ndarray, depth: float) -> np.ndarray:
+    """The mean of log(1 + x / depth) for Poisson x, by Frullani's integral over its Laplace transform."""
+    step = 0.5
+    nodes = np.exp(np.arange(-25, 4, step)) / depth
+    return -np.expm1(np.outer(depth * profile, np.expm1(-nodes))) @ np.exp(-depth * nodes) * step
+
+
+def _most_variable(logs: Matrix, counted: np.ndarray, count: int) -> np.ndarray:
+    """The genes whose variance most exceeds that of others of the same mean, which is the noise there."""
+    means, variances = column_moments(logs)
+    order = np.flatnonzero(counted * variances)
+    order = order[np.argsort(means[order], kind="stable")]
+    if not order.size:
+        return np.arange(1)
+    trend = ndimage.median_filter(variances[order], max(51, len(order) // _TREND_GENES), mode="nearest")
+    return np.sort(order[np.argsort(trend - variances[order], kind="stable")[:count]])
+
+
+@attrs.define
+class Sequencing(NonNegative, ViewPreparation):
+    """Sequencing counts: logarithms at one depth, of the `n_genes` most informative features.
+
+    What depth alone would do to a logarithm is subtracted, and so is each sample's mean, which makes them
+    centred log-ratios. Columns named like HTSeq's counters (`__no_feature`) are no genes, and are left out.
+    """
+
+    name = "sequencing"
+    relative = True
+    n_genes: int = attrs.field(default=2000, validator=counting)
+
+    def suitability(self, view: TrainingView) -> tuple[float, str]:
+        seen, rows = Glimpse.of(view), view.rows[:ROWS]
+        if seen is None or seen.two_valued or np.median((rows > 0).sum(axis=1)) < FEWEST_GENES:
+            return UNSUITED
+        if _looks_logged(seen) and seen.zeros > _DROPOUT:
+            return DISTINCT, f"the values look like logarithms of counts, {seen.zeros:.0%} of them zero"
+        if not seen.unbounded:
+            return UNSUITED
+        if seen.thin and seen.whole:
+            return self._against_words(rows, seen)
+        uneven = seen.unevenness > _UNEVEN
+        if (seen.whole and (uneven or seen.zeros > 0)) or (seen.zeros > 0 and (seen.thin or seen.skewed)):
+            wide = rows.shape[1] > 10 * FEWEST_GENES  # equal totals then mean TPM or CPM, not a composition
+            return DISTINCT if wide and not seen.thin else LIKELY, "many columns hold long-tailed counts"
+        return UNSUITED
+
+    def _against_words(self, rows: Matrix, seen: Glimpse) -> tuple[float, str]:
+        """A rare word comes in bursts, and a rare gene does not; and some genes are in every cell."""
+        shares = (rows > 0).sum(axis=0) / rows.shape[0]
+        rare = cells(rows[:, shares < _RARE])
+        if np.sum(rare > 1.5 * seen.positive.min()) <= _BURSTY * np.sum(rare > 0):
+            return DISTINCT, "the values are sparse counts whose rare columns are as even as molecule counts"
+        return (LIKELY, "the values are sparse counts") if shares.max() > _COMMON else UNSUITED
+
+    def fit(self, view: TrainingView) -> State:
+        state = _encoding(view)
+        names = view.columns or [""] * view.rows.shape[1]
+        state["counted"] = counted = np.array([not str(name).startswith("__") for name in names], dtype=float)
+        if state.get("logged"):
+            state["genes"] = _most_variable(view.rows, counted, self.n_genes)
+        else:
+            counts = _counts(view.rows, state)
+            state["profile"] = without_nan(counts).sum(axis=0) * reciprocal(known_counts(counts)) * counted
+            depths = _depths(counts, state)
+            state["genes"] = genes = _most_variable(_logs(counts, depths), counted, self.n_genes)
+            state["depths"] = np.linspace(np.log(depths.min()) - 1, np.log(depths.max()) + 1, _DEPTHS)
+            state["expected"] = np.array(
+                [_expected_logs(state["profile"][genes], depth) for depth in np.exp(state["depths"])]
+            )
+        return state | {"offset": column_moments(self._residuals(view.rows[: 10 * ROWS], state))[0]}
+
+    def _residuals(self, rows: Matrix, state: State) -> np.ndarray:
+        if state.get("logged"):
+            return dense(rows[:, state["genes"]])
+        counts = _counts(rows, state)
+        depths = _depths(counts, state)
+        logs = dense(_logs(counts[:, state["genes"]], depths))
+        place = np.interp(np.log(depths), state["depths"], np.arange(_DEPTHS))
+        logs -= (1 - np.abs(place[:, None] - np.arange(_DEPTHS))).clip(min=0) @ state["expected"]
+        return logs
+
+    def transform(self, rows: Matrix, state: State) -> np.ndarray:
+        logs = self._residuals(rows, state)
+        logs -= state["offset"]
+        logs -= (without_nan(logs).sum(axis=1) * reciprocal(known_counts(logs, axis=1)))[:, None]
+        return logs
+
+    def describe(self, state: State) -> str:
+        steps = ["the earlier normalisation undone"] * ("log_of_base" in state)
+        steps += [
+            "each sample's overall level removed" if state.get("logged") else "logarithms taken at one depth"
+        ]
+        if counters := int(np.sum(state["counted"] == 0)):
+            steps.append(f"{counters} summary counters such as __no_feature left out")
+        if len(state["genes"]) == self.n_genes < len(state["counted"]):
+            steps.append(f"the {self.n_genes:,} most informative features kept")
+        return ", ".join(steps)
