@@ -21,7 +21,10 @@ def cells(matrix: Any) -> np.ndarray:
 def mapped(matrix: Any, function: Callable[[np.ndarray], np.ndarray]) -> Any:
     """An elementwise function that keeps zero at zero, of a dense or CSR matrix."""
     if sparse.issparse(matrix):
-        return sparse.csr_array((function(matrix.data), matrix.indices, matrix.indptr), shape=matrix.shape)
+        # SciPy sorts indices in place when it sees fit, which would scramble a matrix that shares them.
+        places = (matrix.indices, matrix.indptr)
+        places = places if matrix.has_canonical_format else (matrix.indices.copy(), matrix.indptr.copy())
+        return sparse.csr_array((function(matrix.data), *places), shape=matrix.shape)
     return function(matrix)
 
 
