@@ -6,18 +6,27 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from kernelclust._numeric.arrays import cells, dense, without_nan
+from kernelclust._numeric.arrays import cells, dense, known_counts, squared_norms, without_nan
 from kernelclust.protocols import Matrix, TrainingView
 
-# Grades of suitability. A preparation that fits anything, one that fits the general look of the values,
-# one that fits a property that chance would not give, and one that the data's types demand.
-FALLBACK, LIKELY, DISTINCT, CERTAIN = 0.1, 0.5, 0.7, 0.9
+# Grades of suitability, by what the preparation fits:
+FALLBACK = 0.1  # anything
+PLAUSIBLE = 0.4  # the shape of the columns, which several kinds share
+LIKELY = 0.5  # the general look of the table
+CONSTRAINED = 0.6  # a rule that every row obeys, but which may have been imposed on another kind
+DISTINCT = 0.7  # a property that chance would not give
+STRUCTURAL = 0.8  # the layout of the table, whatever its values
+CERTAIN = 0.9  # the types of the columns
 UNSUITED = 0.0, ""
 
 ROWS, _COLUMNS = 200, 2000  # enough to see what a view is
 VOCABULARY = 20  # with fewer columns than this, a row's direction says too little without its length
 _THIN = 0.25  # the share of non-zero cells below which a table records what occurs, and not how much
 _SKEWED, _FOLD = 1.0, 5.0  # a log-normal column with a fivefold central range has a skewness of 2
+_ROUNDED = 3e-3  # percentages of twenty parts, written with one decimal, have totals this uneven
+EXACT = 1e4  # single precision cannot tell whether a larger value is whole
+MOST_COUNTS = 1e15  # values that differ by more are no multiples of one count
+_CARRIED = 2.0  # the mean over the median; genes' levels span decades, which puts it above 3
 _SATURATED = 0.05  # of the positive cells in the top half of the range, as pixels and scores have
 
 
@@ -28,15 +37,21 @@ class Glimpse:
     values: np.ndarray
     positive: np.ndarray
     totals: np.ndarray
-    """Of the whole rows."""
+    """Of the whole rows, as are the lengths."""
+    lengths: np.ndarray
+    complete: np.ndarray
+    """Which rows have no gap."""
 
     @classmethod
     def of(cls, view: TrainingView) -> "Glimpse | None":
         rows = view.rows[:ROWS]
+        rows = rows[np.flatnonzero((rows != 0).sum(axis=1))]  # the others may be absent samples
         values = dense(rows[:, :: -(-rows.shape[1] // _COLUMNS)])
         if view.indicators is not None or (values < 0).any() or not (values > 0).any():
             return None
-        return cls(values, values[values > 0], without_nan(rows).sum(axis=1))
+        known, complete = without_nan(rows), known_counts(rows, axis=1) == rows.shape[1]
+        lengths = np.sqrt(squared_norms(known))
+        return cls(values, values[values > 0], known.sum(axis=1), lengths, complete)
 
     @property
     def zeros(self) -> float:
@@ -54,17 +69,33 @@ class Glimpse:
     @property
     def whole(self) -> bool:
         """Are the values whole numbers, or multiples of the smallest?"""
-        return is_whole(self.positive) or is_whole(self.positive / self.positive.min())
+        least, countable = self.positive.min(), self.positive.max() / MOST_COUNTS < self.positive.min()
+        return is_whole(self.positive) or bool(countable and is_whole(self.positive / least))
 
     @property
     def unbounded(self) -> bool:
         return bool(np.mean(self.positive > self.positive.max() / 2) < _SATURATED)
 
     @property
+    def long_tailed(self) -> bool:
+        """Do a few large cells carry much of the table?"""
+        return bool(self.positive.mean() > _CARRIED * np.median(self.positive))
+
+    @property
     def unevenness(self) -> float:
         """The coefficient of variation of the rows' totals."""
-        totals = self.totals[self.totals > 0]
-        return float(totals.std() / totals.mean())
+        return _variation(self.totals)
+
+    @property
+    def equal_totals(self) -> bool:
+        """A gap hides part of a total, so the rows that have none decide if there are enough of them."""
+        return (
+            _variation(self.totals[self.complete] if self.complete.sum() >= 10 else self.totals) <= _ROUNDED
+        )
+
+    @property
+    def equal_lengths(self) -> bool:
+        return _variation(self.lengths) <= _ROUNDED
 
     @property
     def skewed(self) -> bool:
@@ -75,14 +106,21 @@ class Glimpse:
             return False
         marks = np.rint(np.outer([0.1, 0.9], counts[counts > 2] - 1)).astype(int)
         low, high = np.take_along_axis(ordered, marks, axis=0)
-        centred = ordered / high - np.nanmean(ordered / high, axis=0)
+        shares = ordered / np.nanmax(ordered, axis=0)
+        centred = shares - np.nanmean(shares, axis=0)
         skewness = np.nanmean(centred**3, axis=0) / np.fmax(np.nanmean(centred**2, axis=0), 1e-30) ** 1.5
-        return bool(np.median(skewness) > _SKEWED and np.median(high / low) > _FOLD)
+        return bool(np.median(skewness) > _SKEWED and np.median(np.log(high) - np.log(low)) > np.log(_FOLD))
+
+
+def _variation(values: np.ndarray) -> float:
+    positive = values[values > 0]
+    return float(np.std(positive / positive.mean())) if positive.size else np.inf
 
 
 def is_whole(values: np.ndarray) -> bool:
-    """Up to the rounding of single precision, or of text with a few digits."""
-    return bool((np.abs(values - np.rint(values)) < 0.01 + 1e-6 * values).all() and values.max() > 0.5)
+    """Of positive values, up to the rounding of single precision, or of text with a few digits."""
+    near = np.abs(values - np.rint(values)) < 0.01 + 1e-6 * values
+    return bool(near.all() and values.max() > 0.5 and values.min() < EXACT)
 
 
 def smallest_positive(rows: Matrix) -> np.ndarray:
@@ -103,4 +141,4 @@ class NonNegative:
         if not np.fmin.reduce(cells(table), axis=None, initial=0) < 0:
             return None
         rows, columns = (table < 0).nonzero()
-        return int(rows[0]), int(columns[0]), "negative values"
+        return int(rows[0]), int(columns[rows == rows[0]].min()), "negative values"

@@ -7,11 +7,18 @@ import numpy as np
 from scipy import sparse
 
 from kernelclust._numeric.arrays import known_counts, mapped, reciprocal, squared_norms, without_nan
-from kernelclust.preparations.evidence import DISTINCT, LIKELY, UNSUITED, Glimpse, NonNegative
+from kernelclust.preparations.evidence import (
+    CONSTRAINED,
+    DISTINCT,
+    LIKELY,
+    STRUCTURAL,
+    UNSUITED,
+    Glimpse,
+    NonNegative,
+)
 from kernelclust.preparations.measurements import fit_columns, scale_columns, scaling_field
 from kernelclust.protocols import Matrix, State, TrainingView, ViewPreparation
 
-_ROUNDED = 3e-3  # percentages of twenty parts, written with one decimal, have totals this uneven
 _NEAR_ZERO = 0.25  # of the mean; normalised logarithms have equal totals too, but no small values
 
 
@@ -39,6 +46,8 @@ class Words(NonNegative, ViewPreparation):
         seen = Glimpse.of(view)
         if seen is None or not (seen.thin and seen.unbounded):
             return UNSUITED
+        if seen.equal_lengths and not seen.two_valued:
+            return CONSTRAINED, "the values are sparse weights in rows of one length, as tf-idf gives"
         return LIKELY, f"the values are counts or weights, {seen.zeros:.0%} of them zero"
 
     def fit(self, view: TrainingView) -> State:
@@ -63,7 +72,7 @@ class Links(Words):
         if seen is None or not seen.thin or view.table.shape != (view.rows.shape[1],) * 2:
             return UNSUITED
         links = sparse.csr_array(view.table != 0)
-        return UNSUITED if (links != links.T).nnz else (1.1 * DISTINCT, "the table is square and symmetric")
+        return UNSUITED if (links != links.T).nnz else (STRUCTURAL, "the table is square and symmetric")
 
     def fit(self, view: TrainingView) -> State:
         if view.table.shape != (view.rows.shape[1],) * 2:
@@ -79,6 +88,10 @@ class Links(Words):
 
     def transform(self, rows: Matrix, state: State) -> Matrix:
         return _weighted_roots(rows + without_nan(rows) @ state["steps"], state["rarity"])
+
+    def examples(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
+        links = np.triu(rng.random((n_samples, n_samples)) < 0.2, 1)
+        return links | links.T
 
     def describe(self, state: State) -> str:
         return "each sample described by its own links and its neighbours', the rare ones counting for more"
@@ -116,11 +129,11 @@ class Composition(NonNegative, ViewPreparation):
 
     def suitability(self, view: TrainingView) -> tuple[float, str]:
         seen = Glimpse.of(view)
-        if seen is None or view.rows.shape[1] < 3 or seen.unevenness > _ROUNDED:
+        if seen is None or view.rows.shape[1] < 3 or not seen.equal_totals:
             return UNSUITED
         if np.nanmin(seen.values) > _NEAR_ZERO * np.nanmean(seen.values):
             return UNSUITED
-        return 0.9 * DISTINCT, "every row has the same total"
+        return CONSTRAINED, "every row has the same total"
 
     def fault(self, table: Any) -> tuple[int, int | None, str] | None:
         empty = np.flatnonzero((table != 0).sum(axis=1) == 0)

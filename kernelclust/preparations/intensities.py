@@ -6,6 +6,7 @@ import numpy as np
 from kernelclust._numeric.arrays import dense, reciprocal, without_nan
 from kernelclust.preparations.evidence import (
     LIKELY,
+    PLAUSIBLE,
     UNSUITED,
     VOCABULARY,
     Glimpse,
@@ -21,7 +22,7 @@ _FLOOR = 0.02  # the quantile of a column's positive values that stands for its 
 
 
 def _is_panel(seen: Glimpse) -> bool:
-    return _PANEL <= seen.values.shape[1] < FEWEST_GENES and is_whole(seen.positive) and seen.zeros < 0.5
+    return _PANEL <= seen.values.shape[1] < FEWEST_GENES and seen.whole and seen.zeros < 0.5
 
 
 def _logs(rows: Matrix, state: State) -> np.ndarray:
@@ -49,7 +50,7 @@ class Intensities(NonNegative, ViewPreparation):
         seen = Glimpse.of(view)
         if seen is None or seen.thin or _is_panel(seen) or not seen.skewed:
             return UNSUITED
-        return 0.8 * LIKELY, "the values are positive and skewed, and differ severalfold within a column"
+        return PLAUSIBLE, "the values are positive and skewed, and differ severalfold within a column"
 
     def fit(self, view: TrainingView) -> State:
         values = dense(view.rows)
@@ -79,5 +80,6 @@ class Antibodies(Intensities):
 
     def fit(self, view: TrainingView) -> State:
         values = dense(view.rows)
-        one_count = values.min(where=values > 0, initial=np.inf) if not is_whole(without_nan(values)) else 1.0
-        return _fit_logs(values, np.full(values.shape[1], one_count if one_count < np.inf else 1.0), True)
+        positive = values[values > 0]
+        one_count = positive.min() if positive.size and not is_whole(positive) else 1.0
+        return _fit_logs(values, np.full(values.shape[1], one_count), True)

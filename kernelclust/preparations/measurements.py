@@ -34,7 +34,7 @@ def _pulled_in(values: np.ndarray, fences: np.ndarray) -> np.ndarray:
     low, high = fences[:, np.nonzero(beyond)[1]]
     pulled, edge = values.copy(), values[beyond].clip(low, high)
     excess = values[beyond] - edge
-    pulled[beyond] = edge + excess / (1 + 2 * np.abs(excess) / (high - low))
+    pulled[beyond] = edge + (high - low) * (excess / (high - low + 2 * np.abs(excess)))
     return pulled
 
 

@@ -16,6 +16,7 @@ from kernelclust._numeric.arrays import (
 from kernelclust._numeric.validators import counting
 from kernelclust.preparations.evidence import (
     DISTINCT,
+    EXACT,
     LIKELY,
     ROWS,
     UNSUITED,
@@ -31,9 +32,10 @@ _LOG_RANGE = 2.0, 25.0  # of the largest value: no library has 2²⁵ reads of a
 _DROPOUT = 0.1  # the share of zeros that tells logged counts from other logarithms
 _UNEVEN = 0.1  # the variation in rows' totals that shows a difference in depth
 _RARE, _COMMON = 0.1, 0.9  # of the samples that have a gene
-_BURSTY = (
-    0.15  # a rare gene is met twice in under 5 % of the cells that have it, and a rare word in over 20 %
-)
+_BURSTY = 0.15  # a rare gene is met twice in under 5 % of the cells that have it, a rare word in over 20 %
+_GENOME_WIDE = 500  # columns; among so many, equal totals mean TPM or CPM, and not a composition
+_WITH_DEPTH = 0.5  # the typical gene's correlation with its sample's total, where depths differ
+_FAINT = 0.5  # of the median; logged counts reach down towards zero, and logged intensities do not
 _TREND_GENES = 30  # a gene's variance is compared with that of the nearest one in this many, by mean
 _DEPTHS = 16  # at which the expected logarithms are tabulated
 
@@ -42,12 +44,28 @@ def _looks_logged(seen: Glimpse) -> bool:
     return not seen.whole and _LOG_RANGE[0] < seen.positive.max() < _LOG_RANGE[1]
 
 
+def _has_faint_values(seen: Glimpse) -> bool:
+    return bool(seen.positive.min() < _FAINT * np.median(seen.positive))
+
+
+def _follows_depth(seen: Glimpse) -> bool:
+    """Do the columns rise and fall with the rows' totals?"""
+    columns = without_nan(seen.values - column_moments(seen.values)[0])
+    totals = (seen.totals - seen.totals.mean()) / seen.totals.max()
+    lengths = np.linalg.norm(columns, axis=0) * np.linalg.norm(totals)
+    return bool(np.median(totals @ columns * reciprocal(lengths)) > _WITH_DEPTH)
+
+
 def _in_smallest_steps(rows: Matrix) -> Matrix:
-    return sparse.diags_array(1 / smallest_positive(rows)) @ rows
+    return sparse.diags_array(reciprocal(smallest_positive(rows))) @ rows
 
 
 def _unlogged(rows: Matrix, log_of_base: float) -> Matrix:
-    return mapped(rows, lambda logs: np.expm1(log_of_base * logs)) if log_of_base else rows
+    if not log_of_base:
+        return rows
+    if (largest := np.fmax.reduce(cells(rows), axis=None, initial=0)) > 2 * _LOG_RANGE[1]:
+        raise ValueError(f"it was fitted on logarithms, but {largest:g} is too large to be one")
+    return mapped(rows, lambda logs: np.expm1(log_of_base * logs))
 
 
 def _encoding(view: TrainingView) -> State:
@@ -55,16 +73,30 @@ def _encoding(view: TrainingView) -> State:
     seen, rows = Glimpse.of(view), view.rows[:ROWS]
     if seen is None:
         return {"logged": True}
-    logged = _looks_logged(seen)
+    logged = _looks_logged(seen) and np.fmax.reduce(cells(rows), axis=None) < 2 * _LOG_RANGE[1]
     for log_of_base in [] if seen.whole else [0.0, *np.log([np.e, 2, 10])] if logged else [0.0]:
         steps = cells(_in_smallest_steps(_unlogged(rows, log_of_base)))
-        if np.mean(np.abs(steps[steps > 1.5] - np.rint(steps[steps > 1.5])) < 0.05) > 0.9:
+        steps = steps[(steps > 1.5) & (steps < EXACT)]
+        if np.count_nonzero(np.abs(steps - np.rint(steps)) < 0.05) > 0.9 * len(steps):
             return {"log_of_base": float(log_of_base)}
     if logged:
         return {"logged": True}
-    return {
-        "unit": 1.0 if is_whole(seen.positive) else float(np.median(smallest_positive(rows[seen.totals > 0])))
-    }
+    least = smallest_positive(rows)
+    return {"unit": 1.0 if is_whole(seen.positive) else float(np.median(least[least < np.inf]))}
+
+
+def _is_undone(view: TrainingView) -> bool:
+    """Can whole counts be recovered from the values?"""
+    return "log_of_base" in _encoding(view)
+
+
+def _against_words(counts: Matrix) -> tuple[float, str]:
+    """A rare word comes in bursts, and a rare gene does not; and some genes are in every cell."""
+    shares = (counts > 0).sum(axis=0) / counts.shape[0]
+    rare = cells(counts[:, shares < _RARE])
+    if np.sum(rare > 1.5) <= _BURSTY * np.sum(rare > 0):
+        return DISTINCT, "the values are sparse counts whose rare columns are as even as molecule counts"
+    return (LIKELY, "the values are sparse counts") if shares.max() > _COMMON else UNSUITED
 
 
 def _counts(rows: Matrix, state: State) -> Matrix:
@@ -118,25 +150,20 @@ class Sequencing(NonNegative, ViewPreparation):
         seen, rows = Glimpse.of(view), view.rows[:ROWS]
         if seen is None or seen.two_valued or np.median((rows > 0).sum(axis=1)) < FEWEST_GENES:
             return UNSUITED
-        if _looks_logged(seen) and seen.zeros > _DROPOUT:
+        if _looks_logged(seen) and seen.zeros > _DROPOUT and (_has_faint_values(seen) or _is_undone(view)):
             return DISTINCT, f"the values look like logarithms of counts, {seen.zeros:.0%} of them zero"
         if not seen.unbounded:
             return UNSUITED
-        if seen.thin and seen.whole:
-            return self._against_words(rows, seen)
-        uneven = seen.unevenness > _UNEVEN
+        wide, uneven = rows.shape[1] > _GENOME_WIDE, seen.unevenness > _UNEVEN
+        if seen.thin and (seen.whole or (wide and seen.equal_totals and _is_undone(view))):
+            return _against_words(rows / seen.positive.min() if seen.whole else _in_smallest_steps(rows))
         if (seen.whole and (uneven or seen.zeros > 0)) or (seen.zeros > 0 and (seen.thin or seen.skewed)):
-            wide = rows.shape[1] > 10 * FEWEST_GENES  # equal totals then mean TPM or CPM, not a composition
             return DISTINCT if wide and not seen.thin else LIKELY, "many columns hold long-tailed counts"
+        if wide and seen.equal_totals and seen.long_tailed:
+            return DISTINCT, "many columns hold long-tailed values with one total, as TPM and CPM do"
+        if wide and uneven and seen.long_tailed and _follows_depth(seen):
+            return LIKELY, "many columns hold long-tailed values that rise and fall with each sample's total"
         return UNSUITED
-
-    def _against_words(self, rows: Matrix, seen: Glimpse) -> tuple[float, str]:
-        """A rare word comes in bursts, and a rare gene does not; and some genes are in every cell."""
-        shares = (rows > 0).sum(axis=0) / rows.shape[0]
-        rare = cells(rows[:, shares < _RARE])
-        if np.sum(rare > 1.5 * seen.positive.min()) <= _BURSTY * np.sum(rare > 0):
-            return DISTINCT, "the values are sparse counts whose rare columns are as even as molecule counts"
-        return (LIKELY, "the values are sparse counts") if shares.max() > _COMMON else UNSUITED
 
     def fit(self, view: TrainingView) -> State:
         state = _encoding(view)

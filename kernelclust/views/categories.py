@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from kernelclust._numeric.arrays import dense
 from kernelclust.views.convert import as_numbers, check_finite, empty_rows, identifiers
 from kernelclust.views.table import View
 
 _MOST_LEVELS = 100  # rarer levels than these link too few samples to matter
+_MOST_SPARSE_COLUMNS = 1000  # the indicators are dense
 
 
 def _is_categorical(column: pd.Series) -> bool:
@@ -41,15 +43,16 @@ class Categories:
         """`table` is the view as it was given, which still knows the columns' types."""
         if view.form != "mixed" or not (every_column or view.data.dtype == object):
             return cls([])
-        if sparse.issparse(view.data):
+        if sparse.issparse(view.data) and view.data.shape[1] > _MOST_SPARSE_COLUMNS:
             raise ValueError(
-                f"view {view.name!r} is sparse, so it cannot be categorical; indicators are binary"
+                f"view {view.name!r} is wide and sparse, so it cannot be categorical; indicators are binary"
             )
+        frame = pd.DataFrame(table if isinstance(table, pd.DataFrame | pd.Series) else dense(view.data))
         levels = [
             sorted(pd.Series(_as_text(column)).value_counts().index[:_MOST_LEVELS])
             if every_column or _is_categorical(column)
             else []
-            for _, column in pd.DataFrame(table).items()
+            for _, column in frame.items()
         ]
         return cls(levels if any(levels) else [])
 
@@ -63,7 +66,7 @@ class Categories:
         """A missing category is NaN in all its indicators; one not seen in training is 0 in all."""
         if view.form != "mixed" or not view.present.any() or not (self.levels or view.data.dtype == object):
             return view
-        frame = pd.DataFrame(view.data, identifiers(table), view.columns)
+        frame = pd.DataFrame(dense(view.data), identifiers(table), view.columns)
         parts, names = [], []
         for (label, column), levels in zip(frame.items(), self.levels or [[]] * frame.shape[1], strict=True):
             if levels:

@@ -21,6 +21,12 @@ def _centred(rows: Matrix, means: np.ndarray) -> tuple[Matrix, np.ndarray]:
     return mapped(rows, lambda values: np.where(np.isnan(values), means[rows.indices], values)), means
 
 
+def _in_single_precision(rows: Matrix) -> Matrix:
+    """Up to a factor that keeps any unit within its range."""
+    largest = max(cells(rows).max(initial=0), -cells(rows).min(initial=0)) or 1.0
+    return mapped(rows, lambda values: np.divide(values, largest, out=np.empty_like(values, np.float32)))
+
+
 @attrs.frozen(eq=False)
 class Denoiser:
     """x → (x − means) @ axes × shrinkage. Sparse rows are never made dense."""
@@ -36,11 +42,14 @@ class Denoiser:
         rank = max(min(n - 1, width), 1)
         count = min(_COMPONENTS, rank)
         # Uncentred rows spend one more direction on their mean.
-        basis = randomized_svd(filled.astype(np.float32), count + 1, n_iter=_POWER_STEPS, random_state=0)[2]
+        basis = randomized_svd(_in_single_precision(filled), count + 1, n_iter=_POWER_STEPS, random_state=0)[
+            2
+        ]
         basis = basis.T.astype(float)
         scores = filled @ basis - rest @ basis
         values, turn = linalg.eigh(scores.T @ scores / n)
         values, axes = values[::-1][:count].clip(min=0), basis @ turn[:, ::-1][:, :count]
+        axes *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(count)])  # or rounding would choose
         # The trailing components tell the noise, and Marchenko and Pastur's law how high it reaches.
         leading = min(count, rank // 2)
         noise = max(variances.sum() - values[:leading].sum(), 0) / (rank - leading)

@@ -18,6 +18,7 @@ from kernelclust.views.table import View
 _GLIMPSE = 200  # rows
 _DENSE_COLUMNS = 4000
 _FULL_ROW = 10  # so many cells that are otherwise seldom zero are not all zero by chance
+_SINGLES = 0.1  # of the non-zero cells
 _FAR_BELOW = 2.0  # in central ranges of a column's other values
 
 
@@ -27,7 +28,7 @@ class Options:
 
     log: bool = attrs.field(default=False, validator=instance_of(bool))
     n_features: int | None = attrs.field(default=None, validator=optional(counting))
-    zeros: str = attrs.field(default="auto", validator=in_(("auto", "measured", "missing")))
+    zeros: str = attrs.field(default="auto", validator=in_(("auto", "measured", "missing", "absent")))
     denoise: bool = attrs.field(default=True, validator=instance_of(bool))
 
 
@@ -90,28 +91,49 @@ class Intake:
         )
 
 
-def find_fault(part: Any, view: View) -> tuple[int, int | None, str] | None:
-    return part.fault(view.data) if hasattr(part, "fault") and view.present.any() else None
+def find_fault(part: Any, view: View, skip_zero_rows: bool = False) -> tuple[int, int | None, str] | None:
+    fault = part.fault(view.data) if hasattr(part, "fault") and view.present.any() else None
+    if fault is None or not skip_zero_rows or not (empty := zero_rows(view.data))[fault[0]]:
+        return fault
+    others = np.flatnonzero(~empty)
+    fault = part.fault(view.data[others]) if others.size else None
+    return fault and (int(others[fault[0]]), fault[1], fault[2])
 
 
-def refuse_faults(part: Any, view: View, ids: np.ndarray | None) -> None:
+def refuse_faults(part: Any, view: View, ids: np.ndarray | None, options: Options) -> None:
     """Name the first cell that the part cannot take."""
-    if (fault := find_fault(part, view)) is None:
+    if (fault := find_fault(part, view, options.zeros == "absent")) is None:
         return
     row, column, reason = fault
     samples = np.array([row]) if view.source is None else np.flatnonzero(view.source == row)
     place = f"row {row}" if ids is None or not samples.size else f"sample {examples(ids[samples[:1]])}"
     if column is not None:
         place += f", column {column if view.columns is None else view.columns[column]!r}"
-    raise ValueError(f"view {view.name!r} has {reason}, so {describe(part)} cannot take it: see {place}")
+    problem = f"view {view.name!r} has {reason}, so {describe(part)} cannot take it: see {place}"
+    if not zero_rows(view.data[[row]])[0]:
+        raise ValueError(problem)
+    raise ValueError(
+        Advised.of(
+            f"{problem}; if such a row means that the view is absent, fit with ",
+            f"preparation={{{view.name!r}: {{'zeros': 'absent'}}}}",
+            f"--set preparation.{view.name}.zeros=absent",
+        )
+    )
+
+
+def _has_single_counts(values: np.ndarray) -> bool:
+    """However counts were scaled or logged, a row's least value is a count of 1, which many cells share."""
+    least = values.min(axis=1, where=values > 0, initial=np.inf, keepdims=True)
+    return bool(np.count_nonzero(values == least) - len(values) > _SINGLES * np.count_nonzero(values > 0))
 
 
 def warn_of_unmeasured_zeros(name: str, rows: Matrix) -> None:
     """Zeros that lie far below all of a column's other values were probably written for "not measured"."""
     values = dense(rows[:_GLIMPSE, : 10 * WIDE])
+    values = values[values.any(axis=1)]  # a whole row of zeros is an absent view
     counts = np.count_nonzero(values > 0, axis=0)
     suspects = (counts >= 10) & (values == 0).any(axis=0) & ~(values < 0).any(axis=0)
-    if 2 * suspects.sum() <= values.shape[1]:
+    if 2 * suspects.sum() <= values.shape[1] or _has_single_counts(values):
         return
     ordered = np.sort(np.where(values > 0, values, np.nan)[:, suspects], axis=0)
     marks = np.rint(np.outer([0, 0.1, 0.9], counts[suspects] - 1)).astype(int)
@@ -139,6 +161,15 @@ def features_of(name: str, part: Any, state: State, rows: Matrix) -> Matrix:
     return features.astype(float, copy=False)
 
 
+def checked_suitability(part: Any, training: TrainingView) -> tuple[float, str]:
+    answer = part.suitability(training)
+    if not (isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], str)):
+        raise ValueError(f"its suitability must be a score and the evidence in words, not {answer!r}")
+    if not 0 <= answer[0] <= 1:
+        raise ValueError(f"its suitability is {answer[0]!r}, and not from 0 to 1")
+    return float(answer[0]), answer[1]
+
+
 def fit_part(name: str, part: Any, training: TrainingView) -> State:
     with blaming(part, name):
         state = part.fit(training)
@@ -159,10 +190,11 @@ class PreparedView:
 
     @classmethod
     def fit(cls, name: str, intake: Intake, part: Any, training: TrainingView) -> "PreparedView":
-        rows, empty = training.rows, zero_rows(training.rows)
+        rows, zeros = training.rows, intake.options.zeros
+        empty = np.isnan(rows).all(axis=1) if zeros == "missing" else zero_rows(rows)
         others = rows[np.flatnonzero(~empty)[:_GLIMPSE]]
         full = rows.shape[1] >= _FULL_ROW and np.count_nonzero(cells(others)) > 0.9 * np.prod(others.shape)
-        absent = bool(part.relative or full) and intake.options.zeros != "measured" and not empty.all()
+        absent = not empty.all() and (bool(part.relative or full) if zeros == "auto" else zeros != "measured")
         if absent and empty.any():
             training = attrs.evolve(training, rows=rows[~empty])
         state = fit_part(name, part, training)

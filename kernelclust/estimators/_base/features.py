@@ -109,7 +109,7 @@ def admit_new(features: list[ViewFeatures], views: Views) -> Views:
     """New samples, once each preparation is known to take them, with rows of zeros marked absent."""
     for each, view in zip(features, views, strict=True):
         if isinstance(each.preparation, PreparedView):
-            refuse_faults(each.preparation.part, view, views.ids)
+            refuse_faults(each.preparation.part, view, views.ids, each.preparation.intake.options)
     return _admitted([each.preparation for each in features], views)
 
 

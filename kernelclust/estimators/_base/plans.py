@@ -1,6 +1,7 @@
 """The parameter `preparation`: what was asked for each view, and the choice that "auto" stands for."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import attrs
@@ -18,6 +19,7 @@ from kernelclust.views.prepare import (
     Intake,
     Options,
     PreparedView,
+    checked_suitability,
     features_of,
     find_fault,
     fit_part,
@@ -42,39 +44,61 @@ class Decision:
     """What was done and why, in plain words."""
 
 
-def _offers(view: View, training: TrainingView) -> list[tuple[float, str, Any]]:
-    """Each installed preparation that suits the view and can take all of it, after its score and evidence."""
+@attrs.frozen(eq=False)
+class _Offer:
+    score: float
+    evidence: str
+    part: Any
+    entry: registry.Entry
+
+
+@contextlib.contextmanager
+def _passing_over(entry: registry.Entry) -> Iterator[None]:
+    """A stranger's package must not break every default fit."""
+    try:
+        yield
+    except Exception as error:
+        if entry.package == registry.GROUP:
+            raise
+        warn(f"package {entry.package}: {describe(entry.cls)} fails, and is left out: {error}")
+
+
+def _offers(view: View, training: TrainingView, zero_rows_may_go: bool) -> list[_Offer]:
+    """Each installed preparation that needs no parameter, suits the view and can take all of it."""
     offers = []
-    for entry in {
-        entry.cls: entry for entry in registry.installed().of_kind("preparation").values()
-    }.values():
-        try:
+    for entry in registry.installed().entries:
+        required = any(field.init and field.default is attrs.NOTHING for field in attrs.fields(entry.cls))
+        if entry.cls.kind != "preparation" or required:
+            continue
+        with _passing_over(entry):
             part = entry.cls()
-            score, evidence = part.suitability(training)
-            if not 0 <= score <= 1:
-                raise ValueError(f"its suitability is {score!r}, and not from 0 to 1")
-            if score and find_fault(part, view) is None:
-                offers.append((float(score), str(evidence), part))
-        except Exception as error:  # a stranger's package must not break every default fit
-            if entry.package == registry.GROUP:
-                raise
-            if all(field.default is not attrs.NOTHING for field in attrs.fields(entry.cls)):
-                warn(f"package {entry.package}: {describe(entry.cls)} fails, and is left out: {error}")
+            score, evidence = checked_suitability(part, training)
+            if score and find_fault(part, view, zero_rows_may_go) is None:
+                offers.append(_Offer(score, evidence, part, entry))
     return offers
 
 
-def _chosen(view: View, training: TrainingView) -> tuple[Any, str]:
+def _chosen(view: View, training: TrainingView, zero_rows_may_go: bool) -> tuple[Any, str]:
     """The most suitable preparation; among equals, the one under which the columns best agree."""
-    offers = _offers(view, training)
-    best = max(score for score, *_ in offers)
-    tied = [(part, evidence) for score, evidence, part in offers if score == best]
-    if len(tied) == 1:
-        return tied[0]
-    few = attrs.evolve(training, rows=training.rows[:_TRIAL])
-    scores = [coherence(features_of(view.name, p, fit_part(view.name, p, few), few.rows)) for p, _ in tied]
-    part, evidence = tied.pop(int(np.argmax(scores)))
-    rivals = " or ".join(repr(rival.name) for rival, _ in tied)
-    return part, f"{evidence}, and its columns agree better about the samples this way than as {rivals}"
+    offers, few = (
+        _offers(view, training, zero_rows_may_go),
+        attrs.evolve(training, rows=training.rows[:_TRIAL]),
+    )
+    tried: list[tuple[float, _Offer]] = []
+    while not tried:  # the built-in fallback suits anything
+        best = max(offer.score for offer in offers)
+        tied = [offer for offer in offers if offer.score == best]
+        offers = [offer for offer in offers if offer.score < best]
+        if len(tied) == 1 and tied[0].entry.package == registry.GROUP:
+            return tied[0].part, tied[0].evidence
+        for offer in tied:
+            with _passing_over(offer.entry):
+                features = features_of(view.name, offer.part, fit_part(view.name, offer.part, few), few.rows)
+                tried.append((coherence(features) if len(tied) > 1 else 0.0, offer))
+    winner = max(tried, key=lambda trial: trial[0])[1]
+    rivals = " or ".join(repr(offer.part.name) for _, offer in tried if offer is not winner)
+    comparison = f", and its columns agree better about the samples this way than as {rivals}"
+    return winner.part, winner.evidence + comparison * bool(rivals)
 
 
 @attrs.frozen(eq=False)
@@ -105,7 +129,7 @@ class ViewPlan:
             return self.part, "this was asked for"
         if training.indicators is None and (self.options.log or self.scaling != "auto"):
             return registry.part("preparation", "continuous", scaling=self.scaling), "this was asked for"
-        part, evidence = _chosen(view, training)
+        part, evidence = _chosen(view, training, self.options.zeros in ("auto", "absent"))
         rescaled = self.scaling != "auto" and "scaling" in registry.parameters_of(part)
         return attrs.evolve(part, scaling=self.scaling) if rescaled else part, evidence
 
@@ -124,7 +148,10 @@ class ViewPlan:
         if self.options.zeros == "auto":
             warn_of_unmeasured_zeros(view.name, training.rows)
         part, evidence = self._part_for(view, training)
-        refuse_faults(part, view, ids)
+        if self.part is None and self.options.zeros == "auto" and find_fault(part, view):
+            # It was chosen in spite of its rows of zeros, and a recipe must say so.
+            intake = attrs.evolve(intake, options=attrs.evolve(self.options, zeros="absent"))
+        refuse_faults(part, view, ids, intake.options)
         prepared = PreparedView.fit(view.name, intake, part, training)
         return prepared, _decision(prepared, evidence)
 
@@ -139,6 +166,7 @@ def _decision(prepared: PreparedView, evidence: str) -> Decision:
     }
     asked = {key: value for key, value in attrs.asdict(options).items() if value != getattr(Options(), key)}
     steps = ["zeros taken for gaps"] * (options.zeros == "missing") + ["logarithms taken"] * options.log
+    steps += ["rows of zeros taken for absent"] * (options.zeros == "absent")
     if prepared.intake.kept is not None:
         steps.append(f"the {options.n_features:,} most variable columns kept")
     if hasattr(part, "describe"):
