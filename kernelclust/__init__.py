@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from kernelclust.estimators.rmkc import RMKC as RMKC
     from kernelclust.estimators.simple_mkkm import SimpleMKKM as SimpleMKKM
     from kernelclust.estimators.wkpca import WeightedKernelPCA as WeightedKernelPCA
+    from kernelclust.io.annotation import annotate as annotate
     from kernelclust.io.model.archive import load as load
     from kernelclust.io.model.archive import save as save
     from kernelclust.protocols import KernelclustWarning as KernelclustWarning
@@ -41,6 +42,7 @@ _HOMES = {
     "RMKC": "estimators.rmkc",
     "SimpleMKKM": "estimators.simple_mkkm",
     "WeightedKernelPCA": "estimators.wkpca",
+    "annotate": "io.annotation",
     "available": "registry",
     "hookimpl": "registry",
     "load": "io.model.archive",

@@ -35,9 +35,12 @@ def _check_overlap(indexes: dict[str, pd.Index]) -> None:
 
 
 def align(
-    indexes: dict[str, pd.Index | None], lengths: dict[str, int], must_overlap: bool
+    indexes: dict[str, pd.Index | None],
+    lengths: dict[str, int],
+    must_overlap: bool,
+    order: pd.Index | None = None,
 ) -> tuple[np.ndarray | None, dict[str, np.ndarray | None]]:
-    """The identifiers in order of appearance, and each view's row for each (−1 if it has none)."""
+    """The identifiers in `order` or as they appear, and each view's row for each (−1 if it has none)."""
     labelled = {name: index for name, index in indexes.items() if index is not None}
     if all(map(_is_row_numbers, labelled.values())):
         _check_lengths(lengths)
@@ -47,7 +50,7 @@ def align(
             repeated = examples(index[index.duplicated()].unique())
             raise ValueError(f"view {name!r} has duplicate sample identifiers: {repeated}")
     first, *others = labelled.values()
-    if all(index.equals(first) for index in others):
+    if all(index.equals(first) for index in (others if order is None else [*others, order])):
         _check_lengths(lengths)
         return first.to_numpy(), dict.fromkeys(indexes)
     if bare := [name for name in indexes if name not in labelled]:
@@ -58,4 +61,6 @@ def align(
     if must_overlap:
         _check_overlap(labelled)
     ids = first.append(others).unique()
+    if order is not None:
+        ids = order[order.isin(ids)].append(ids).unique()
     return ids.to_numpy(), {name: index.get_indexer(ids) for name, index in labelled.items()}

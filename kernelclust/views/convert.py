@@ -10,13 +10,14 @@ from sklearn.utils import check_array
 
 from kernelclust._messages import Advised, examples
 from kernelclust._numeric.arrays import row_blocks
+from kernelclust.views.annotated import NamedMatrix
 
 _KEPT_TYPES = [np.float64, np.float32, np.int64, np.int32, np.int16, np.int8, np.uint16, np.uint8, np.bool_]
 _LARGEST = 1e150  # squares of larger numbers overflow
 
 
 def identifiers(table: Any) -> pd.Index | None:
-    return table.index if isinstance(table, pd.DataFrame | pd.Series) else None
+    return table.index if isinstance(table, pd.DataFrame | pd.Series | NamedMatrix) else None
 
 
 def _frame_values(name: str, frame: pd.DataFrame) -> Any:
@@ -50,6 +51,8 @@ def as_numbers(name: str, table: Any) -> Any:
         table = table.to_frame()
     if isinstance(table, pd.DataFrame):
         table = _frame_values(name, table)
+    elif isinstance(table, NamedMatrix):
+        table = table.values
     elif isinstance(table, np.matrix):  # what todense() gives
         table = np.asarray(table)
     elif isinstance(table, np.ma.MaskedArray):
@@ -77,6 +80,8 @@ def as_objects(name: str, items: Any) -> np.ndarray:
     """A one-dimensional array with one object per sample."""
     if isinstance(items, pd.DataFrame | pd.Series):
         items = items.to_numpy()
+    elif isinstance(items, NamedMatrix):
+        items = items.values
     if isinstance(items, str) or sparse.issparse(items) or not hasattr(items, "__len__") or not len(items):
         raise ValueError(f"view {name!r}: its kernel takes a list of objects, one for each sample")
     if isinstance(items, np.ndarray) and items.shape[1:] == (1,):
@@ -93,7 +98,10 @@ def empty_rows(values: Any) -> np.ndarray:
     if values.dtype == object:
         return pd.isna(values).all(axis=1)
     empty = np.zeros(values.shape[0], dtype=bool)
-    if not sparse.issparse(values) and values.dtype.kind == "f":
+    if sparse.issparse(values):
+        for row in np.flatnonzero(np.diff(values.indptr) == values.shape[1]):
+            empty[row] = np.isnan(values.data[values.indptr[row] : values.indptr[row + 1]]).all()
+    elif values.dtype.kind == "f":
         suspects = np.flatnonzero(np.isnan(values[:, 0]))
         for block in row_blocks(len(suspects), values.shape[1]):
             empty[suspects[block]] = np.isnan(values[suspects[block]]).all(axis=1)
@@ -116,7 +124,8 @@ def check_finite(
             continue
         bad = np.abs(cells) > largest if allow_nan else ~(np.abs(cells) <= largest)
         if is_sparse:
-            rows, places = (axis[bad] for axis in values.tocoo().coords)
+            coords = values.tocoo().coords
+            rows, places = (axis[bad & ~skipped[coords[0]]] for axis in coords)
         else:
             rows, places = np.nonzero(bad & ~skipped[block, None])
         if len(rows):

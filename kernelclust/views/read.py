@@ -10,13 +10,14 @@ import pandas as pd
 from kernelclust._messages import Advised, examples
 from kernelclust.protocols import KernelRows
 from kernelclust.views.align import align
+from kernelclust.views.annotated import NamedMatrix
 from kernelclust.views.convert import as_mixed, as_numbers, as_objects, check_finite, empty_rows, identifiers
 from kernelclust.views.precomputed import training_rows
 from kernelclust.views.table import View, ViewLayout, Views
 
 
 def _columns(table: Any) -> list[Any] | None:
-    named = isinstance(table, pd.DataFrame) and not isinstance(table.columns, pd.RangeIndex)
+    named = isinstance(table, pd.DataFrame | NamedMatrix) and not isinstance(table.columns, pd.RangeIndex)
     return table.columns.tolist() if named else None
 
 
@@ -60,6 +61,7 @@ def _joined(views: list[View], tables: Mapping[str, Any], training: bool, allow_
         {view.name: identifiers(tables[view.name]) for view in views},
         {view.name: view.n_samples for view in views},
         must_overlap=training,
+        order=next((table.order for table in tables.values() if isinstance(table, NamedMatrix)), None),
     )
     aligned = []
     for view in views:

@@ -8,16 +8,17 @@ import pandas as pd
 from scipy import sparse
 
 from kernelclust._messages import examples
+from kernelclust.views.annotated import NamedMatrix, is_annotated, is_multimodal, matrices, matrix_of
 
 
 def _is_table(item: Any) -> bool:
     if isinstance(item, list | tuple):
         return len(item) > 0 and np.ndim(item[0]) == 1
-    return getattr(item, "ndim", 0) == 2
+    return is_annotated(item) or getattr(item, "ndim", 0) == 2
 
 
 def _column_group(table: Any, name: str, columns: Any) -> Any:
-    if isinstance(table, pd.DataFrame) and not isinstance(columns, slice):
+    if isinstance(table, pd.DataFrame | NamedMatrix) and not isinstance(columns, slice):
         wanted = list(columns)
         if not all(isinstance(column, int | np.integer | np.bool_) for column in wanted):
             if unknown := [column for column in wanted if column not in table.columns]:
@@ -25,6 +26,8 @@ def _column_group(table: Any, name: str, columns: Any) -> Any:
             return table[wanted]
     try:
         index = columns if isinstance(columns, slice) else np.asarray(list(columns))
+        if isinstance(table, NamedMatrix):
+            return table.take_columns(index)
         return table.iloc[:, index] if isinstance(table, pd.DataFrame) else table[:, index]
     except (IndexError, TypeError, ValueError) as error:
         raise ValueError(f"view {name!r}: its columns do not fit X of shape {table.shape}: {error}") from None
@@ -32,6 +35,14 @@ def _column_group(table: Any, name: str, columns: Any) -> Any:
 
 def split_views(X: Any, groups: Mapping[str, Any] | None, precomputed: bool) -> tuple[dict[str, Any], bool]:
     """The views by name, and whether the user gave those names."""
+    if is_multimodal(X):
+        if groups is not None:
+            raise ValueError("views= needs one two-dimensional X; the views of a MuData are its modalities")
+        X = matrices(X, {})
+    elif is_annotated(X):
+        X = matrix_of("X", X)
+        if groups is None:
+            return {"X": X}, False
     if isinstance(X, Mapping) and not sparse.issparse(X):  # a DOK matrix is a dict
         views, named = {str(name): view for name, view in X.items()}, True
     elif groups is not None:
@@ -55,4 +66,4 @@ def split_views(X: Any, groups: Mapping[str, Any] | None, precomputed: bool) -> 
         views, named = {f"view{position}": item for position, item in enumerate(items)}, False
     if not views:
         raise ValueError("X holds no view")
-    return views, named
+    return {name: matrix_of(name, v) if is_annotated(v) else v for name, v in views.items()}, named

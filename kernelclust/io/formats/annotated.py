@@ -7,33 +7,25 @@ from pathlib import Path
 from typing import Any
 
 import h5py
-import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from kernelclust.io.formats.parquet import as_text
 from kernelclust.io.limits import check_hdf5
 from kernelclust.io.options import Request, Table
 from kernelclust.registry import unknown_name
+from kernelclust.views.annotated import NamedMatrix, is_annotated, matrices, modalities
 
 
-def _frame(name: str, data: Any, layer: str | None) -> pd.DataFrame:
-    columns = data.var_names
-    if layer is None:
-        matrix = data.X
-    elif layer in data.layers:
-        matrix = data.layers[layer]
-    elif layer in data.obsm:
-        matrix = data.obsm[layer]
-        columns = getattr(matrix, "columns", None)
-    else:
-        raise ValueError(f"view {name!r}: {unknown_name('layer', layer, [*data.layers, *data.obsm])}")
-    if matrix is None:
-        raise ValueError(f"view {name!r} has no X; choose one of its layers: {', '.join(data.layers)}")
-    matrix = matrix.to_memory() if hasattr(matrix, "to_memory") else matrix
-    if sparse.issparse(matrix):
-        return pd.DataFrame.sparse.from_spmatrix(matrix, index=data.obs_names, columns=columns)
-    return pd.DataFrame(np.asarray(matrix), index=data.obs_names, columns=columns)
+def chosen_matrices(data: Any, layer: str | dict[str, str] | None) -> dict[str, NamedMatrix]:
+    """The view of each modality, once `layer` is known to name what exists."""
+    members = modalities(data)
+    layers = layer if isinstance(layer, dict) else dict.fromkeys(members, layer)
+    for name, wanted in layers.items():
+        if name not in members:
+            raise ValueError(unknown_name("modality", name, members))
+        if wanted not in (None, *(known := [*members[name].layers, *members[name].obsm])):
+            raise ValueError(f"view {name!r}: {unknown_name('layer', wanted, known)}")
+    return matrices(data, layers)
 
 
 def as_views(data: Any, layer: str | dict[str, str] | None = None) -> dict[str, pd.DataFrame]:
@@ -42,13 +34,9 @@ def as_views(data: Any, layer: str | dict[str, str] | None = None) -> dict[str, 
     Samples keep their `obs_names`, and sparse matrices stay sparse. `layer` names an entry of `layers`
     or `obsm` to use in place of `X`: one for all modalities, or a dict from modality to name.
     """
-    if not hasattr(data, "obs_names"):
+    if not is_annotated(data):
         raise ValueError(f"as_views takes an AnnData or a MuData, not {type(data).__name__}")
-    modalities = dict(data.mod) if hasattr(data, "mod") else {"X": data}
-    layers = layer if isinstance(layer, dict) else dict.fromkeys(modalities, layer)
-    for stranger in layers.keys() - modalities.keys():
-        raise ValueError(unknown_name("modality", stranger, modalities))
-    return {name: _frame(name, modality, layers.get(name)) for name, modality in modalities.items()}
+    return {name: matrix.to_frame() for name, matrix in chosen_matrices(data, layer).items()}
 
 
 def read_annotated(path: Path, request: Request) -> Iterator[Table]:

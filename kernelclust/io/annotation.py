@@ -1,0 +1,95 @@
+"""Writes a model's result into an AnnData or a MuData."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from kernelclust._messages import warn
+from kernelclust.estimators._base import inspection
+from kernelclust.io.formats.annotated import chosen_matrices
+from kernelclust.views.annotated import is_annotated, is_multimodal
+
+Results = dict[str, np.ndarray]
+"""A row for each cell under "cluster", and under "confidence" and "embedding" if the model has them."""
+
+_SAME_CELLS = 0.9  # of the training samples, at least, get their own cluster again from `predict`
+
+
+def _results(columns: dict[str, Any], embedding: Any, rows: np.ndarray) -> Results:
+    confidence = columns.get("confidence", columns.get("membership"))
+    found = {"cluster": columns["cluster"], "confidence": confidence, "embedding": embedding}
+    return {name: np.asarray(values)[rows] for name, values in found.items() if values is not None}
+
+
+def _predicted(model: Any, X: Any, names: pd.Index) -> Results:
+    views = inspection.read(model, *inspection.split(model, X))
+    rows = pd.Index(views.ids).get_indexer(names)
+    if (rows < 0).any():
+        raise ValueError(f"no modality holds the cell {names[rows < 0][0]!r}; call update() on the MuData")
+    columns = (
+        inspection.new_columns(model, views) if hasattr(model, "labels_") else {"cluster": model.predict(X)}
+    )
+    return _results(columns, model.transform(X) if hasattr(model, "transform") else None, rows)
+
+
+def _gathered(model: Any, X: Any, names: pd.Index) -> Results:
+    """The fit's own results for the cells that it saw, and predictions for the others."""
+    if not hasattr(model, "labels_"):
+        return _predicted(model, X, names)
+    rows = pd.Index(model.sample_ids_).get_indexer(names)
+    seen = rows >= 0
+    fitted = _results(inspection.training_columns(model), getattr(model, "embedding_", None), rows[seen])
+    # AnnData's default names are row numbers, which any two objects share.
+    named = seen.all() and not names.equals(pd.RangeIndex(len(names)).astype(str))
+    lacks_embedding = "embedding" not in fitted and hasattr(model, "transform")
+    if named and not lacks_embedding:
+        return fitted
+    try:
+        predicted = _predicted(model, X, names)
+    except ValueError as error:
+        if not seen.all():
+            raise
+        if lacks_embedding:
+            warn(f"no embedding is written, as {error}; pass the layer= that the model was fitted on")
+        return fitted
+    # Barcodes recur from one experiment to the next, so a known name alone does not prove a known cell.
+    if named or np.sum(predicted["cluster"][seen] == fitted["cluster"]) >= _SAME_CELLS * seen.sum():
+        for name in fitted.keys() & predicted.keys():
+            predicted[name][seen] = fitted[name]
+        return (fitted if seen.all() else {}) | predicted
+    return predicted
+
+
+def annotate(
+    adata: Any, model: Any, key: str = "kernelclust", *, layer: str | dict[str, str] | None = None
+) -> None:
+    """Write each cell's cluster to `obs[key]` of an AnnData or a MuData, in place.
+
+    If the model has them, `obs[key + "_confidence"]` and `obsm["X_" + key]` are written too. Cells that the
+    model was fitted on are found by their `obs_names`, and the others are predicted, from X or from the
+    `layer` that `kernelclust.io.as_views` would take.
+    """
+    if not is_annotated(adata):
+        raise ValueError(f"annotate takes an AnnData or a MuData first, not {type(adata).__name__}")
+    if is_multimodal(adata) and adata.is_view:  # mudata would reorder the cells in the middle of the writing
+        raise ValueError("this MuData is a view of another; annotate its copy()")
+    check_is_fitted(model, "view_weights_")
+    if adata.obs_names.has_duplicates:
+        raise ValueError("cells are matched by obs_names, but some repeat; call obs_names_make_unique()")
+    X: Any = adata
+    if layer is not None:
+        chosen = chosen_matrices(adata, layer)
+        X = chosen if is_multimodal(adata) else chosen["X"]
+    results = _gathered(model, X, adata.obs_names)
+    # As text, which is how scanpy's own functions expect clusters.
+    adata.obs[key] = pd.Categorical(results["cluster"]).rename_categories(str)
+    for place, name, result in [
+        (adata.obs, f"{key}_confidence", "confidence"),
+        (adata.obsm, f"X_{key}", "embedding"),
+    ]:
+        if result in results:
+            place[name] = results[result]
+        elif name in place:  # another model's, which would now mislead
+            del place[name]
