@@ -221,7 +221,8 @@ class ViewPreparation(Part, Protocol):
     def suitability(self, view: TrainingView) -> tuple[float, str]:
         """How well this suits the view, from 0 (not at all) to 1, and the evidence in plain words.
 
-        "auto" takes the highest. Where several share it, each is tried and the data choose.
+        "auto" takes the highest. Where several share it, each is tried and the data choose. The built-in
+        ones give from 0.1, for plain measurements, to 0.9. Any view may be shown, in either storage.
         """
         return 0.0, ""
 

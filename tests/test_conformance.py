@@ -17,7 +17,7 @@ from kernelclust import registry
 from kernelclust._numeric.arrays import dense, squared_distances
 from kernelclust.combiners import LinearCombiner, ProductCombiner
 from kernelclust.kernels import RBF, Linear
-from kernelclust.protocols import BasisKernel, DualSolution
+from kernelclust.protocols import BasisKernel, DualSolution, ViewPreparation
 from kernelclust.searches import LeastConfident
 from kernelclust.solvers import SMO
 from kernelclust.testing import assert_conforms, run_checks, strategies
@@ -32,7 +32,7 @@ def test_installed_part_conforms(kind, name):
     outcomes = run_checks(kc.part(kind, name))
     assert [str(outcome) for outcome in outcomes if outcome.status == "failed"] == []
     passed = {outcome.check for outcome in outcomes if outcome.status == "passed"}
-    assert {"scale and norm invariance", "saved model"} <= passed
+    assert {"sparse views" if kind == "preparation" else "scale and norm invariance", "saved model"} <= passed
     assert not any("sparse" in outcome.message for outcome in outcomes)
 
 
@@ -127,7 +127,74 @@ def absolute_shift(self, kernel, degrees):
     return attrs.evolve(NJW.problem(self, kernel, degrees + 1), trivial=None)
 
 
+@attrs.define
+class Roots(ViewPreparation):
+    name = "roots"
+
+    def transform(self, rows, state):
+        return np.sqrt(dense(rows))
+
+
+def transforming(function):
+    return broken(Roots, transform=lambda self, rows, state: function(rows))
+
+
+def double_if_sparse(rows):
+    if sparse.issparse(rows):
+        rows.data *= 2
+    return rows
+
+
 BROKEN = {
+    "preparation, state": (broken(Roots, fit=lambda *_: {"f": len}), "savable state: state['f']"),
+    "preparation, NaN": (transforming(lambda rows: np.sqrt(dense(rows) - 3)), "that have no gap get NaN"),
+    "preparation, infinite": (transforming(lambda rows: np.log(dense(rows))), "infinity in features"),
+    "preparation, transposed": (transforming(lambda rows: rows.T), "features of shape (12, 24)"),
+    "preparation, random": (
+        broken(
+            Roots,
+            fit=lambda *_: {"by": np.random.default_rng().random()},
+            transform=lambda _, r, s: r * s["by"],
+        ),
+        "two fits give other features",
+    ),
+    "preparation, per block": (
+        transforming(lambda rows: dense(rows) - np.nanmean(dense(rows), axis=0)),
+        "samples get other features in other company",
+    ),
+    "preparation, writes": (transforming(lambda rows: rows.__imul__(2)), "may not write to its inputs"),
+    "preparation, writes to sparse": (transforming(double_if_sparse), "it wrote to a sparse view"),
+    "preparation, storage": (
+        transforming(lambda rows: rows * (1 + sparse.issparse(rows))),
+        "a sparse view gives other features",
+    ),
+    "preparation, dense only": (transforming(np.asarray), "sparse views: ValueError"),
+    "preparation, gap spreads": (
+        broken(
+            Roots, fit=lambda _, v: {"mean": v.rows.mean(axis=0)}, transform=lambda _, r, s: r - s["mean"]
+        ),
+        "a gap in one sample gives NaN to others",
+    ),
+    "preparation, gap swallows": (
+        transforming(lambda rows: dense(rows) / dense(rows).sum(axis=1, keepdims=True)),
+        "one gap turns all of a sample's features into NaN",
+    ),
+    "preparation, boast": (broken(Roots, suitability=lambda *_: (2, "very")), "is 2, and not from 0 to 1"),
+    "preparation, curt": (broken(Roots, suitability=lambda *_: 0.5), "a score and the evidence"),
+    "preparation, unready": (
+        broken(Roots, suitability=lambda _, view: (float(view.rows[:, 1].max() > 0), "")),
+        "suitability: on one cell, IndexError",
+    ),
+    "preparation, picky": (broken(Roots, fault=lambda *_: (0, 0, "no")), "it refuses the samples"),
+    "preparation, fault outside": (
+        broken(Roots, fault=lambda _, table: (-1, 0, "negative") if table.min() < 0 else None),
+        "on negative values, `fault` must return a row",
+    ),
+    "preparation, fault by storage": (
+        broken(Roots, fault=lambda _, table: (0, 0, "no") if sparse.issparse(table) else None),
+        "`fault` depends on the storage",
+    ),
+    "preparation, mute": (broken(Roots, describe=lambda *_: None), "`describe` must return a few words"),
     "kernel, lopsided": (
         broken(Linear, block=lambda self, a, b, _: a @ b.T + a[:, :1]),
         "symmetry: the training block is not symmetric",
@@ -267,6 +334,10 @@ def test_a_broken_part_fails_and_is_told_why(fault):
         assert_conforms(part)
     assert reason in str(failure.value)
     assert f"{part.name!r}" in str(failure.value)
+
+
+def test_the_preparation_that_the_broken_ones_start_from_is_sound():
+    assert_conforms(Roots)
 
 
 def test_a_broken_partner_gets_nobody_else_blamed(monkeypatch):

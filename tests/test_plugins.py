@@ -146,6 +146,7 @@ def test_the_command_line_lists_and_checks_them():
     listed = kernelclust("plugins")
     assert all(text in listed for text in ("spectrum", "kernelclust-bio", "k=3", "The cosine between"))
     assert "passed  weighting 'diffusion': exact extension" in kernelclust("plugins", "check", "diffusion")
+    assert "passed  preparation 'angles': sparse views" in kernelclust("plugins", "check", "angles")
 
 
 def test_a_plugin_offers_autocluster_a_candidate(monkeypatch):

@@ -60,7 +60,7 @@ def _default_samples(kernel: Any, rng: np.random.Generator) -> Any:
         return kernel.examples(N_SAMPLES, rng)
     if takes == "objects":
         return ["".join(rng.choice(list("ACGT"), 30)) for _ in range(N_SAMPLES)]
-    if takes == "raw":
+    if takes == "raw" or kernel.kind == "preparation":
         return rng.poisson(rng.gamma(1.0, 8.0, (N_SAMPLES, 12)))
     return rng.normal(size=(N_SAMPLES, 4))
 

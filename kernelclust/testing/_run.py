@@ -9,7 +9,15 @@ import attrs
 
 from kernelclust import registry
 from kernelclust.protocols import KernelclustWarning, describe
-from kernelclust.testing import _combiners, _kernels, _searches, _solvers, _together, _weightings
+from kernelclust.testing import (
+    _combiners,
+    _kernels,
+    _preparations,
+    _searches,
+    _solvers,
+    _together,
+    _weightings,
+)
 from kernelclust.testing._case import Case, Inapplicable, require
 
 _CHECKS: dict[str, list[Any]] = {
@@ -18,6 +26,7 @@ _CHECKS: dict[str, list[Any]] = {
     "solver": _solvers.CHECKS,
     "label_search": _searches.CHECKS,
     "weighting": _weightings.CHECKS,
+    "preparation": _preparations.CHECKS,
 }
 
 
@@ -76,7 +85,9 @@ def _sound_instance(cls: Any) -> Any:
 
 
 def scale_and_norm_invariance(case: Case) -> None:
-    classes = [entry.cls for entry in registry.installed().entries if entry.cls.kind != "kernel"]
+    classes = [
+        entry.cls for entry in registry.installed().entries if entry.cls.kind not in ("kernel", "preparation")
+    ]
     sound = [part for part in map(_sound_instance, classes) if part is not None]
     _together.scale_and_norm_invariance(
         case, {kind: [p for p in sound if p.kind == kind] for kind in _CHECKS}
@@ -93,7 +104,8 @@ def _check_part(part: Any, samples: Any, seed: int) -> Iterator[Outcome]:
     alone = [_outcome(part, check, samples, seed) for check in [_together.parameters, *_CHECKS[part.kind]]]
     yield from alone
     if all(outcome.status != "failed" for outcome in alone):  # or the same fault would be told again
-        for check in (scale_and_norm_invariance, _together.saved_model):
+        meets_kernels = part.kind != "preparation"
+        for check in [scale_and_norm_invariance] * meets_kernels + [_together.saved_model]:
             yield _outcome(part, check, samples, seed)
 
 

@@ -103,17 +103,20 @@ def parameters(case: Case) -> None:
 
 def saved_model(case: Case) -> None:
     part = case.part
-    samples = case.samples if part.kind == "kernel" else case.rng.normal(size=(case.n, 4))
+    samples = case.samples if part.kind in ("kernel", "preparation") else case.rng.normal(size=(case.n, 4))
     if registry.installed().identify(part) is None:
         raise Inapplicable("it is neither installed nor registered")
     X = {"view": samples.values if isinstance(samples, KernelRows) else samples}
     if part.kind in ("solver", "label_search"):
         X = {"view": samples[:N_SEARCHED]}
         model: Any = kernelclust.RMKC(kernels="rbf", n_init=1)
+    elif part.kind == "preparation":
+        model = kernelclust.AutoCluster(2)
     else:
         model = kernelclust.WeightedKernelPCA(kernels="rbf", weighting="identity", criterion=None)
     model.set_params(random_state=0, **{"kernels" if part.kind == "kernel" else part.kind: part}).fit(X)
     with tempfile.TemporaryDirectory() as folder:
         kernelclust.save(model, Path(folder, "model.kcm"))
         loaded = kernelclust.load(Path(folder, "model.kcm"))
-    require_close(loaded.decision_function(X), model.decision_function(X), "a saved model scores differently")
+    method = "transform" if part.kind == "preparation" else "decision_function"
+    require_close(getattr(loaded, method)(X), getattr(model, method)(X), "a saved model scores differently")

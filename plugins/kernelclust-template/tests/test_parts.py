@@ -5,6 +5,7 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from scipy import stats
@@ -24,6 +25,20 @@ seeded = settings(derandomize=True, database=None, deadline=None, max_examples=1
 def test_spearman_is_scipys(table):
     expected = ((1 + stats.spearmanr(table, axis=1).statistic) / 2) ** 4
     np.testing.assert_allclose(kc.part("kernel", "spearman").block(table, table, {}), expected, atol=1e-12)
+
+
+def test_angles_are_as_far_apart_as_their_chord():
+    first, second = kc.part("preparation", "angles", period=24).transform(np.array([[23.0], [3.0]]), {})
+    assert np.linalg.norm(first - second) == pytest.approx(1)  # a sixth of the circle
+
+
+def test_auto_takes_angles_only_where_the_columns_say_so():
+    truth = np.arange(80) % 2
+    bearings = pd.DataFrame(np.random.default_rng(0).normal(180 * truth[:, None], 20, (80, 2)) % 360)
+    model = kc.AutoCluster(2).fit(bearings.add_suffix("_degrees"))
+    assert model.preparation_["view0"]["kind"] == "angles"
+    assert adjusted_rand_score(truth, model.labels_) == 1
+    assert model.fit(bearings.add_suffix("_metres")).preparation_["view0"]["kind"] == "continuous"
 
 
 def test_the_example_beats_rbf():
