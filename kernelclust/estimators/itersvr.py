@@ -23,6 +23,9 @@ class IterSVR(MarginClusterer):
         published values are 0.03 for classes known to be balanced, and 0.3 otherwise.
     n_clusters, combiner, solver, C, n_init, n_candidates, max_iter, tol
         As in `RMKC`, whose attributes it also has.
+    preparation : None, or as in `AutoCluster`
+        "auto" prepares each view as its values call for, and takes gaps, absent views and categories.
+        `preparation_` and `preparation_notes_` then say what was done.
     views, scaling, normalize_kernels, guard_discrete, memory_budget, n_landmarks, random_state, n_jobs
         Shared by all estimators; see the manual's page on input.
     """
@@ -40,6 +43,7 @@ class IterSVR(MarginClusterer):
     max_iter: int = 200
     tol: float = 1e-3
     views: Any = None
+    preparation: Any = None
     scaling: Any = "auto"
     normalize_kernels: bool = True
     guard_discrete: bool = True

@@ -56,6 +56,9 @@ class KernelKMeans(KernelClusterer):
         Restarts of k-means++, or the samples that "global" tries as each new centre.
     max_iter : int
         Rounds of one run, which otherwise ends when no sample moves.
+    preparation : None, or as in `AutoCluster`
+        "auto" prepares each view as its values call for, and takes gaps, absent views and categories.
+        `preparation_` and `preparation_notes_` then say what was done.
     views, scaling, normalize_kernels, guard_discrete, memory_budget, n_landmarks, random_state, n_jobs
         Shared by all estimators; see the manual's page on input.
 
@@ -72,6 +75,7 @@ class KernelKMeans(KernelClusterer):
     n_init: int = 10
     max_iter: int = 300
     views: Any = None
+    preparation: Any = None
     scaling: Any = "auto"
     normalize_kernels: bool = True
     guard_discrete: bool = True

@@ -60,6 +60,9 @@ class MKLClassifier(ClassifierMixin, MarginEstimator):
         The fit ends when a step of the weights lowers the objective by less than the share `tol`.
     kernels, combiner, solver
         As in `RMKC`.
+    preparation : None, or as in `AutoCluster`
+        "auto" prepares each view as its values call for, and takes gaps, absent views and categories.
+        `preparation_` and `preparation_notes_` then say what was done.
     views, scaling, normalize_kernels, memory_budget, n_landmarks, random_state, n_jobs
         Shared by all estimators; see the manual's page on input.
 
@@ -80,6 +83,7 @@ class MKLClassifier(ClassifierMixin, MarginEstimator):
     max_iter: int = 500
     tol: float = 1e-5
     views: Any = None
+    preparation: Any = None
     scaling: Any = "auto"
     normalize_kernels: bool = True
     memory_budget: Any = "2GB"

@@ -19,6 +19,9 @@ class MMC(MarginClusterer):
         The p of the constraint ‖θ‖ₚ = 1. Unlike RMKC's, the result depends on it, and learning needs it.
     n_clusters, kernels, combiner, solver, label_search, C, balance, n_init, n_candidates, max_iter, tol
         As in `RMKC`, whose attributes it also has.
+    preparation : None, or as in `AutoCluster`
+        "auto" prepares each view as its values call for, and takes gaps, absent views and categories.
+        `preparation_` and `preparation_notes_` then say what was done.
     views, scaling, normalize_kernels, guard_discrete, memory_budget, n_landmarks, random_state, n_jobs
         Shared by all estimators; see the manual's page on input.
     """
@@ -37,6 +40,7 @@ class MMC(MarginClusterer):
     max_iter: int = 200
     tol: float = 1e-3
     views: Any = None
+    preparation: Any = None
     scaling: Any = "auto"
     normalize_kernels: bool = True
     guard_discrete: bool = True

@@ -31,6 +31,9 @@ class MVKKM(MultiViewClusterer):
         The fit ends when one round lowers the objective by less than the share `tol`.
     guard_noise : bool
         Leave out, with a warning, a winning view that is unrelated to the others and far less clustered.
+    preparation : None, or as in `AutoCluster`
+        "auto" prepares each view as its values call for, and takes gaps, absent views and categories.
+        `preparation_` and `preparation_notes_` then say what was done.
     views, scaling, normalize_kernels, guard_discrete, memory_budget, n_landmarks, random_state, n_jobs
         Shared by all estimators; see the manual's page on input.
 
@@ -50,6 +53,7 @@ class MVKKM(MultiViewClusterer):
     tol: float = 1e-4
     guard_noise: bool = True
     views: Any = None
+    preparation: Any = None
     scaling: Any = "auto"
     normalize_kernels: bool = True
     guard_discrete: bool = True

@@ -18,6 +18,9 @@ class MVSpec(RelaxedClusterer):
         Restarts of the k-means that groups the eigenvectors' rows.
     n_clusters, kernels, p, max_iter, tol, guard_noise
         As in `MVKKM`, whose attributes it also has.
+    preparation : None, or as in `AutoCluster`
+        "auto" prepares each view as its values call for, and takes gaps, absent views and categories.
+        `preparation_` and `preparation_notes_` then say what was done.
     views, scaling, normalize_kernels, guard_discrete, memory_budget, n_landmarks, random_state, n_jobs
         Shared by all estimators; see the manual's page on input.
 
@@ -34,6 +37,7 @@ class MVSpec(RelaxedClusterer):
     tol: float = 1e-4
     guard_noise: bool = True
     views: Any = None
+    preparation: Any = None
     scaling: Any = "auto"
     normalize_kernels: bool = True
     guard_discrete: bool = True

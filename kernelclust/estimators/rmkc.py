@@ -34,6 +34,9 @@ class RMKC(MarginClusterer):
         Each restart begins from the best of this many random partitions.
     max_iter, tol
         A restart ends when one round lowers J by less than the share `tol`.
+    preparation : None, or as in `AutoCluster`
+        "auto" prepares each view as its values call for, and takes gaps, absent views and categories.
+        `preparation_` and `preparation_notes_` then say what was done.
     views, scaling, normalize_kernels, guard_discrete, memory_budget, n_landmarks, random_state, n_jobs
         Shared by all estimators; see the manual's page on input.
 
@@ -60,6 +63,7 @@ class RMKC(MarginClusterer):
     max_iter: int = 200
     tol: float = 1e-3
     views: Any = None
+    preparation: Any = None
     scaling: Any = "auto"
     normalize_kernels: bool = True
     guard_discrete: bool = True

@@ -31,6 +31,9 @@ class SimpleMKKM(RelaxedClusterer):
     n_clusters, kernels, n_init, max_iter, tol, guard_noise
         As in `MVSpec`, whose attributes it also has. `kernel_weights_` is w², scaled to sum to 1, and
         `objective_` is tr YᵀKY / N.
+    preparation : None, or as in `AutoCluster`
+        "auto" prepares each view as its values call for, and takes gaps, absent views and categories.
+        `preparation_` and `preparation_notes_` then say what was done.
     views, scaling, normalize_kernels, guard_discrete, memory_budget, n_landmarks, random_state, n_jobs
         Shared by all estimators; see the manual's page on input.
     """
@@ -42,6 +45,7 @@ class SimpleMKKM(RelaxedClusterer):
     tol: float = 1e-6
     guard_noise: bool = True
     views: Any = None
+    preparation: Any = None
     scaling: Any = "auto"
     normalize_kernels: bool = True
     guard_discrete: bool = True

@@ -17,8 +17,10 @@ from kernelclust.engine.spectral.novelty import Familiarity
 from kernelclust.engine.spectral.selection import CRITERIA
 from kernelclust.engine.spectral.spectrum import EXTENSIONS
 from kernelclust.engine.spectral.tuning import Selector
+from kernelclust.estimators._base.features import given_weights
 from kernelclust.estimators._base.kernels import KernelClusterer
 from kernelclust.estimators._base.parameters import check_choice, check_count, check_number, with_parameters
+from kernelclust.estimators._base.preparing import agreed_weights
 from kernelclust.estimators._base.views import draw_seeds, per_view
 from kernelclust.protocols import KernelBlocks, Matrix, describe
 from kernelclust.views.budget import budget_bytes, require_memory
@@ -37,8 +39,12 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
     kernels : part, list of parts, or dict from view name to either
         By default `neighbors`. Parameters left unset, such as `sigma`, are chosen by `criterion`.
     weighting, combiner : part
+    view_weights : "auto", list, or dict from view name to number
+        "auto" learns them from how the views agree, as does the default if there is a `preparation`.
+        With either parameter, one graph is built on the weighted views side by side; but if `kernels` or
+        `combiner` is set too, these are the views' shares of the combined kernel.
     weights : dict from view name to a number, optional
-        The views' shares of the combined kernel; equal by default.
+        In place of `view_weights`, the views' shares of the combined kernel; 1 for a view that is left out.
     criterion : "modularity", "variance", "line_fit", "eigengap", or None for no selection
     extension : "relaxed", "scores" or "nystrom"
         How samples are embedded: by the weighting's relaxed solution, the raw scores, or the baseline.
@@ -49,6 +55,9 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
     eigen_solver : "auto", "dense", "lanczos" or "lobpcg"
     n_init : int
         Random starts of k-means in the embedding, beside the one by pivoted QR.
+    preparation : None, or as in `AutoCluster`
+        "auto" prepares each view as its values call for, and takes gaps, absent views and categories.
+        `preparation_` and `preparation_notes_` then say what was done.
     views, scaling, normalize_kernels, guard_discrete, memory_budget, n_landmarks, random_state, n_jobs
         Shared by all estimators; see the manual's page on input.
 
@@ -61,7 +70,7 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
     selection_ : the score of each number of clusters, with n_clusters="auto".
     """
 
-    _allows_absent = True
+    _masks_absent = True
     _needs_definite = False
     _works_sparse = True
     _default_landmarks = 1000
@@ -71,6 +80,7 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
     kernels: Any = None
     weighting: Any = "njw"
     combiner: Any = "linear"
+    view_weights: Any = None
     weights: Mapping[str, float] | None = None
     criterion: str | None = "modularity"
     extension: str = "relaxed"
@@ -80,6 +90,7 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
     eigen_solver: str = "auto"
     n_init: int = 5
     views: Any = None
+    preparation: Any = None
     scaling: Any = "auto"
     normalize_kernels: bool = True
     guard_discrete: bool = True
@@ -134,18 +145,45 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
         check_count("n_init", self.n_init, 0)
         self._seed = draw_seeds(self.random_state, 1)[0]
 
-    def _method(self) -> SpectralMethod:
+    def _joins_views(self) -> bool:
+        # A sum of graphs links two groups that any one view confuses; a joint graph, only if all views do.
+        asked = self.preparation is not None or self.view_weights is not None
+        return asked and self.kernels is None and self.combiner == "linear"
+
+    def _asked_weights(self) -> np.ndarray | None:
+        if self.view_weights is not None and self.weights is not None:
+            raise ValueError("view_weights and weights both set the views' shares; give only one of them")
+        if isinstance(self.view_weights, str):
+            check_choice("view_weights", self.view_weights, ("auto",))
+            return None
+        if self.view_weights is not None:
+            return given_weights(self.view_weights, self.view_names_)
+        if self.weights is None and self.preparation is not None:
+            return None
         if not (self.weights is None or isinstance(self.weights, Mapping)):
             raise ValueError(f"weights must be a dict from view name to a number, not {self.weights!r}")
         given = per_view("weights", self.weights or {}, self.view_names_, 1.0)
-        shares = np.array([check_number(f"the weight of view {name!r}", given[name]) for name in given])
+        return np.array([check_number(f"the weight of view {name!r}", given[name]) for name in given])
+
+    def _shares(self, views: Views, kernels: Mapping[str, list[Any]]) -> np.ndarray:
+        if self._joined:
+            return np.ones(1)
+        if (asked := self._asked_weights()) is not None:
+            return asked
+        if self._is_prepared:  # they were learned with the preparation
+            return self.view_weights_
+        if len(kernels) == 1:
+            return np.ones(1)
+        return agreed_weights(views, kernels, self._scalings(views.names), self._seed)
+
+    def _method(self, shares: np.ndarray) -> SpectralMethod:
         settings = self.center, self.extension, self.eigen_solver, self.n_components, self.n_init, self._seed
         return SpectralMethod(self._combiner, shares, self._weighting, *settings)
 
     def _cluster_views(
         self, views: Views, kernels: Mapping[str, list[Any]], sampling: Sampling | None, **per_sample: Any
     ) -> None:
-        method, known = self._method(), per_sample["known_labels"]
+        method, known = self._method(self._shares(views, kernels)), per_sample["known_labels"]
         plan = self._plan(views if sampling is None else views.take(sampling.landmarks), kernels)
         if self.eigen_solver == "dense":  # even of a sparse kernel
             require_memory(plan.views.n_samples, 2)

@@ -35,10 +35,11 @@ def _frame_values(name: str, frame: pd.DataFrame) -> Any:
                 Advised.of(
                     f"view {name!r}: column {label!r} is not numeric (sample {examples(text.index[:1])} has "
                     f"{text.iloc[0]!r}); ",
-                    "drop or encode the column, or make it the index if it names the samples",
+                    "drop or encode the column, make it the index if it names the samples, or fit with "
+                    'preparation="auto" if it holds categories',
                     "leave it out with --drop, or say what it holds: --id-column for identifiers, "
-                    "--categorical for categories (with the method auto), or --kernel VIEW=spectrum (from "
-                    "kernelclust-bio) for sequences",
+                    "--categorical for categories (with the method auto or --preparation auto), or "
+                    "--kernel VIEW=spectrum (from kernelclust-bio) for sequences",
                 )
             )
         values[:, position] = numbers.to_numpy(float, na_value=np.nan)
@@ -62,6 +63,8 @@ def as_numbers(name: str, table: Any) -> Any:
     except (TypeError, ValueError) as error:
         odd = "convert string" in str(error) or "inhomogeneous" in str(error)
         hint = "; strings or series of unequal length need a kernel that takes them, from a plugin" * odd
+        if "convert string" in str(error) and np.ndim(table) == 2:
+            hint += ', and categories need preparation="auto"'
         raise (TypeError if isinstance(error, TypeError) else ValueError)(
             f"view {name!r}: {error}{hint}"
         ) from None
@@ -137,7 +140,13 @@ def check_finite(
                 f"{f'row {row}' if ids is None else f'sample {examples(ids[[row]])}'}, "
                 f"column {place if columns is None else columns[place]!r}"
             )
-            remedy = "; fill it in, or use {}, which takes missing values" if what == "NaN" else ""
+            remedy = (
+                "; fill it in, or use {}, which takes missing values, or fit with {}" if what == "NaN" else ""
+            )
             raise ValueError(
-                Advised.of(problem, remedy.format("AutoCluster"), remedy.format("--method auto"))
+                Advised.of(
+                    problem,
+                    remedy.format("AutoCluster", 'preparation="auto"'),
+                    remedy.format("--method auto", "--preparation auto"),
+                )
             )

@@ -84,13 +84,17 @@ class Sampler:
         order = np.argsort(-gaps, kind="stable")[:count]
         return pool[order], gaps[order]
 
-    def _small_clusters(self, rulers: Mapping[str, list[Any]]) -> list[np.ndarray]:
+    def _small_clusters(
+        self, rulers: Mapping[str, list[Any]], prepare: Callable[[Views], Views]
+    ) -> list[np.ndarray]:
         """Groups of samples that are far from a few pilots but close to one another, the clearest first."""
         views, pilots = self.views, np.union1d(self.pool[:_PILOTS], _interleaved(self.of_views, _PER_CLUSTER))
-        basis = BasisPlan.make(views.take(pilots), rulers, dict.fromkeys(views.names, "auto")).fit()[0]
+        scalings = dict.fromkeys(rulers, "none") | {v.name: "auto" for v in views if v.form != "mixed"}
+        basis = BasisPlan.make(prepare(views.take(pilots)), rulers, scalings).fit()[0]
 
         def to_pilots(some: Views) -> np.ndarray:
-            return np.sort(_squared_distances(basis.blocks(some)))[:, min(_SUPPORT, len(pilots)) - 1].copy()
+            distances = _squared_distances(basis.blocks(prepare(some)))
+            return np.sort(distances)[:, min(_SUPPORT, len(pilots)) - 1].copy()
 
         remote, remoteness = self.remotest(to_pilots, basis.row_entries, len(self.pool) // 10)
         groups: list[tuple[float, np.ndarray]] = []
@@ -98,7 +102,7 @@ class Sampler:
             suspects = np.union1d(pilots, remote[:_SUSPECTS])
             if len(remote) <= _SUPPORT:
                 break
-            among, blocks = basis.refit(views.take(suspects))
+            among, blocks = basis.refit(prepare(views.take(suspects)))
             places = np.searchsorted(suspects, remote[:_SUSPECTS])
             distances = _squared_distances(blocks)[np.ix_(places, places)]
             reach = remoteness[:_SUSPECTS] / _ISOLATION
@@ -119,14 +123,23 @@ class Sampler:
             # A cluster just found may have crowded others out of the suspects, so set its members aside.
             covered = np.empty(len(remote), dtype=bool)
             for block in row_blocks(len(remote), among.row_entries):
-                to_seeds = _squared_distances(among.blocks(views.take(remote[block])))[:, places[seeds]]
+                some = prepare(views.take(remote[block]))
+                to_seeds = _squared_distances(among.blocks(some))[:, places[seeds]]
                 covered[block] = (to_seeds < reach[seeds]).any(axis=1)
             remote, remoteness = remote[~covered], remoteness[~covered]
         return [members for _, members in sorted(groups, key=lambda group: group[0])]
 
-    def landmarks(self, count: int, rulers: Mapping[str, list[Any]]) -> Sampling:
-        """`count` of the samples, with places kept for the small clusters that the kernels `rulers` show."""
-        rare = self._small_clusters(rulers)[: max(1, count // (5 * _PER_CLUSTER))]
+    def landmarks(
+        self,
+        count: int,
+        rulers: Mapping[str, list[Any]],
+        prepare: Callable[[Views], Views] = lambda views: views,
+    ) -> Sampling:
+        """`count` of the samples, with places kept for the small clusters that the kernels `rulers` show.
+
+        `prepare` turns some samples into the views that `rulers` names; those that it makes are not scaled.
+        """
+        rare = self._small_clusters(rulers, prepare)[: max(1, count // (5 * _PER_CLUSTER))]
         special = [
             _interleaved([*(rows[:_PER_CLUSTER] for rows in self.of_views), *self.of_labels])[: count // 2],
             _interleaved(rare, _PER_CLUSTER)[: count // 5],

@@ -76,12 +76,14 @@ def _joined(views: list[View], tables: Mapping[str, Any], training: bool, allow_
 
     for view in aligned:
         if not view.present.all() and not allow_absent:
+            fillable = view.form == "numbers"
             raise ValueError(
                 Advised.of(
                     f"view {view.name!r} has no data (absent, or NaN throughout) for "
                     f"{samples(~view.present)}; keep the samples that all views share, or use ",
-                    "AutoCluster, which takes missing views",
-                    "--method auto, which takes missing views",
+                    "AutoCluster, which takes missing views" + ', or fit with preparation="auto"' * fillable,
+                    "--method auto, which takes missing views"
+                    + ", or fit with --preparation auto" * fillable,
                 )
             )
         if training and not view.present.any():

@@ -1,7 +1,8 @@
 """The starting partition of the margin methods for more than two clusters.
 
 J cannot choose it, since the sum over pairs is lowest when some clusters are crumbs. So several spectral
-partitions of neighbour graphs compete on modularity, which gives a crumb nothing.
+partitions of neighbour graphs compete on modularity, which gives a crumb nothing, or on how far the other
+partitions agree with them, which does not favour clusters of equal size as modularity does.
 """
 
 import functools
@@ -19,6 +20,7 @@ from kernelclust._numeric.threads import run_all
 from kernelclust.engine.centring import unit_diagonal
 from kernelclust.engine.cuts import modularity
 from kernelclust.engine.kmeans import KMeans, matched, with_known
+from kernelclust.engine.margin.cost import most_agreed
 
 _NEIGHBORS = (10, 5, 20)  # the first graph is the judge
 # A cluster with a detached part uses up an eigenvector, so some embeddings have more than one per cluster.
@@ -54,9 +56,18 @@ def _holding(labels: np.ndarray, known: np.ndarray, n_clusters: int) -> np.ndarr
 
 
 def starting_partition(
-    kernel: np.ndarray, n_clusters: int, known: np.ndarray, seeds: Sequence[int], n_jobs: int | None
+    kernel: np.ndarray,
+    n_clusters: int,
+    known: np.ndarray,
+    seeds: Sequence[int],
+    n_jobs: int | None,
+    by_agreement: bool = False,
 ) -> tuple[np.ndarray, Any]:
-    """The best candidate, and its widest graph. Angles are tried too, as they rid text of its hubs."""
+    """The best candidate, and its widest graph. Angles are tried too, as they rid text of its hubs.
+
+    Known labels are a better judge than agreement, so `by_agreement` holds only where there are none.
+    """
+    candidates = []
     best, best_score, n_known = (known, None), -np.inf, int(np.sum(known >= 0))
     for by_angle in (False, True):
         matrix = kernel.copy() if by_angle else kernel
@@ -67,7 +78,10 @@ def starting_partition(
         plain = _partitions(KMeans(matrix, n_clusters), known, seeds)
         for labels in (labels for group in (plain, *spectral) for labels in group):
             held = _holding(labels, known, n_clusters)
+            candidates.append((held, graphs[-1]))
             contradicted = np.count_nonzero(held != labels) / max(1, n_known)
             if (score := modularity(graphs[0], held) - contradicted) > best_score + 1e-9:
                 best, best_score = (held, graphs[-1]), score
+    if by_agreement and not n_known:
+        return candidates[most_agreed([labels for labels, _ in candidates], [False] * len(candidates))]
     return best

@@ -14,21 +14,20 @@ from kernelclust.engine.kmeans import with_known
 from kernelclust.estimators._base import guards
 from kernelclust.estimators._base.parameters import check_count, check_landmarks
 from kernelclust.estimators._base.per_sample import check_per_sample
-from kernelclust.estimators._base.views import ViewEstimator, draw_seeds, per_view
+from kernelclust.estimators._base.preparing import PreparingEstimator, joint_name
+from kernelclust.estimators._base.views import draw_seeds, per_view
 from kernelclust.protocols import KernelBlocks, Matrix, checked
 from kernelclust.views.basis import Basis, BasisPlan, form_for
 from kernelclust.views.budget import landmarks_needed, require_memory
 from kernelclust.views.landmarks import POOL, Sampler, Sampling
-from kernelclust.views.read import read_training_views
 from kernelclust.views.table import Views
 
 _PROBE_SAMPLES = 32
 
 
-class KernelEstimator(ViewEstimator):
+class KernelEstimator(PreparingEstimator):
     """An estimator that combines basis kernels with weights `kernel_weights_`."""
 
-    scaling: Any
     normalize_kernels: bool
     n_landmarks: int | None
 
@@ -71,13 +70,15 @@ class KernelEstimator(ViewEstimator):
                 f"X is a list of {len(forms)} arrays, which could be views or one view's samples; "
                 "put each view of objects in a dict, as in {'series': X}"
             )
-        views = read_training_views(tables, forms, self._allows_absent)
-        self._remember_layout(X, views)
-        return views, kernels
+        views = self._read_views(X, tables, kernels, forms)
+        return views, {joint_name(views.names): kernels[views.names[0]]} if self._joined else kernels
 
     def _plan(self, views: Views, kernels: Mapping[str, list[Any]]) -> BasisPlan:
-        scalings = per_view("scaling", self.scaling, self.view_names_, "auto")
-        return BasisPlan.make(views, kernels, scalings, self.normalize_kernels)
+        ready, asked = self._for_kernels(views), self._scalings(self.view_names_)
+        scalings = dict.fromkeys(ready.names, "none") | {
+            v.name: asked[v.name] for v in views if v.form != "mixed"
+        }
+        return BasisPlan.make(ready, kernels, scalings, self.normalize_kernels)
 
     def _sample(
         self, views: Views, kernels: Mapping[str, list[Any]], labels: np.ndarray | None
@@ -104,9 +105,9 @@ class KernelEstimator(ViewEstimator):
             return None
         # Numbers are compared in plain distance, as a bounded kernel makes all far samples look alike.
         linear = [registry.part("kernel", "linear")]
-        rulers = {view.name: linear if view.form == "numbers" else kernels[view.name][:1] for view in views}
+        rulers = {v.name: linear if v.form == "numbers" else kernels[v.name][:1] for v in probe.views}
         sampler = Sampler(views, max(POOL, count), labels, draw_seeds(self.random_state, 1)[0])
-        sampling = sampler.landmarks(count, rulers)
+        sampling = sampler.landmarks(count, rulers, self._for_kernels)
         self.landmarks_ = sampling.landmarks
         return sampling
 
@@ -123,7 +124,8 @@ class KernelEstimator(ViewEstimator):
                     )
                 )
         self.kernel_names_ = [kernel.name for kernel in self._basis.kernels]
-        self.scalings_ = {inputs.name: inputs.scaler.method for inputs in self._basis.inputs}
+        own = {inputs.name: inputs.scaler.method for inputs in self._basis.inputs}
+        self.scalings_ = self._feature_scalings() if self._joined else own
 
     def _fit_basis(self, views: Views, kernels: Mapping[str, list[Any]]) -> KernelBlocks:
         basis, blocks = self._plan(views, kernels).fit()
@@ -132,14 +134,15 @@ class KernelEstimator(ViewEstimator):
 
     def _set_weights(self, theta: np.ndarray) -> None:
         self.kernel_weights_ = theta
-        self.view_weights_ = np.bincount(self._basis.view_of_kernel, theta) / theta.sum()
+        if not self._joined:  # or the views were weighted before any kernel saw them
+            self.view_weights_ = np.bincount(self._basis.view_of_kernel, theta) / theta.sum()
 
     def _combined(self, blocks: KernelBlocks, theta: np.ndarray | None = None) -> Matrix:
         combined = self._combiner.combine(blocks, self.kernel_weights_ if theta is None else theta)
         return checked(self._combiner, "a combined kernel", combined, blocks.shape)
 
     def _prepare(self, views: Views) -> KernelBlocks:
-        return self._basis.blocks(views)
+        return self._basis.blocks(self._for_kernels(views))
 
     def _row_entries(self) -> int:
         return self._basis.row_entries

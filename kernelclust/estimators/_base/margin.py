@@ -160,7 +160,12 @@ class MarginClusterer(MarginEstimator, KernelClusterer):
             with single_threaded():
                 matrix = dense(kernel.combine(kernel.uniform()))
                 start, graph = starting_partition(
-                    matrix, self.n_clusters, known, seeds[:_KMEANS_RUNS], self.n_jobs
+                    matrix,
+                    self.n_clusters,
+                    known,
+                    seeds[:_KMEANS_RUNS],
+                    self.n_jobs,
+                    by_agreement=self._is_prepared,
                 )
             least = np.ceil(np.bincount(start) * (1 - self.balance)).clip(1).astype(int)
             return ManyClusters(margin, start, self._label_search(), least, known, graph)

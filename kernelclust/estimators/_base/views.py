@@ -45,10 +45,13 @@ class ViewEstimator(PartParameters):
     n_jobs: int | None
     memory_budget: Any
 
-    _allows_absent: ClassVar[bool] = False
-    """May a sample be missing from some of the views?"""
     _per_sample_names: ClassVar[tuple[str, ...]] = ("labels_",)
     """The keys of `_per_sample`. No scoring method reads these attributes."""
+
+    @property
+    def _allows_absent(self) -> bool:
+        """May a sample be missing from some of the views?"""
+        return False
 
     def _fit_local(self, X: Any, **per_sample: Any) -> None:
         """Fit on data in memory. Each keyword is None, or has one value per sample."""

@@ -13,7 +13,8 @@ _EVERY = (
     "_layouts kernel_names_ kernel_weights_ landmarks_ n_features_in_ sample_ids_ view_names_ view_weights_ "
     "objective_ feature_names_in_? _sklearn_output_config?"
 )
-_KERNELS = f"{_EVERY} _basis _combiner scalings_"
+_PREPARED = "_categories? _donors? _features? _joined? _reference?"  # all or none
+_KERNELS = f"{_EVERY} {_PREPARED} _basis _combiner scalings_ preparation_? preparation_notes_?"
 _MARGIN = f"{_KERNELS} _biases _coefficients _n_groups n_iter_ objective_history_"
 _MARGIN_CLUSTERS = f"{_MARGIN} C_ initial_labels_ labels_"
 _KMEANS = f"{_KERNELS} _centers _center_norms labels_ n_iter_"
@@ -43,5 +44,9 @@ def check_state(model: Any) -> None:
     if estimator not in STATE:
         raise ValueError(f"only kernelclust's own estimators can be saved, not a {estimator}")
     check_is_fitted(model, "view_weights_")
-    if lacking := [name for name in STATE[estimator].split() if name[-1] != "?" and name not in vars(model)]:
+    required = [name for name in STATE[estimator].split() if name[-1] != "?"]
+    together = _PREPARED.replace("?", "").split()
+    if _PREPARED in STATE[estimator] and vars(model).keys() & together:
+        required += together
+    if lacking := [name for name in required if name not in vars(model)]:
         raise ValueError(f"the {estimator} lacks part of its fitted state: {examples(lacking)}")

@@ -1,0 +1,244 @@
+"""The parameter `preparation` of the estimators that put kernels on each view."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import attrs
+import numpy as np
+
+from kernelclust import registry
+from kernelclust._messages import Advised, examples
+from kernelclust._numeric.threads import single_threaded
+from kernelclust.engine.dependence import probe_size
+from kernelclust.engine.ensemble.gaps import DONORS, fill
+from kernelclust.engine.ensemble.points import Points
+from kernelclust.estimators._base import features
+from kernelclust.estimators._base.plans import ViewPlan, plans
+from kernelclust.estimators._base.views import ViewEstimator, draw_seeds, per_view
+from kernelclust.views.budget import budget_bytes
+from kernelclust.views.kernel_features import KernelFeatures
+from kernelclust.views.landmarks import Sampler
+from kernelclust.views.prepare import Options
+from kernelclust.views.read import read_training_views
+from kernelclust.views.table import View, Views
+
+Kernels = Mapping[str, list[Any]]
+
+_STATE = (
+    "_categories",
+    "_features",
+    "_reference",
+    "_donors",
+    "_joined",
+    "preparation_",
+    "preparation_notes_",
+)
+_MOST_ROWS = 20_000  # more hardly move a column's scale or a leading component
+_FEWEST_ROWS = 1000  # whatever the budget: the kernels keep about as many landmarks, unprepared
+_COPIES = 6  # of those rows, at the peak of preparing them
+_REFERENCE = 2000  # samples among which donors are sought; a gap costs a comparison with each
+_LEAST_SAY = 1e-6  # a view without weight has its gaps filled too, but does not choose the donors
+_UNTOUCHED = "Not prepared, since its kernels take it as it is."
+
+
+def _passes_by(kernels: list[Any]) -> bool:
+    return any(kernel.takes in ("kernel", "objects") for kernel in kernels)
+
+
+def _checked_plan(plan: ViewPlan, by_name: bool, kernels: list[Any], scaling: Any) -> ViewPlan:
+    """`by_name` says that the preparation was asked for this view, and not for all alike."""
+    if _passes_by(kernels):
+        if by_name and (plan.part is not None or plan.options != Options()):
+            raise ValueError(
+                f"view {plan.name!r} is a precomputed kernel or holds objects, so it takes no preparation"
+            )
+        return ViewPlan(plan.name, None, Options(), scaling, kernels)
+    if plan.kernels:
+        raise ValueError(f"view {plan.name!r}: the preparation 'kernel' needs kernels='precomputed' for it")
+    if scaling != "auto":
+        raise ValueError(
+            Advised.of(
+                f"view {plan.name!r} is scaled by its preparation, which conflicts with the scaling "
+                f"{scaling!r}; leave one of them out, or choose 'standard' or 'common' as in ",
+                f"preparation={{{plan.name!r}: {{'scaling': 'standard'}}}}",
+                f"--preparation {plan.name}=auto,scaling=standard",
+            )
+        )
+    return plan
+
+
+def _reference(points: Points) -> Points:
+    """The first samples of each view, so that a rare view has donors too."""
+    share = _REFERENCE if points.present.all() else max(_REFERENCE // len(points.present), 10 * DONORS)
+    rows = [np.arange(min(_REFERENCE, len(points))), *(np.flatnonzero(has)[:share] for has in points.present)]
+    return points.take(np.unique(np.concatenate(rows))).distinct()[0]
+
+
+def joint_name(names: list[str]) -> str:
+    return "+".join(names)
+
+
+def _unprepared(kernels: Kernels, scalings: Mapping[str, Any]) -> list[ViewPlan]:
+    """Plans that give coordinates to views that have no preparation, to weigh or join them by."""
+    linear = [registry.part("kernel", "linear")]  # plain distance, on which a scaled view's kernels rest
+    rulers = {name: linear if all(k.takes == "scaled" for k in own) else own for name, own in kernels.items()}
+    return [ViewPlan(name, None, Options(), scalings[name], rulers[name]) for name in kernels]
+
+
+def agreed_weights(views: Views, kernels: Kernels, scalings: Mapping[str, Any], seed: int) -> np.ndarray:
+    """Weights for views that are not prepared, by how far each agrees with the others."""
+    planned = _unprepared(kernels, scalings)
+    rows = Sampler(views, probe_size(len(planned)), None, seed).typical()
+    with single_threaded():
+        return features.prepare(planned, views, rows, None, seed).weights
+
+
+class PreparingEstimator(ViewEstimator):
+    """Hands each view to its kernels as complete features of unit total variance, if `preparation` is set.
+
+    Views travel unprepared, and `_for_kernels` is applied to a subset or a block at a time, so a large
+    table is never held twice.
+    """
+
+    preparation: Any
+    scaling: Any
+
+    _joined: bool = False
+
+    _masks_absent: ClassVar[bool] = False
+    """Does the method itself cope with a sample that is missing from a view?"""
+
+    @property
+    def _allows_absent(self) -> bool:
+        return self._masks_absent or self.preparation is not None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.preparation is not None and not self._is_precomputed()
+        return tags
+
+    def _split(self, X: Any) -> tuple[dict[str, Any], bool]:
+        tables, named = super()._split(X)
+        return (tables if self.preparation is None else features.as_frames(tables)), named
+
+    def _scalings(self, names: list[str]) -> dict[str, Any]:
+        return per_view("scaling", self.scaling, names, "auto")
+
+    def _asked_weights(self) -> np.ndarray | None:
+        """Each view's say in choosing the donors for a gap, and in joined views; None to learn that."""
+        return np.ones(len(self.view_names_))
+
+    def _joins_views(self) -> bool:
+        """Do the kernels go on the weighted views side by side, and not on each view?"""
+        return False
+
+    def _read_views(
+        self, X: Any, tables: Mapping[str, Any], kernels: Kernels, forms: Mapping[str, str]
+    ) -> Views:
+        """The checked training views, once any preparation has been learned from them."""
+        for name in _STATE:
+            self.__dict__.pop(name, None)
+        if self.preparation is None:
+            views = read_training_views(tables, forms, self._masks_absent)
+            self._remember_layout(X, views)
+            if len(tables) == 1 or not self._joins_views():
+                return views
+            return self._learn_features(_unprepared(kernels, self._scalings(views.names)), views).views
+        named = set(map(str, self.preparation)) if isinstance(self.preparation, Mapping) else set()
+        scalings = self._scalings(list(tables))
+        planned = [
+            _checked_plan(plan, plan.name in named, kernels[plan.name], scalings[plan.name])
+            for plan in plans(list(tables), self.preparation)
+        ]
+        views, planned = features.read_planned(tables, planned)
+        self._remember_layout(X, views)
+        self._refuse_unfillable(views)
+        self.preparation_ = {name: {"kind": "kernel"} for name in views.names}
+        self.preparation_notes_ = dict.fromkeys(views.names, _UNTOUCHED)
+        if all(plan.kernels for plan in planned):
+            return views
+        # A view that passes by is still given features, as it helps to choose donors and to weigh the rest.
+        prepared = self._learn_features(
+            planned, features.encoded([p.categories for p in planned], views, tables)
+        )
+        for plan, decision in zip(planned, prepared.decisions, strict=True):
+            if not plan.kernels:
+                self.preparation_[plan.name] = decision.settings
+                self.preparation_notes_[plan.name] = decision.note
+        return prepared.views
+
+    def _learn_features(self, planned: list[ViewPlan], views: Views) -> features.Prepared:
+        most = _REFERENCE if any(view.form == "kernel" for view in views) else _MOST_ROWS
+        affordable = budget_bytes(self.memory_budget) / (8 * _COPIES * views.row_entries)
+        seed = draw_seeds(self.random_state, 1)[0]
+        rows = Sampler(views, int(np.clip(affordable, _FEWEST_ROWS, most)), None, seed).typical()
+        self._joined = len(planned) > 1 and self._joins_views()
+        with single_threaded():
+            prepared = features.prepare(planned, views, rows, self._asked_weights(), seed)
+            self._features, points = prepared.features, prepared.points
+            if not self._joined and prepared.weights.min() < _LEAST_SAY:
+                self._features = [attrs.evolve(f, weight=max(f.weight, _LEAST_SAY)) for f in self._features]
+                points = features.to_points(self._features, prepared.views.take(rows))
+        self._categories, self.view_weights_ = [plan.categories for plan in planned], prepared.weights
+        self._reference, self._donors = _reference(points), DONORS
+        return prepared
+
+    @property
+    def _is_prepared(self) -> bool:
+        return hasattr(self, "_features")
+
+    def _feature_scalings(self) -> dict[str, str]:
+        """How each view was scaled on its way to features, where no preparation did that."""
+        fitted = zip(self.view_names_, (each.preparation for each in self._features), strict=True)
+        return {
+            name: each.basis.inputs[0].scaler.method if isinstance(each, KernelFeatures) else "none"
+            for name, each in fitted
+        }
+
+    def _refuse_unfillable(self, views: Views) -> None:
+        for view in views:
+            if view.form != "mixed" and not self._masks_absent and not view.present.all():
+                lacking = np.flatnonzero(~view.present)
+                which = (
+                    f"row {examples(lacking)}"
+                    if views.ids is None
+                    else f"sample {examples(views.ids[lacking])}"
+                )
+                raise ValueError(
+                    Advised.of(
+                        f"view {view.name!r} has no data for {which}, and a precomputed kernel or a view of "
+                        "objects is not filled in; keep the samples that it has, or use ",
+                        "AutoCluster or WeightedKernelPCA",
+                        "--method auto or wkpca",
+                    )
+                )
+
+    def _read_new(self, tables: Mapping[str, Any], named: bool, diagonals: Any = None) -> Views:
+        views = super()._read_new(tables, named, diagonals)
+        self._refuse_unfillable(views)
+        if not self._is_prepared:
+            return views
+        tables = tables if named else dict(zip(views.names, tables.values(), strict=True))
+        return features.admit_new(self._features, features.encoded(self._categories, views, tables))
+
+    def _for_kernels(self, views: Views) -> Views:
+        """The views as the kernels take them. A sample's result depends on no other sample."""
+        if not self._is_prepared:
+            return views
+        if self._joined:
+            points = fill(features.to_points(self._features, views), self._reference, self._donors)
+            return Views([View(joint_name(views.names), "numbers", points.matrix())], views.ids)
+        pairs = list(zip(self._features, views, strict=True))
+        blocks = [each.transform(view) if view.form == "mixed" else None for each, view in pairs]
+        own = [(block, view) for block, view in zip(blocks, views, strict=True) if block is not None]
+        if any(not view.present.all() or np.isnan(block).any() for block, view in own):
+            every = [f.transform(v) if b is None else b for b, (f, v) in zip(blocks, pairs, strict=True)]
+            points = Points(every, np.array([view.present for view in views]))
+            blocks = list(fill(points, self._reference, self._donors).blocks)
+        return Views(
+            [
+                View(view.name, "numbers", block / np.sqrt(each.weight)) if view.form == "mixed" else view
+                for block, (each, view) in zip(blocks, pairs, strict=True)
+            ],
+            views.ids,
+        )
