@@ -78,7 +78,7 @@ def main() -> None:
     "--scaling",
     multiple=True,
     metavar="[VIEW=]NAME",
-    help="auto, standard, common, or none (not with method auto).",
+    help="auto, standard, common, or none (not with method auto). Other methods take it or --preparation.",
 )
 @click.option("--combiner", metavar="PART", help="How kernels are combined.")
 @click.option("--weighting", metavar="PART", help="The spectral weighting of wkpca.")

@@ -56,7 +56,6 @@ def _run_seeds(
     training: Training, name: str, plan: Recipe, seeds: int, n_jobs: int | None, console: Console
 ) -> Runs:
     runs = Runs()
-    plan = with_views(plan, list(training.views), training.data.precomputed)
     for seed in range(plan.seed, plan.seed + seeds):
         with warnings.catch_warnings(record=True) as caught:
             fit = training.fit(attrs.evolve(plan, seed=seed), n_jobs)
@@ -100,6 +99,7 @@ def run(
     files: tuple[str, ...],
     methods: tuple[str, ...],
     recipes: tuple[Path, ...],
+    preparation: tuple[str, ...],
     seeds: int,
     out: Path | None,
     scheduler: str | None,
@@ -119,7 +119,10 @@ def run(
             for name, plan in plans.items():
                 bar.set_postfix_str(name)
                 try:
-                    results[name] = _run_seeds(training, name, plan, seeds, n_jobs, console)
+                    full = with_views(
+                        plan, list(training.views), training.data.precomputed, preparation=preparation
+                    )
+                    results[name] = _run_seeds(training, name, full, seeds, n_jobs, console)
                 except ValueError as error:
                     failed[name] = explain(error)
                 bar.update()

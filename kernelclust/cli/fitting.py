@@ -58,6 +58,8 @@ def summarise(training: Training, fit: Fit, recipe: Recipe, console: Console) ->
     overview, sizes = training.overview(), np.bincount(fit.labels).tolist()
     for view, weight in zip(overview["views"], fit.model.view_weights_, strict=True):
         view["weight"] = float(weight)
+        if note := getattr(fit.model, "preparation_notes_", {}).get(view["name"]):
+            view["preparation"] = note
     return {
         "method": recipe.method,
         "estimator": type(fit.model).__name__,
@@ -83,7 +85,10 @@ def summary_text(summary: Mapping[str, Any]) -> str:
     ]
     if scores := summary["scores"]:
         lines.append("  scores   accuracy {accuracy:.1%}, NMI {nmi:.2f}, ARI {ari:.2f}".format(**scores))
-    return "\n".join(lines)
+    notes = [f"  {view['name']}: {view['preparation']}" for view in summary["views"] if "preparation" in view]
+    return "\n".join(
+        [*lines, *notes[:_LISTED], *["  … (summary.json has every view)"] * (len(notes) > _LISTED)]
+    )
 
 
 def _write_report(folder: Path, training: Training, fit: Fit, summary: dict[str, Any], recipe: str) -> None:
@@ -137,6 +142,7 @@ def run(
     recipe: Path | None,
     kernels: tuple[str, ...],
     scaling: tuple[str, ...],
+    preparation: tuple[str, ...],
     report: bool,
     scheduler: str | None,
     jobs: int | None,
@@ -144,11 +150,14 @@ def run(
     **flags: Any,
 ) -> None:
     plan = with_flags(Recipe.read(recipe) if recipe else Recipe(), **flags)
-    plan.build()  # a misspelt name should not wait for the files to be read
+    unfitted = plan.build()  # a misspelt name should not wait for the files to be read
     _warn_of_other_versions(plan, console)
     reading = plan.input | reading_arguments(reading)
-    if reading.get("categorical") and plan.method != "auto":
-        raise ValueError(f"{plan.method} takes no --categorical columns; use --method auto, or --drop them")
+    if reading.get("categorical") and unfitted.preparation is None and not preparation:
+        raise ValueError(
+            f"{plan.method} takes no --categorical columns without a preparation; add --preparation auto, "
+            "use --method auto, or --drop them"
+        )
     recorded = reading.pop("files", [])
     views = [str(file) for file in files or (recorded if isinstance(recorded, list) else [recorded])]
     with (
@@ -158,7 +167,9 @@ def run(
         with console.waiting("Reading"):
             training = Training.of(read_views(*views, **reading))
         console.say(training.overview_text())
-        plan = with_views(plan, list(training.views), training.data.precomputed, kernels, scaling)
+        plan = with_views(
+            plan, list(training.views), training.data.precomputed, kernels, scaling, preparation
+        )
         plan = attrs.evolve(plan, input={"files": views, **reading})
         with console.waiting("Fitting"):
             fit = training.fit(plan, n_jobs, console.shows_progress)

@@ -60,15 +60,41 @@ def with_flags(
     return attrs.evolve(recipe, method=method_name(method or recipe.method), seed=seed, parameters=parameters)
 
 
+def _preparation_options(given: Any, names: list[str]) -> dict[str, dict[str, Any]]:
+    """The parameter `preparation`, as a table of options for each view."""
+    named = isinstance(given, Mapping) and given.keys() <= set(names)
+    held = {name: given.get(name, "auto") if named else given or "auto" for name in names}
+    return {name: dict(own) if isinstance(own, Mapping) else {"kind": own} for name, own in held.items()}
+
+
+def _with_kinds(
+    given: Any, groups: Mapping[str | None, list[str]], names: list[str], precomputed: list[str]
+) -> Any:
+    """The parameter `preparation` with the kinds of --preparation, and the options that it already had."""
+    if list(groups) == [None] and not isinstance(given, Mapping) and not precomputed:
+        return part_spec(groups[None][-1])
+    options = _preparation_options(given, names)
+    for name, own in options.items():
+        if texts := groups.get(name, None if name in precomputed else groups.get(None)):
+            spec = part_spec(texts[-1])
+            asked = {"name": spec} if isinstance(spec, str) else spec
+            own.pop("name", None)
+            own.update(kind=asked.pop("name"), **asked)
+    return options
+
+
 def with_views(
     recipe: Recipe,
     names: list[str],
     precomputed: list[str],
     kernels: Iterable[str] = (),
     scaling: Iterable[str] = (),
+    preparation: Iterable[str] = (),
 ) -> Recipe:
     """Adds the choices that can be made view by view."""
     parameters = dict(recipe.parameters)
+    if groups := by_view("--preparation", preparation, names):
+        parameters["preparation"] = _with_kinds(parameters.get("preparation"), groups, names, precomputed)
     if groups := by_view("--scaling", scaling, names):
         each = {name: groups.get(name, groups.get(None, ["auto"]))[-1] for name in names}
         if recipe.method == "auto":  # there, scaling is one option of a view's preparation
@@ -76,10 +102,7 @@ def with_views(
                 raise ValueError(
                     f"method auto takes --scaling auto, standard or common, not {unknown.pop()!r}"
                 )
-            given = parameters.get("preparation", "auto")
-            named = isinstance(given, Mapping) and given.keys() <= set(names)
-            held = {name: given.get(name, "auto") if named else given for name in names}
-            options = {name: {"kind": own} if isinstance(own, str) else own for name, own in held.items()}
+            options = _preparation_options(parameters.get("preparation"), names)
             parameters["preparation"] = {name: {**options[name], "scaling": each[name]} for name in names}
         else:
             parameters["scaling"] = groups[None][-1] if list(groups) == [None] else each

@@ -95,6 +95,12 @@ training = _together(
     click.option(
         "--memory-budget", metavar="SIZE", help="Work on landmarks if an exact fit needs more, e.g. 2GB."
     ),
+    click.option(
+        "--preparation",
+        multiple=True,
+        metavar="[VIEW=]NAME",
+        help="auto, or a kind such as counts. With it, any method takes gaps, absent views and categories.",
+    ),
     click.option("--scheduler", metavar="ADDRESS", help="Run restarts and candidates on this Dask cluster."),
     _reading(
         "--labels",

@@ -56,7 +56,7 @@ def check_complete(samples: pd.Index, rows: dict[str, np.ndarray], method: str) 
             raise ValueError(
                 f"view {name!r} lacks the sample{'s' * int((at < 0).sum() > 1)} {examples(samples[at < 0])}, "
                 f"and {method} needs every sample in every view; pass --shared-only to keep those that all "
-                "views have, or fit with --method auto, which takes missing views"
+                "views have, or fit with --method auto, which takes missing views, or with --preparation auto"
             )
 
 
