@@ -134,11 +134,13 @@ def test_the_informative_genes_are_kept(rng):
 @pytest.mark.parametrize("unit", [1.0, 1e-60, 1e60])
 def test_denoising_is_shrunken_pca(store, unit, rng):
     X = rng.normal(size=(200, 4)) * [8, 6, 4, 2] @ rng.normal(size=(4, 300)) + rng.normal(5, 1, (200, 300))
-    denoiser = Denoiser.fit(store(unit * X[:150]))
+    denoiser = Denoiser.fit([store(unit * X[:100]), store(unit * X[100:150])], 150)
     found, expected = denoiser.transform(store(unit * X[150:])) / unit, PCA(4).fit(X[:150]).transform(X[150:])
     np.testing.assert_allclose(np.abs(found[:, :4] / denoiser.shrinkage[:4]), np.abs(expected), atol=0.01)
-    assert denoiser.shrinkage[:4].min() > 0.95
-    assert denoiser.shrinkage[4:].max() < 2 / 3  # noise lies about the edge, where the factor is a half
+    spreads = found.std(axis=0)
+    tempered = PCA(4).fit(X[:150]).explained_variance_ ** -0.2
+    np.testing.assert_allclose(denoiser.shrinkage[:4], tempered / tempered[0], rtol=0.03)
+    assert np.square(spreads[4:]).sum() < 0.01 * np.square(spreads[:4]).sum()
 
 
 def with_explicit_zeros(X):

@@ -5,12 +5,15 @@ import json
 import pytest
 from fixtures import make_models, recording
 
+# A default limit that was lifted. Every call still works, and max_clusters=30 brings it back.
+LIFTED = {"/kernelclust.AutoCluster/parameters/max_clusters/default is 'None', and was '30'"}
+
 
 @pytest.mark.parametrize("section", recording.API)
 @pytest.mark.parametrize("folder", sorted(make_models.FOLDER.glob("*.*")), ids=lambda folder: folder.name)
 def test_the_released_api_is_kept(folder, section):
     released = json.loads((folder / "api.json").read_text())[section]
-    assert not list(recording.departures(recording.API[section](), released))
+    assert set(recording.departures(recording.API[section](), released)) <= LIFTED
 
 
 def released(X, k=2, *, seed=0): ...

@@ -28,26 +28,38 @@ def mapped(matrix: Any, function: Callable[[np.ndarray], np.ndarray]) -> Any:
     return function(matrix)
 
 
+def has_gaps(matrix: Any) -> bool:
+    return bool(np.isnan(cells(matrix).sum()))
+
+
+def scaled_rows(matrix: Any, factors: np.ndarray) -> Any:
+    if sparse.issparse(matrix):
+        return mapped(matrix, lambda values: values * np.repeat(factors, np.diff(matrix.indptr)))
+    return matrix * factors[:, None]
+
+
 def without_nan(matrix: Any) -> Any:
     """Gaps as zeros; the same object if there are none."""
-    return mapped(matrix, np.nan_to_num) if np.isnan(cells(matrix).sum()) else matrix
+    return mapped(matrix, np.nan_to_num) if has_gaps(matrix) else matrix
 
 
 def known_counts(matrix: Any, axis: int = 0) -> np.ndarray:
     """How many cells of each column (or row, along axis 1) are not NaN."""
-    if not np.isnan(cells(matrix).sum()):
+    if not has_gaps(matrix):
         return np.full(matrix.shape[1 - axis], matrix.shape[axis])
     return matrix.shape[axis] - mapped(matrix, np.isnan).sum(axis=axis)
 
 
 def column_moments(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean and variance, leaving out gaps; a variance that is only rounding error is 0."""
-    shares = reciprocal(known_counts(matrix))
-    means = without_nan(matrix).sum(axis=0) * shares
+    shares, known, ones = reciprocal(known_counts(matrix)), without_nan(matrix), np.ones(matrix.shape[0])
     if sparse.issparse(matrix):
-        variances = mapped(without_nan(matrix), np.square).sum(axis=0) * shares - means**2
+        means = ones @ known * shares
+        variances = ones @ mapped(known, np.square) * shares - means**2
         return means, np.where(variances > 1e-12 * means**2, variances, 0.0)
-    variances = squared_norms(without_nan(matrix - means).T) * shares
+    means, variances = known.sum(axis=0, dtype=float) * shares, np.zeros(matrix.shape[1])
+    for block in row_blocks(len(matrix), matrix.shape[1], 1 << 17):
+        variances += squared_norms(without_nan(matrix[block] - means).T) * shares
     return means, np.where(variances > 1e-26 * means**2, variances, 0.0)
 
 

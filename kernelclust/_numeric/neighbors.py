@@ -10,9 +10,35 @@ from scipy.spatial import KDTree
 from kernelclust._numeric.arrays import dense, row_blocks, side_by_side, squared_norms
 from kernelclust._numeric.jit import native
 
+TIE = 1e-6  # distances closer than this share are equal but for rounding
 _CACHED_ENTRIES = 1 << 18  # a block of products that is still in cache when it is scanned
+_LANES = 4  # for each neighbour
 _LEAST_ROWS = 256  # fewer would make the product itself slow
 _TREE_DIMENSIONS, _TREE_POINTS = 5, 2000  # in more dimensions or among fewer points, a scan is as quick
+
+
+def tapered(distances: np.ndarray, n_neighbors: int) -> np.ndarray:
+    """Weights that sum to 1 and fall to zero at the next neighbour, from rising squared distances."""
+    nearest = distances[:, : n_neighbors + 1].astype(float)
+    # The margin shares the weight out when all the neighbours tie.
+    weights = nearest[:, -1:] * (1 + TIE) + 1e-300 - nearest[:, : max(1, nearest.shape[1] - 1)]
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+@native
+def _among(indices: np.ndarray, distances: np.ndarray, places: np.ndarray, k: int) -> tuple[Any, Any]:
+    kept, lengths = np.zeros((len(indices), k), np.int64), np.zeros((len(indices), k))
+    for row in range(len(indices)):
+        found = 0
+        for column, distance in zip(indices[row], distances[row]):  # noqa: B905
+            if places[column] >= 0:
+                kept[row, found], lengths[row, found] = places[column], distance
+                found += 1
+                if found == k:
+                    break
+        if found:
+            kept[row, found:], lengths[row, found:] = kept[row, found - 1], lengths[row, found - 1]
+    return kept, lengths
 
 
 @attrs.frozen(eq=False)
@@ -29,6 +55,13 @@ class Nearest:
         cells = weights.ravel(), self.indices[:, :k].ravel(), np.arange(n + 1) * k
         return sparse.csr_array(cells, shape=(n, self.n_columns), copy=True)
 
+    def among(self, columns: np.ndarray, k: int) -> "Nearest":
+        """The k nearest of these columns, numbered as listed. If too few are known, the last repeats."""
+        places = np.full(self.n_columns, -1)
+        places[columns] = np.arange(len(columns))
+        indices, distances = _among(self.indices, self.distances, places, k)
+        return Nearest(indices, distances, len(columns))
+
     def interpolation(self) -> np.ndarray:
         """Weights that sum to 1, vanish at the farthest neighbour and go wholly to an equal sample."""
         distances = self.distances.astype(float)
@@ -38,27 +71,54 @@ class Nearest:
 
 
 @native
+def _candidates(row: np.ndarray, halves: np.ndarray, k: int, minima: np.ndarray, out: np.ndarray) -> int:
+    """Lists, in rising order, a few columns among which the k smallest of halves − row are. Returns how many.
+
+    The columns are dealt into lanes, whose minima vector instructions find. No answer lies above the
+    k-th of those.
+    """
+    n, n_lanes, count = len(row), len(minima), 0
+    minima[:] = np.inf
+    for start in range(0, n, n_lanes):
+        some_halves, some = halves[start : start + n_lanes], row[start : start + n_lanes]
+        for lane in range(len(some)):
+            value = some_halves[lane] - some[lane]
+            minima[lane] = value if value < minima[lane] else minima[lane]
+    bound = np.partition(minima, k - 1)[k - 1]
+    lanes = np.flatnonzero(minima <= bound)
+    for start in range(0, n, n_lanes):
+        for chosen in lanes:
+            column = start + chosen
+            if column < n and halves[column] - row[column] <= bound:
+                out[count] = column
+                count += 1
+    return count
+
+
+@native
 def _smallest(
     products: np.ndarray, halves: np.ndarray, own: int, indices: np.ndarray, values: np.ndarray
 ) -> None:
     """Per row i, the smallest of halves − products in order, leaving out column own + i if own ≥ 0."""
-    last = indices.shape[1] - 1
-    for i in range(len(products)):
+    n, k = len(halves), indices.shape[1]
+    screened, columns, minima = k > 8 and n > 4 * _LANES * k, np.arange(n), np.empty(_LANES * k, values.dtype)
+    for i in range(len(products) if k else 0):
         row, best, places = products[i], values[i], indices[i]
         if own >= 0:
             row[own + i] = -np.inf
         best[:] = np.inf
         places[:] = 0
-        worst = best[last]
-        for j in range(len(row)):
+        worst = best[k - 1]
+        for place in range(_candidates(row, halves, k, minima, columns) if screened else n):
+            j = columns[place] if screened else place
             value = halves[j] - row[j]
             if value < worst:
-                slot = last
+                slot = k - 1
                 while slot > 0 and best[slot - 1] > value:
                     best[slot], places[slot] = best[slot - 1], places[slot - 1]
                     slot -= 1
                 best[slot], places[slot] = value, j
-                worst = best[last]
+                worst = best[k - 1]
 
 
 class NeighborSearch:

@@ -1,25 +1,48 @@
 """How much of a graph a partition cuts."""
 
 import numpy as np
+from scipy import sparse
 
+from kernelclust._numeric.jit import native
 from kernelclust.protocols import Matrix
 
 
-def _flows(graph: Matrix, row_labels: np.ndarray, column_labels: np.ndarray, n_clusters: int) -> np.ndarray:
-    """The weight of the links from each cluster to each."""
-    return np.eye(n_clusters)[row_labels].T @ (graph @ np.eye(n_clusters)[column_labels])
+def flows(graph: Matrix, labels: np.ndarray, column_labels: np.ndarray | None = None) -> np.ndarray:
+    """The weight of the links from each cluster to each. `column_labels` serve a rectangular graph."""
+    columns = labels if column_labels is None else column_labels
+    n = int(max(labels.max(), columns.max())) + 1
+    if not sparse.issparse(graph):
+        return np.eye(n)[labels].T @ (graph @ np.eye(n)[columns])
+    graph = graph.tocsr()
+    return _sparse_flows(graph.indptr, graph.indices, graph.data, labels.astype(int), columns.astype(int), n)
 
 
-def conductances(graph: Matrix, labels: np.ndarray, n_clusters: int) -> np.ndarray:
-    """For each cluster, the share of its links that leave it; 1 for an empty one."""
-    flows = _flows(graph, labels, labels, n_clusters)
-    volumes = flows.sum(axis=1)
-    return np.clip(1 - flows.diagonal() / np.where(volumes > 0, volumes, 1), 0, 1)
+@native
+def _sparse_flows(
+    starts: np.ndarray, ends: np.ndarray, weights: np.ndarray, rows: np.ndarray, columns: np.ndarray, n: int
+) -> np.ndarray:
+    sums = np.zeros((n, n))
+    for row, label in enumerate(rows):
+        for link in range(starts[row], starts[row + 1]):
+            sums[label, columns[ends[link]]] += weights[link]
+    return sums
+
+
+def leakage(graph: Matrix, labels: np.ndarray, floor: float = 0.0) -> float:
+    """The weight that leaves the clusters, over what would if they were dealt at random: 0 for a true gap.
+
+    The share `floor` is added, and at least one node's worth, or cutting off a crumb would look as good
+    as any gap.
+    """
+    shares = flows(graph, labels)
+    shares /= shares.sum() or 1.0
+    return float(
+        (1 - np.trace(shares) + max(floor, 1 / len(labels))) / max(1 - np.sum(shares.sum(axis=0) ** 2), 1e-9)
+    )
 
 
 def modularity(graph: Matrix, labels: np.ndarray, column_labels: np.ndarray | None = None) -> float:
     """The share of the weight that stays inside the clusters, beyond chance. The graph may be rectangular."""
-    columns = labels if column_labels is None else column_labels
-    flows = _flows(graph, labels, columns, max(labels.max(), columns.max()) + 1)
-    flows /= np.abs(flows).sum() or 1.0
-    return float(np.trace(flows) - flows.sum(axis=0) @ flows.sum(axis=1))
+    shares = flows(graph, labels, column_labels)
+    shares /= np.abs(shares).sum() or 1.0
+    return float(np.trace(shares) - shares.sum(axis=0) @ shares.sum(axis=1))

@@ -8,10 +8,9 @@ from scipy import sparse
 
 from kernelclust._numeric.arrays import squared_norms
 from kernelclust._numeric.neighbor_graph import neighbor_links, products_of
+from kernelclust._numeric.neighbors import TIE, tapered
 from kernelclust._numeric.validators import counting
 from kernelclust.protocols import Matrix, NeighborKernel, State
-
-_TIE = 1e-6  # distances closer than this share are equal but for rounding
 
 
 @attrs.define
@@ -28,18 +27,15 @@ class AdaptiveNeighbors(NeighborKernel):
 
     def link_weights(self, distances: np.ndarray) -> np.ndarray:
         """p for the nearest samples, from the squared distances to them in rising order."""
-        nearest = distances[:, : self.n_neighbors + 1]
-        # The margin shares the weight out when all the neighbours tie.
-        weights = nearest[:, -1:] * (1 + _TIE) + 1e-300 - nearest[:, : max(1, nearest.shape[1] - 1)]
-        return weights / weights.sum(axis=1, keepdims=True)
+        return tapered(distances, self.n_neighbors)
 
     def _links(self, rows: Matrix, training: Matrix, reach: np.ndarray) -> tuple[Any, ...]:
         """Each row's r and the sum that normalises its p, and the links to all within either's reach."""
         k, norms = min(self.n_neighbors + 1, len(reach)), squared_norms(training)
         scan = {"k": k, "norms": norms, "distinct": np.ones(len(reach), dtype=bool), "radii": reach}
-        radii, links = neighbor_links(products_of(rows, training), squared_norms(rows), scan, 1 + _TIE)
+        radii, links = neighbor_links(products_of(rows, training), squared_norms(rows), scan, 1 + TIE)
         links.eliminate_zeros()  # equal samples are not neighbours
-        links, own = links.tocoo(), radii * (1 + _TIE)
+        links, own = links.tocoo(), radii * (1 + TIE)
         total = np.bincount(links.row, (own[links.row] - links.data).clip(min=0), len(own))
         return own, np.where(total > 0, total, 1.0), links
 

@@ -6,11 +6,19 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from kernelclust._numeric.arrays import known_counts, mapped, reciprocal, squared_norms, without_nan
+from kernelclust._numeric.arrays import (
+    known_counts,
+    mapped,
+    reciprocal,
+    scaled_rows,
+    squared_norms,
+    without_nan,
+)
 from kernelclust.preparations.evidence import (
     CONSTRAINED,
     DISTINCT,
     LIKELY,
+    ROWS,
     STRUCTURAL,
     UNSUITED,
     Glimpse,
@@ -31,7 +39,7 @@ def _weighted_roots(rows: Matrix, rarity: np.ndarray) -> Matrix:
     weighted = mapped(rows, np.sqrt) @ sparse.diags_array(rarity)
     # What a gap hides would have had its share of the length.
     factors = known_counts(rows, axis=1) / rows.shape[1] * reciprocal(squared_norms(without_nan(weighted)))
-    return sparse.diags_array(np.sqrt(factors)) @ weighted
+    return scaled_rows(weighted, np.sqrt(factors))
 
 
 @attrs.define
@@ -71,8 +79,11 @@ class Links(Words):
         seen = Glimpse.of(view)
         if seen is None or not seen.thin or view.table.shape != (view.rows.shape[1],) * 2:
             return UNSUITED
-        links = sparse.csr_array(view.table != 0)
-        return UNSUITED if (links != links.T).nnz else (STRUCTURAL, "the table is square and symmetric")
+        for part in view.table[:ROWS, :ROWS], view.table:  # the corner settles it cheaply for most tables
+            links = sparse.csr_array(part != 0)
+            if (links != links.T).nnz:
+                return UNSUITED
+        return STRUCTURAL, "the table is square and symmetric"
 
     def fit(self, view: TrainingView) -> State:
         if view.table.shape != (view.rows.shape[1],) * 2:

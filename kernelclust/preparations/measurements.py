@@ -7,12 +7,16 @@ import numpy as np
 from attrs.validators import in_
 from scipy import sparse, stats
 
-from kernelclust._numeric.arrays import column_moments, dense, known_counts
+from kernelclust._numeric.arrays import column_moments, dense, known_counts, without_nan
 from kernelclust._numeric.scales import automatic_scaling, scale_factors
 from kernelclust.preparations.evidence import CERTAIN, DISTINCT, FALLBACK, UNSUITED
 from kernelclust.protocols import Matrix, State, TrainingView, ViewPreparation
 
 _FENCE = 5.0  # in spans of the central 98 % of a column
+# In deviations. A column that spans more has a long tail, and is scaled down so that its few extreme samples
+# do not become the clusters.
+_NORMAL_RANGE = 6.0
+_GAP = 0.1  # of a column's range
 _ASSAY = 50  # columns; so many are one instrument's readings, whose differences in spread are information
 _OTHER_UNIT = 30.0  # but a column that is this many times wider than the typical one is in another unit
 _COMPARED = 30  # columns whose correlations are looked at
@@ -42,8 +46,12 @@ def _scaling_of(values: Matrix, variances: np.ndarray) -> str:
     varies = variances > 0
     if varies.sum() >= _ASSAY:
         return "common" if variances.max() < _OTHER_UNIT**2 * np.median(variances[varies]) else "standard"
-    varying = dense(values[:, varies])
-    return automatic_scaling(np.nanmax(varying, axis=0) - np.nanmin(varying, axis=0))
+    steps = without_nan(np.diff(np.sort(dense(values[:, varies]), axis=0), axis=0))
+    ranges = steps.sum(axis=0)
+    # A column may be wide only because clusters lie far apart in it, which is no sign of another unit.
+    filled = np.where(steps > _GAP * ranges, 0, steps).sum(axis=0)
+    both = automatic_scaling(ranges), automatic_scaling(np.where(filled > ranges / 4, filled, ranges))
+    return "common" if "common" in both else "standard"
 
 
 def fit_columns(values: Matrix, scaling: str, indicators: np.ndarray | None = None) -> State:
@@ -58,6 +66,9 @@ def fit_columns(values: Matrix, scaling: str, indicators: np.ndarray | None = No
     # Indicators are left alone: two categories are then as far apart as two values of a standard column.
     factor = (variances > 0).astype(float)
     measured = (variances > 0) & (True if indicators is None else ~indicators)
+    if scaling == "standard" and "fences" in state:
+        spans = np.fmax.reduce(values, axis=0) - np.fmin.reduce(values, axis=0)
+        variances = np.fmax(variances, (spans / _NORMAL_RANGE) ** 2)
     factor[measured] = scale_factors(variances[measured], scaling)
     return state | {"scaling": scaling, "offset": means, "factor": factor}
 

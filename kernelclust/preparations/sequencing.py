@@ -2,15 +2,17 @@
 
 import attrs
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import ndimage
 
 from kernelclust._numeric.arrays import (
     cells,
     column_moments,
     dense,
+    has_gaps,
     known_counts,
     mapped,
     reciprocal,
+    scaled_rows,
     without_nan,
 )
 from kernelclust._numeric.validators import counting
@@ -37,6 +39,8 @@ _GENOME_WIDE = 500  # columns; among so many, equal totals mean TPM or CPM, and 
 _WITH_DEPTH = 0.5  # the typical gene's correlation with its sample's total, where depths differ
 _FAINT = 0.5  # of the median; logged counts reach down towards zero, and logged intensities do not
 _TREND_GENES = 30  # a gene's variance is compared with that of the nearest one in this many, by mean
+_QUIETEST = 0.2  # of the typical noise; added to each gene's, or a few stray counts would be blown up
+_LEARNED_FROM = 4000  # samples; more do not change which genes vary
 _DEPTHS = 16  # at which the expected logarithms are tabulated
 
 
@@ -57,7 +61,7 @@ def _follows_depth(seen: Glimpse) -> bool:
 
 
 def _in_smallest_steps(rows: Matrix) -> Matrix:
-    return sparse.diags_array(reciprocal(smallest_positive(rows))) @ rows
+    return scaled_rows(rows, reciprocal(smallest_positive(rows)))
 
 
 def _unlogged(rows: Matrix, log_of_base: float) -> Matrix:
@@ -107,13 +111,17 @@ def _counts(rows: Matrix, state: State) -> Matrix:
 
 def _depths(counts: Matrix, state: State) -> np.ndarray:
     """Each row's total over the typical one; with gaps, over the typical total of the genes that it has."""
-    typical = state["profile"].sum() - mapped(counts, np.isnan) @ state["profile"]
+    typical = np.full(counts.shape[0], state["profile"].sum())
+    if has_gaps(counts):
+        typical -= mapped(counts, np.isnan) @ state["profile"]
     depths = without_nan(counts) @ state["counted"] * reciprocal(typical)
     return np.where(depths > 0, depths, 1.0)
 
 
 def _logs(counts: Matrix, depths: np.ndarray) -> Matrix:
-    return mapped(sparse.diags_array(1 / depths) @ counts, np.log1p)
+    logs = scaled_rows(counts, 1 / depths)
+    np.log1p(cells(logs), out=cells(logs))
+    return logs
 
 
 def _expected_logs(profile: np.ndarray, depth: float) -> np.ndarray:
@@ -123,15 +131,20 @@ def _expected_logs(profile: np.ndarray, depth: float) -> np.ndarray:
     return -np.expm1(np.outer(depth * profile, np.expm1(-nodes))) @ np.exp(-depth * nodes) * step
 
 
-def _most_variable(logs: Matrix, counted: np.ndarray, count: int) -> np.ndarray:
-    """The genes whose variance most exceeds that of others of the same mean, which is the noise there."""
+def _most_variable(logs: Matrix, counted: np.ndarray, count: int) -> State:
+    """The genes whose variance most exceeds the noise, which is that of others of the same mean.
+
+    Each gets the factor that brings its noise to one level, so that a faint marker counts like a loud one.
+    """
     means, variances = column_moments(logs)
     order = np.flatnonzero(counted * variances)
     order = order[np.argsort(means[order], kind="stable")]
     if not order.size:
-        return np.arange(1)
-    trend = ndimage.median_filter(variances[order], max(51, len(order) // _TREND_GENES), mode="nearest")
-    return np.sort(order[np.argsort(trend - variances[order], kind="stable")[:count]])
+        return {"genes": np.arange(1), "factors": np.ones(1)}
+    noise = ndimage.median_filter(variances[order], max(51, len(order) // _TREND_GENES), mode="nearest")
+    best = np.argsort((noise - variances[order]) / np.sqrt(noise), kind="stable")[:count]
+    best = best[np.argsort(order[best])]
+    return {"genes": order[best], "factors": (noise[best] / np.median(noise[best]) + _QUIETEST) ** -0.5}
 
 
 @attrs.define
@@ -139,7 +152,8 @@ class Sequencing(NonNegative, ViewPreparation):
     """Sequencing counts: logarithms at one depth, of the `n_genes` most informative features.
 
     What depth alone would do to a logarithm is subtracted, and so is each sample's mean, which makes them
-    centred log-ratios. Columns named like HTSeq's counters (`__no_feature`) are no genes, and are left out.
+    centred log-ratios. Each feature is then divided by the noise at its level of expression. Columns named
+    like HTSeq's counters (`__no_feature`) are no genes, and are left out.
     """
 
     name = "sequencing"
@@ -170,17 +184,17 @@ class Sequencing(NonNegative, ViewPreparation):
         names = view.columns or [""] * view.rows.shape[1]
         state["counted"] = counted = np.array([not str(name).startswith("__") for name in names], dtype=float)
         if state.get("logged"):
-            state["genes"] = _most_variable(view.rows, counted, self.n_genes)
+            state |= _most_variable(view.rows[:_LEARNED_FROM], counted, self.n_genes)
         else:
-            counts = _counts(view.rows, state)
+            counts = _counts(view.rows[:_LEARNED_FROM], state)
             state["profile"] = without_nan(counts).sum(axis=0) * reciprocal(known_counts(counts)) * counted
             depths = _depths(counts, state)
-            state["genes"] = genes = _most_variable(_logs(counts, depths), counted, self.n_genes)
+            state |= _most_variable(_logs(counts, depths), counted, self.n_genes)
             state["depths"] = np.linspace(np.log(depths.min()) - 1, np.log(depths.max()) + 1, _DEPTHS)
             state["expected"] = np.array(
-                [_expected_logs(state["profile"][genes], depth) for depth in np.exp(state["depths"])]
+                [_expected_logs(state["profile"][state["genes"]], depth) for depth in np.exp(state["depths"])]
             )
-        return state | {"offset": column_moments(self._residuals(view.rows[: 10 * ROWS], state))[0]}
+        return state | {"offset": column_moments(self._residuals(view.rows[:ROWS], state))[0]}
 
     def _residuals(self, rows: Matrix, state: State) -> np.ndarray:
         if state.get("logged"):
@@ -196,6 +210,7 @@ class Sequencing(NonNegative, ViewPreparation):
         logs = self._residuals(rows, state)
         logs -= state["offset"]
         logs -= (without_nan(logs).sum(axis=1) * reciprocal(known_counts(logs, axis=1)))[:, None]
+        logs *= state["factors"]
         return logs
 
     def describe(self, state: State) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 import attrs
 import numpy as np
+import pandas as pd
 
 from kernelclust._numeric.arrays import dense, reciprocal, row_blocks
 from kernelclust.protocols import KernelBlocks
@@ -54,24 +55,28 @@ def _interleaved(groups: list[np.ndarray], most: int | None = None) -> np.ndarra
 class Sampler:
     """A random draw of `size` samples, and those of each incomplete view and each label from 0 up."""
 
-    def __init__(self, views: Views, size: int, labels: np.ndarray | None, seed: int) -> None:
+    def __init__(
+        self, views: Views, size: int, labels: np.ndarray | None, seed: int, order: np.ndarray | None = None
+    ) -> None:
+        """`order` lists the samples to draw from, so that the same come up however they are stored."""
         self.views, self.rng = views, np.random.default_rng(seed)
+        self.order = np.arange(views.n_samples) if order is None else order
         self.pool = self._draw(size)
         self.of_views = [self._shuffled(view.present) for view in views if not view.present.all()]
         classes = () if labels is None else np.unique(labels[labels >= 0])
         self.of_labels = [self._shuffled(labels == label) for label in classes]
 
     def _draw(self, size: int) -> np.ndarray:
-        return self.rng.choice(self.views.n_samples, min(self.views.n_samples, size), replace=False)
+        return self.rng.choice(self.order, min(self.views.n_samples, size), replace=False)
 
     def _shuffled(self, mask: np.ndarray) -> np.ndarray:
-        return self.rng.permutation(np.flatnonzero(mask))
+        return self.rng.permutation(self.order[mask[self.order]])
 
     def typical(self) -> np.ndarray:
         """The draw, and some more samples of every view and label, in random order."""
         labelled = _interleaved(self.of_labels)[: len(self.pool)]
         rows = [self.pool, _interleaved(self.of_views, _PER_VIEW), labelled]
-        return self.rng.permutation(np.unique(np.concatenate(rows)))
+        return self.rng.permutation(pd.unique(np.concatenate(rows)))
 
     def remotest(
         self, remoteness: Callable[[Views], np.ndarray], row_entries: int, count: int

@@ -16,6 +16,7 @@ from kernelclust.views.denoise import WIDE, Denoiser
 from kernelclust.views.table import View
 
 _GLIMPSE = 200  # rows
+_BLOCK = 1 << 20  # numbers, few enough to stay in cache through a part's several passes
 _DENSE_COLUMNS = 4000
 _FULL_ROW = 10  # so many cells that are otherwise seldom zero are not all zero by chance
 _SINGLES = 0.1  # of the non-zero cells
@@ -50,7 +51,7 @@ def _stored(rows: Matrix, thin: bool) -> Matrix:
 def zero_rows(table: Any) -> np.ndarray:
     """Which rows hold nothing but zeros."""
     if sparse.issparse(table):
-        return np.diff(np.append(0, np.cumsum(table.data != 0, dtype=table.indptr.dtype))[table.indptr]) == 0
+        return np.diff((table if table.data.all() else table != 0).indptr) == 0
     empty, suspects = np.zeros(len(table), dtype=bool), np.flatnonzero(table[:, 0] == 0)
     for block in row_blocks(len(suspects), table.shape[1]):
         empty[suspects[block]] = ~table[suspects[block]].any(axis=1)
@@ -198,9 +199,12 @@ class PreparedView:
         if absent and empty.any():
             training = attrs.evolve(training, rows=rows[~empty])
         state = fit_part(name, part, training)
-        wide = intake.options.denoise and features_of(name, part, state, training.rows[:1]).shape[1] > WIDE
-        denoiser = Denoiser.fit(features_of(name, part, state, training.rows)) if wide else None
-        return cls(intake, part, state, denoiser, absent)
+        rows, width = training.rows, features_of(name, part, state, training.rows[:1]).shape[1]
+        if not intake.options.denoise or width <= WIDE:
+            return cls(intake, part, state, None, absent)
+        blocks = row_blocks(rows.shape[0], min(width, _DENSE_COLUMNS) if intake.thin else width, _BLOCK)
+        pieces = (features_of(name, part, state, rows[block]) for block in blocks)
+        return cls(intake, part, state, Denoiser.fit(pieces, rows.shape[0]), absent)
 
     def transform(self, view: View) -> np.ndarray:
         """The features of the samples that are present."""
@@ -208,7 +212,7 @@ class PreparedView:
         # A part may make a sparse row dense, but then only a few thousand of its columns.
         width = min(view.data.shape[1], _DENSE_COLUMNS) if self.intake.thin else view.data.shape[1]
         pieces = []
-        for block in row_blocks(len(present), width, 1 << 21):
+        for block in row_blocks(len(present), width, _BLOCK):
             some = view if block == slice(0, view.n_samples) else view.take(present[block])
             features = features_of(view.name, self.part, self.state, self.intake(some.read()))
             pieces.append(dense(features) if self.denoiser is None else self.denoiser.transform(features))

@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 from scipy import sparse
 
+from kernelclust._numeric.arrays import mapped
 from kernelclust.protocols import Samples
 
 
@@ -33,6 +34,8 @@ class View:
     def take(self, samples: slice | np.ndarray) -> "View":
         if self.source is not None:
             return attrs.evolve(self, source=self.source[samples])
+        if isinstance(samples, slice) and samples == slice(None):
+            return self
         if isinstance(samples, slice):
             return attrs.evolve(self, data=self.data[samples])
         return attrs.evolve(self, source=samples)
@@ -40,6 +43,8 @@ class View:
     def read(self) -> Samples:
         """The samples that are present, in order; numbers as float64. Not to be written to."""
         rows = self.data if self.source is None else self.data[self.source[self.source >= 0]]
+        if sparse.issparse(rows) and rows.dtype != float:  # astype would copy and check the indices too
+            return mapped(rows, lambda values: values.astype(float))
         return rows.astype(float, copy=False) if self.form != "kernel" and rows.dtype != object else rows
 
 

@@ -1,10 +1,14 @@
-"""View weights from one question: are the neighbours in this view also close in the others?"""
+"""View weights from one question: are the neighbours in this view also close in other columns and views?"""
+
+from collections.abc import Iterable
 
 import numpy as np
 
 from kernelclust._numeric.arrays import distinct_groups, squared_distances
-from kernelclust.engine.dependence import SIGNIFICANT, Agreement, few_valued, halves_agreement
+from kernelclust.engine.dependence import SIGNIFICANT, Agreement, coherence, few_valued, halves_agreement
 from kernelclust.engine.ensemble.points import Points
+from kernelclust.engine.ensemble.structure import has_clusters
+from kernelclust.protocols import Matrix
 
 
 def _agreement(points: Points) -> Agreement:
@@ -14,7 +18,7 @@ def _agreement(points: Points) -> Agreement:
 
 def _has_structure(block: np.ndarray, seed: int) -> bool:
     coherent = block.shape[1] >= 4 and halves_agreement(block).significance.max() > SIGNIFICANT
-    return bool(coherent)
+    return bool(coherent) or has_clusters(block, seed)
 
 
 def _worth_keeping_alone(points: Points, seed: int) -> np.ndarray:
@@ -27,12 +31,17 @@ def _worth_keeping_alone(points: Points, seed: int) -> np.ndarray:
     return structured if structured.any() else rich
 
 
-def learn_weights(probe: Points, seed: int) -> np.ndarray:
-    """Weights that sum to 1, for views of unit total variance.
+def _own_support(features: Matrix) -> float:
+    """A few columns can be informative without agreeing, so a narrow view has the benefit of the doubt."""
+    return max(coherence(features), 0.0) + min(1.0, 2 / features.shape[1])
 
-    A view that agrees with no other gets none. The rest get the support that their neighbours find in
-    the others, divided by their contrast: distances in many dimensions are all much alike, and would
-    otherwise be drowned by those in a few.
+
+def learn_weights(probe: Points, plain: Iterable[Matrix], seed: int) -> np.ndarray:
+    """Weights that sum to 1, for views of unit total variance. `plain` has their features before denoising.
+
+    A view that agrees with no other gets none. For the rest, the support that a view's neighbours find in
+    the others is multiplied by the support that they find in its own other columns. The second tells the
+    weak view of a pair from the strong one, which the first cannot.
     """
     if len(probe.blocks) == 1:
         return np.ones(1)
@@ -45,5 +54,5 @@ def learn_weights(probe: Points, seed: int) -> np.ndarray:
         merit = kept * agreement.support[kept].clip(min=0).sum(axis=0)
     else:
         merit = _worth_keeping_alone(probe, seed)
-    weights = merit / agreement.contrast
+    weights = merit * [_own_support(features) for features in plain]
     return weights / weights.sum()

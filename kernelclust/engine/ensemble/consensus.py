@@ -1,56 +1,61 @@
-"""One partition from several candidates' graphs."""
+"""One partition from several, and from known labels."""
 
-import attrs
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import cg
 from sklearn.preprocessing import normalize
 
-from kernelclust._numeric.arrays import membership
-from kernelclust._numeric.neighbors import NeighborSearch
-from kernelclust._numeric.threads import run_all
-from kernelclust.engine.cuts import conductances
-from kernelclust.engine.ensemble import grouping
-from kernelclust.engine.ensemble.graphs import Candidate, spectrum_of
-from kernelclust.engine.ensemble.points import Points
-from kernelclust.engine.kmeans import KMeans, lowest_variance
-from kernelclust.engine.spectral.spectrum import Spectrum
+from kernelclust._numeric.arrays import membership, reciprocal
+from kernelclust._numeric.jit import native
+from kernelclust.engine.kmeans import KMeans
 from kernelclust.protocols import Matrix
 
-# The lowest cut is not the best clustering of real data, which it nibbles at the edges. So a candidate
-# displaces the consensus only when it cuts less than this share of what the consensus does.
-_DECISIVE = 0.5
-_SMALL = 0.6  # of the mean size of a cluster
-_REMOTE = 4.0  # times the squared distance within which nine nodes in ten have a neighbour
-_PROBE = 300
 _SPREAD = 0.99  # how far known labels travel: the chance that a random walk goes on
 
 
-@attrs.frozen(eq=False)
-class Consensus:
-    """The partitions of the graphs' nodes: the ensemble's first, then each candidate's."""
-
-    partitions: list[np.ndarray]
-    cuts: np.ndarray
-    """Each partition's mean conductance: the geometric mean over the candidates' graphs."""
-    chosen: int
-    embedding: np.ndarray
-    memberships: np.ndarray
-    """For each node, the share of its links that go to each cluster."""
-    converged: bool
-
-    @property
-    def labels(self) -> np.ndarray:
-        return self.partitions[self.chosen]
+def _atoms(partitions: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The partitions on the groups of nodes that none divides, the groups' masses, and each node's group."""
+    keys = np.random.default_rng(0).integers(1 << 62, size=len(partitions)) @ partitions
+    _, firsts, atom_of = np.unique(keys, return_index=True, return_inverse=True)
+    return np.ascontiguousarray(partitions[:, firsts], dtype=np.int32), np.bincount(atom_of, mass), atom_of
 
 
-def _embedding(spectrum: Spectrum) -> np.ndarray:
-    """Unit rows, each eigenvector counting by how far its eigenvalue stands above the last one's.
+@native
+def _pairs_together(partitions: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    """For each two partitions, the ordered pairs of samples that both put together."""
+    width = partitions.max() + 1
+    table, pairs = np.zeros(width * width), np.empty((len(partitions), len(partitions)))
+    for a, first in enumerate(partitions):
+        for b in range(a + 1):
+            second, total = partitions[b], 0.0
+            for node in range(len(mass)):
+                cell = first[node] * width + second[node]
+                total += mass[node] * (2 * table[cell] + mass[node] - 1)
+                table[cell] += mass[node]
+            for node in range(len(mass)):
+                table[first[node] * width + second[node]] = 0
+            pairs[a, b] = pairs[b, a] = total
+    return pairs
 
-    Stopping at exactly K vectors loses a cluster whenever a split inside another ranks higher.
-    """
-    return normalize(spectrum.vectors * (np.abs(spectrum.values - spectrum.values[-1]) + 1e-9))
+
+def agreements(partitions: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    """The adjusted Rand index of each two rows of labels; 0 where both are trivial."""
+    atoms, weights, _ = _atoms(partitions, mass)
+    pairs = _pairs_together(atoms, weights)
+    own, total = pairs.diagonal(), max(mass.sum() * (mass.sum() - 1.0), 1)
+    chance = np.outer(own, own) / total
+    most = (own + own[:, None]) / 2 - chance
+    return np.divide(pairs - chance, most, out=np.zeros_like(pairs), where=most > 1e-9)
+
+
+def consensus(partitions: np.ndarray, votes: np.ndarray, n_clusters: int, mass: np.ndarray) -> np.ndarray:
+    """The partition that the others agree with most, refined by k-means on how often they pair two nodes."""
+    atoms, weights, atom_of = _atoms(partitions, mass)
+    if len(weights) < n_clusters:  # every member has lost a cluster, so any split of the largest must do
+        atoms, weights, atom_of = partitions, mass, np.arange(len(mass))
+    start = atoms[np.argmax(agreements(atoms, weights) @ votes)]
+    columns = [np.eye(n_clusters)[labels] * np.sqrt(vote) for labels, vote in zip(atoms, votes, strict=True)]
+    return KMeans(np.hstack(columns), n_clusters, weights, factored=True).refine(start).labels[atom_of]
 
 
 def _spread_labels(graph: Matrix, known: np.ndarray, n_clusters: int) -> np.ndarray:
@@ -61,7 +66,7 @@ def _spread_labels(graph: Matrix, known: np.ndarray, n_clusters: int) -> np.ndar
     return normalize(normalize(scores.clip(min=0), "l1", axis=0))
 
 
-def _steered(
+def steered(
     embedding: np.ndarray,
     graph: Matrix,
     labels: np.ndarray,
@@ -76,65 +81,12 @@ def _steered(
     return KMeans(embedding, n_clusters, mass, factored=True).seeded(labels, known).labels
 
 
-def _has_crumb(labels: np.ndarray, nodes: Points, mass: np.ndarray, n_clusters: int) -> bool:
-    """Is there a small cluster that is not far from the rest? Near-copies are cheap to cut off."""
-    sizes = np.bincount(labels, mass, n_clusters)
-    small = np.flatnonzero(sizes < _SMALL * sizes.mean())
-    if not small.size or not sizes.all():
-        return bool(small.size)
-    usual = np.quantile(
-        NeighborSearch(nodes.blocks).nearest(nodes.take(slice(_PROBE)).blocks, 2).distances[:, -1], 0.9
-    )
-    for cluster in small:
-        members = nodes.take(np.flatnonzero(labels == cluster)[:_PROBE])
-        gaps = NeighborSearch(nodes.take(labels != cluster).blocks).nearest(members.blocks, 1).distances
-        if np.median(gaps) < _REMOTE * usual:
-            return True
-    return False
-
-
-def _merged_pieces(graph: Matrix, nodes: Points, mass: np.ndarray, n_clusters: int) -> np.ndarray | None:
-    """A graph in more pieces than clusters cannot say which belong together, but their positions can."""
-    n_pieces, pieces = connected_components(graph > 0)
-    if n_pieces <= n_clusters:
-        return None
-    return grouping.ward_labels(nodes.means(membership(pieces, n_pieces, mass)).matrix(), n_clusters)[pieces]
-
-
-def combine(
-    candidates: list[Candidate],
-    graphs: list[Matrix],
-    nodes: Points,
-    mass: np.ndarray,
-    n_clusters: int,
-    known: np.ndarray | None = None,
-    n_jobs: int | None = None,
-) -> Consensus:
-    """k-means on the candidates' embeddings side by side, unless one candidate is far better alone."""
-    count = min(2 * n_clusters + 2, len(mass))
-    jobs = [(graph, each.weighting) for graph, each in zip(graphs, candidates, strict=True)]
-    spectra = run_all(lambda job: spectrum_of(job[0], job[1], count), jobs, n_jobs)
-    embedding = np.hstack([_embedding(spectrum) for spectrum in spectra]) / np.sqrt(len(spectra))
-    alone = [grouping.spectral_labels(spectrum.vectors[:, :n_clusters], mass) for spectrum in spectra]
-    first, *others = (graph / (graph.sum() or 1) for graph in graphs)
-    graph = sum(others, first)
-
-    problem = KMeans(embedding, n_clusters, mass, factored=True)
-    starts = [problem.centers(labels)[0] for labels in alone]
-    starts.append(grouping.ward_centres(embedding, n_clusters, mass))
-    together = lowest_variance([problem.from_centers(start) for start in starts]).labels
-    merged = _merged_pieces(graph, nodes, mass, n_clusters)
-    if merged is not None and not _has_crumb(merged, nodes, mass, n_clusters):
-        together = merged
-    if known is not None:
-        together = _steered(embedding, graph, together, mass, known, n_clusters)
-
-    partitions = [together, *alone]
-    each = [[conductances(one, labels, n_clusters).mean() for one in graphs] for labels in partitions]
-    cuts = np.exp(np.log(np.array(each) + 0.1 / len(mass)).mean(axis=1))  # the floor is about one link
-    rivals = (i for i in np.argsort(cuts, kind="stable") if known is None and cuts[i] < _DECISIVE * cuts[0])
-    chosen = next((int(i) for i in rivals if not _has_crumb(partitions[i], nodes, mass, n_clusters)), 0)
-    memberships = normalize(graph @ np.eye(n_clusters)[partitions[chosen]], "l1")
-    return Consensus(
-        partitions, cuts, chosen, embedding, memberships, all(each.converged for each in spectra)
-    )
+def best_overlaps(
+    labels: np.ndarray, others: list[np.ndarray], mass: np.ndarray, n_clusters: int
+) -> np.ndarray:
+    """Each cluster's highest Jaccard index with a cluster of the other partitions; NaN for an empty one."""
+    members = membership(labels, n_clusters, mass)
+    sizes = members.sum(axis=1)
+    shared = np.hstack([(members @ membership(p, p.max() + 1, np.ones(len(p))).T).toarray() for p in others])
+    indices = shared * reciprocal(shared.sum(axis=0) + sizes[:, None] - shared)
+    return np.where(sizes > 0, indices.max(axis=1), np.nan)

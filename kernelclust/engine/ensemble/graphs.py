@@ -1,5 +1,6 @@
-"""The candidates' graphs, on samples or on landmarks."""
+"""Graphs on the nodes that are clustered, which are distinct samples or landmarks."""
 
+from functools import cached_property
 from typing import Any
 
 import attrs
@@ -7,71 +8,152 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
-from kernelclust._numeric.arrays import dense
-from kernelclust._numeric.neighbors import NeighborSearch, own_neighbors
-from kernelclust.engine.ensemble.points import Points
-from kernelclust.engine.spectral.spectrum import Spectrum, fit_spectrum
+from kernelclust._numeric.arrays import dense, distinct_groups
+from kernelclust._numeric.neighbors import Nearest, NeighborSearch, tapered
 from kernelclust.protocols import Matrix, checked, checked_links, describe, is_neighbor_kernel
 
-_DENSE_UP_TO = 1000
+FLAT = 3  # dimensions
+RESAMPLED = 0.8
+_SAMPLES = 2000
 _FAR = 10.0  # times the usual squared distance to a landmark
 
 
-@attrs.frozen
-class Candidate:
-    """One spectral clustering: a kernel on the weighted views, and a weighting."""
-
-    kernel: Any
-    weighting: Any
-
-
-def _block(kernel: Any, rows: Points, columns: Points) -> Matrix:
-    training = columns.matrix()
-    block = kernel.block(rows.matrix(), training, kernel.fit(training))
-    block = checked(kernel, "a block", block, (len(rows), len(columns)))
+def _block(kernel: Any, rows: np.ndarray, training: np.ndarray) -> Matrix:
+    block = kernel.block(rows, training, kernel.fit(training))
+    block = checked(kernel, "a block", block, (len(rows), len(training)))
     if block.min() < 0:
         raise ValueError(f"{describe(kernel)} has negative values, so it cannot serve as a candidate's graph")
     return block
 
 
-def _reach(kernels: list[Any]) -> int:
-    """How many neighbours one search must find to serve all the kernels that can start from them."""
-    return 1 + max((kernel.n_neighbors for kernel in kernels if is_neighbor_kernel(kernel)), default=1)
+@attrs.frozen(eq=False)
+class Resample:
+    """A graph on some of the nodes."""
+
+    nodes: np.ndarray
+    graph: sparse.csr_array
+    voters: sparse.csr_array | None
+    """Every node's links to those in the graph; None if it has them all."""
 
 
-def sample_graphs(kernels: list[Any], points: Points, mass: np.ndarray) -> list[Matrix]:
-    """Each kernel's graph on distinct points, of which each stands for `mass` equal samples."""
-    neighbors, counts = own_neighbors(points.blocks, _reach(kernels)), sparse.diags_array(mass.astype(float))
-    graphs = []
-    for kernel in kernels:
+@attrs.define(eq=False, slots=False)
+class SampleGraphs:
+    """Among distinct samples, of which each stands for `mass` equal ones."""
+
+    rows: np.ndarray
+    mass: np.ndarray
+    sizes: tuple[int, ...] = 6, 12, 24, 48
+    """The numbers of neighbours that resamples use in turn: from a thin curve's to a noisy cloud's."""
+    usual = 10
+
+    def _search(self, count: int) -> Nearest:
+        # Single precision is twice as quick, but among few columns it would blur close samples.
+        dtype = np.float32 if self.rows.shape[1] > 20 else np.float64
+        return NeighborSearch(self.rows, dtype).nearest(self.rows, count, others_only=True)
+
+    @cached_property
+    def nearest(self) -> Nearest:
+        return self._search(int(self.sizes[-1] / RESAMPLED))
+
+    def _capped(self, n_neighbors: int) -> int:
+        """A neighbourhood must fit in a cluster, even in a study of three triplicates."""
+        return min(n_neighbors, max(2, len(self.rows) // 3))
+
+    @staticmethod
+    def _symmetric(links: Matrix, mass: np.ndarray, n_neighbors: int) -> sparse.csr_array:
+        """A sample's copies take their share of its neighbourhood."""
+        if mass.max() > 1:
+            inward = mass * (mass - 1) / (mass - 1 + n_neighbors)
+            links = sparse.diags_array(mass - inward) @ links + sparse.diags_array(inward)
+        return sparse.csr_array((links + links.T) / 2)
+
+    def with_neighbors(self, n_neighbors: int) -> sparse.csr_array:
+        count = self._capped(n_neighbors)
+        return self._symmetric(self.nearest.matrix(tapered(self.nearest.distances, count)), self.mass, count)
+
+    def of_kernel(self, kernel: Any) -> Matrix:
+        if not is_neighbor_kernel(kernel):
+            counts = sparse.diags_array(self.mass.astype(float))
+            return counts @ _block(kernel, self.rows, self.rows) @ counts
+        count = kernel.n_neighbors + 1
+        nearest = self.nearest if count <= self.nearest.indices.shape[1] else self._search(count)
+        links = nearest.matrix(checked_links(kernel, nearest.distances[:, :count].astype(float)))
+        return self._symmetric(links, self.mass, count)
+
+    def resample(self, n_neighbors: int, rng: np.random.Generator) -> Resample:
+        n, count = len(self.rows), self._capped(n_neighbors)
+        nodes = rng.permutation(n)[: max(round(RESAMPLED * n), min(n, 3))]
+        nearest = self.nearest.among(nodes, count + 1)
+        voters = nearest.matrix(tapered(nearest.distances, count))
+        return Resample(nodes, self._symmetric(voters[nodes], self.mass[nodes], count), voters)
+
+    def touching(self) -> tuple[np.ndarray, np.ndarray]:
+        """The pairs of nodes that are among each other's nearest."""
+        links = self.nearest.matrix(np.ones_like(self.nearest.distances[:, : self._capped(self.usual)]))
+        return links.multiply(links.T).nonzero()
+
+    def samples(self) -> tuple[np.ndarray, np.ndarray]:
+        """Distinct samples in random order, and the node of each."""
+        return self.rows, np.arange(len(self.rows))
+
+
+@attrs.define(eq=False, slots=False)
+class LandmarkGraphs:
+    """Among landmarks: ZᵀZ, where Z spreads each of many `points` over its nearest ones."""
+
+    rows: np.ndarray
+    points: np.ndarray
+    sizes = 3, 4, 6, 8
+    usual = 4
+
+    def _search(self, count: int) -> Nearest:
+        return NeighborSearch(self.rows, np.float32).nearest(self.points, count)
+
+    @cached_property
+    def nearest(self) -> Nearest:
+        return self._search(self.sizes[-1] + 1)
+
+    @cached_property
+    def mass(self) -> np.ndarray:
+        return np.maximum(np.bincount(self.nearest.indices[:, 0], minlength=len(self.rows)), 1)
+
+    @staticmethod
+    def _links(nearest: Nearest, weights: np.ndarray) -> sparse.csr_array:
+        # A small cluster has fewer landmarks than its points have links, which must not tie it to others.
+        distances = nearest.distances
+        reach = _FAR * np.maximum(distances[:, :1], np.quantile(distances[:, -1], 0.9))
+        return nearest.matrix(weights * (distances[:, : weights.shape[1]] <= reach))
+
+    def _spread(self, n_neighbors: int) -> sparse.csr_array:
+        return self._links(self.nearest, tapered(self.nearest.distances, n_neighbors))
+
+    def with_neighbors(self, n_neighbors: int) -> sparse.csr_array:
+        links = self._spread(n_neighbors)
+        return sparse.csr_array(links.T @ links)
+
+    def of_kernel(self, kernel: Any) -> Matrix:
         if is_neighbor_kernel(kernel):
-            links = neighbors.matrix(checked_links(kernel, neighbors.distances))
-            graph = (links + links.T) / 2
+            nearest = (
+                self.nearest if kernel.n_neighbors <= self.sizes[-1] else self._search(kernel.n_neighbors + 1)
+            )
+            links = self._links(nearest, checked_links(kernel, nearest.distances.astype(float)))
         else:
-            graph = _block(kernel, points, points)
-        among_equals = mass * (mass - 1) * dense(graph.max(axis=1))
-        graphs.append(counts @ graph @ counts + sparse.diags_array(among_equals))
-    return graphs
+            links = normalize(dense(_block(kernel, self.points, self.rows)), "l1")
+        return links.T @ links
+
+    def resample(self, n_neighbors: int, rng: np.random.Generator) -> Resample:
+        # Each landmark keeps a point, or it would be a community by itself.
+        kept = rng.random(len(self.points)) < RESAMPLED
+        kept[np.unique(self.nearest.indices[:, 0], return_index=True)[1]] = True
+        links = self._spread(n_neighbors)[kept]
+        return Resample(np.arange(len(self.rows)), sparse.csr_array(links.T @ links), None)
+
+    def touching(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.with_neighbors(self.sizes[0]).nonzero()
+
+    def samples(self) -> tuple[np.ndarray, np.ndarray]:
+        firsts = np.sort(np.unique(distinct_groups(self.points[:_SAMPLES]), return_index=True)[1])
+        return self.points[firsts].astype(float), self.nearest.indices[firsts, 0]
 
 
-def landmark_graphs(kernels: list[Any], points: Points, landmarks: Points) -> list[Matrix]:
-    """Each kernel's graph on the landmarks: ZᵀZ, where Z spreads each point over them."""
-    neighbors = NeighborSearch(landmarks.blocks, np.float32).nearest(points.blocks, _reach(kernels))
-    distances = neighbors.distances.astype(float)
-    # A small cluster has fewer landmarks than its points have links, and must not be tied to others by that.
-    in_reach = distances <= _FAR * np.maximum(distances[:, :1], np.quantile(distances[:, -1], 0.9))
-    graphs = []
-    for kernel in kernels:
-        if is_neighbor_kernel(kernel):
-            weights = checked_links(kernel, distances)
-            links = neighbors.matrix(weights * in_reach[:, : weights.shape[1]])
-        else:
-            links = normalize(_block(kernel, points, landmarks), "l1")
-        graphs.append(links.T @ links)
-    return graphs
-
-
-def spectrum_of(graph: Matrix, weighting: Any, count: int) -> Spectrum:
-    # Neighbour graphs have crowded eigenvalues, which cost Lanczos more than a small dense solve.
-    solver = "dense" if graph.shape[0] <= _DENSE_UP_TO else "auto"
-    return fit_spectrum(graph, weighting, count, solver=solver)
+Graphs = SampleGraphs | LandmarkGraphs

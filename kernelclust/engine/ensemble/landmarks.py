@@ -2,11 +2,10 @@
 
 import attrs
 import numpy as np
-from scipy import sparse
 
 from kernelclust._numeric.arrays import membership, squared_distances
 from kernelclust._numeric.neighbors import Nearest, NeighborSearch
-from kernelclust.engine.ensemble.points import Points, at_mean_length
+from kernelclust.engine.ensemble.points import Points
 
 _ROUNDS = 3
 _DISTRICTS = 16
@@ -32,10 +31,7 @@ def _farthest_first(points: Points, taken: Points, count: int) -> list[int]:
 def _centres(points: Points, nearest: np.ndarray, least: int) -> Points:
     """The means of the groups that have at least `least` members."""
     members = membership(nearest, nearest.max() + 1, np.ones(len(points)))
-    members = members[members.sum(axis=1) >= least]
-    averaging = sparse.diags_array(1 / members.sum(axis=1)) @ members
-    means = zip(points.means(members).blocks, points.blocks, strict=True)
-    return Points.complete([at_mean_length(m, averaging, b) if sparse.issparse(b) else m for m, b in means])
+    return points.means(members[members.sum(axis=1) >= least])
 
 
 def place_landmarks(

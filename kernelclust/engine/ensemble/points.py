@@ -8,12 +8,11 @@ from scipy import sparse
 
 from kernelclust._numeric.arrays import (
     distinct_groups,
-    inner_products,
-    side_by_side,
     squared_norms,
     stack,
 )
 from kernelclust.protocols import Matrix
+from kernelclust.views.denoise import Denoiser
 
 
 @attrs.frozen(eq=False)
@@ -45,15 +44,10 @@ class Points:
         """Missing cells at zero, which is their column's mean."""
         return Points([b if sparse.issparse(b) else np.nan_to_num(b) for b in self.blocks], self.present)
 
-    def matrix(self) -> Matrix:
-        """All the views in one matrix, sparse if any of them is."""
-        matrices = side_by_side(self.blocks)
-        if len(matrices) == 1:
-            return matrices[0]
-        return sparse.hstack([sparse.csr_array(matrix) for matrix in matrices], format="csr")
-
-    def gram(self) -> np.ndarray:
-        return np.sum([inner_products(matrix, matrix) for matrix in side_by_side(self.blocks)], axis=0)
+    def matrix(self) -> np.ndarray:
+        """All the views in one dense matrix. Sparse ones, which only old models hold, are reduced."""
+        thin = (Denoiser.fit([b], len(self)).transform(b) if sparse.issparse(b) else b for b in self.blocks)
+        return np.hstack(list(thin))
 
     def distinct(self) -> tuple["Points", np.ndarray, np.ndarray]:
         """The first of each set of equal samples, each sample's place among those, and the sets' sizes."""

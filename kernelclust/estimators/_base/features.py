@@ -1,5 +1,6 @@
 """From checked views to the weighted features on which distance is measured."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,11 +18,12 @@ from kernelclust.estimators._base.parameters import check_number
 from kernelclust.estimators._base.plans import Decision, ViewPlan
 from kernelclust.protocols import Matrix
 from kernelclust.views.categories import Categories
-from kernelclust.views.prepare import PreparedView, refuse_faults, zero_rows
+from kernelclust.views.prepare import PreparedView, features_of, refuse_faults, zero_rows
 from kernelclust.views.read import read_training_views
 from kernelclust.views.table import View, Views
 
 _OVERLAP = 10
+_COHERENCE_PROBE = 500
 
 
 def _total_variance(rows: np.ndarray) -> float:
@@ -149,8 +151,18 @@ def given_weights(setting: Any, names: list[str]) -> np.ndarray:
     return weights
 
 
-def _learned_weights(points: Points, variances: np.ndarray, names: list[str], seed: int) -> np.ndarray:
-    varies = variances > 0
+def _plain(preparation: Any, view: View) -> Matrix:
+    """Some samples' features before denoising, which mixes the columns."""
+    few = view.take(np.flatnonzero(view.present)[:_COHERENCE_PROBE])
+    if not isinstance(preparation, PreparedView):
+        return preparation.transform(few)
+    return features_of(view.name, preparation.part, preparation.state, preparation.intake(few.read()))
+
+
+def _learned_weights(
+    fitted: Any, sample: Views, points: Points, variances: np.ndarray, seed: int
+) -> np.ndarray:
+    varies, names = variances > 0, sample.names
     if not varies.any():
         return np.ones(len(names))
     probe = points.take(slice(probe_size(int(varies.sum()))))
@@ -158,7 +170,8 @@ def _learned_weights(points: Points, variances: np.ndarray, names: list[str], se
         block / np.sqrt(variance) for block, variance in zip(probe.blocks, variances, strict=True) if variance
     ]
     weights = np.zeros(len(names))
-    weights[varies] = learn_weights(Points(blocks, probe.present[varies]), seed)
+    plain = (_plain(*pair) for pair in itertools.compress(zip(fitted, sample, strict=True), varies))
+    weights[varies] = learn_weights(Points(blocks, probe.present[varies]), plain, seed)
     for name, constant in zip(np.array(names)[weights == 0].tolist(), ~varies[weights == 0], strict=True):
         if constant:
             warn(f"view {name!r} is constant, so it gets no weight")
@@ -201,7 +214,7 @@ def prepare(plans: list[ViewPlan], views: Views, rows: np.ndarray, view_weights:
     )
     blocks = [_spread_out(*pair) for pair in zip(own, present, strict=True)]
     if weights is None:
-        weights = _learned_weights(Points(blocks, present), variances, views.names, seed)
+        weights = _learned_weights(fitted, sample, Points(blocks, present), variances, seed)
     _warn_of_gaps(weights, views)
     if not np.isclose(weights.sum(), 1, rtol=1e-12):  # a recipe's are left to the bit
         weights = weights / weights.sum()

@@ -1,31 +1,37 @@
-"""The candidate models: the built-in pair, those that plugins offer, or the user's."""
+"""The ensemble's members: the built-in ones, those that plugins offer, or the user's."""
 
 from collections.abc import Mapping
 from typing import Any
 
+import attrs
 import numpy as np
 import pandas as pd
-from sklearn.metrics import adjusted_rand_score
 
 from kernelclust import registry
 from kernelclust._messages import warn
-from kernelclust.engine.ensemble.consensus import Consensus
-from kernelclust.engine.ensemble.count import CountCurve, count_curve
-from kernelclust.engine.ensemble.graphs import Candidate, sample_graphs, spectrum_of
-from kernelclust.engine.ensemble.points import Points
+from kernelclust.engine.ensemble.ensemble import Clustering, Ensemble
+from kernelclust.engine.ensemble.graphs import SampleGraphs
+from kernelclust.engine.ensemble.members import GEOMETRIES, METHODS, Candidate, Method
+from kernelclust.engine.spectral.spectrum import fit_spectrum
+from kernelclust.estimators._base.parameters import check_choice
 from kernelclust.protocols import describe
 
 _TRIAL = 50  # samples on which a plugin's offer is tried
-_QUICK_SCAN = 12  # clusters enough to tell whether a view has any
 
 
 def _neighbors(count: int, weighting: str) -> dict[str, Any]:
     return {"kernel": {"name": "adaptive_neighbors", "n_neighbors": int(count)}, "weighting": weighting}
 
 
-def resolve_candidate(spec: Any) -> Candidate:
+def resolve_candidate(spec: Any) -> Candidate | Method:
+    if isinstance(spec, Mapping) and "method" in spec and set(spec) <= {"method", "geometry"}:
+        geometry = check_choice("geometry", spec.get("geometry", GEOMETRIES[0]), GEOMETRIES)
+        return Method(check_choice("method", spec["method"], METHODS), geometry)
     if not (isinstance(spec, Mapping) and "kernel" in spec and set(spec) <= {"kernel", "weighting"}):
-        raise ValueError(f"a candidate is a dict of 'kernel' and, if not 'njw', 'weighting'; got {spec!r}")
+        raise ValueError(
+            "a candidate is a dict of 'kernel' and, if not 'njw', 'weighting'; or of 'method' and, if not "
+            f"'distance', 'geometry'; got {spec!r}"
+        )
     kernel = registry.resolve("kernel", spec["kernel"])
     if kernel.takes not in ("scaled", "raw"):
         raise ValueError(
@@ -35,34 +41,38 @@ def resolve_candidate(spec: Any) -> Candidate:
     return Candidate(kernel, registry.resolve("weighting", spec.get("weighting", "njw")))
 
 
-def resolve_all(specs: Any) -> list[Candidate]:
+def resolve_all(specs: Any) -> list[Candidate | Method]:
     """The parameter `candidates`; none if it is None."""
     if specs is not None and not (isinstance(specs, list | tuple) and specs):
         raise ValueError(f"candidates must be None or a list of at least one candidate, not {specs!r}")
     return [resolve_candidate(spec) for spec in specs or ()]
 
 
-def default(nodes: Points, n_samples: int, n_clusters: int, on_landmarks: bool) -> list[Candidate]:
-    """A narrow graph to follow manifolds, a wide regularised one to withstand hubs, and plugins' offers."""
-    narrow, wide = (3, 8) if on_landmarks else (8, np.clip(n_samples // n_clusters, 10, 30))
+def _offered(ensemble: Ensemble, n_samples: int, n_clusters: int) -> list[Candidate | Method]:
+    offers, few = [], ensemble.rows[:_TRIAL]
+    for package, spec in registry.installed().candidates(n_samples=n_samples, n_clusters=n_clusters):
+        try:
+            if isinstance(offer := resolve_candidate(spec), Candidate):
+                fit_spectrum(SampleGraphs(few, np.ones(len(few))).of_kernel(offer.kernel), offer.weighting, 1)
+        except Exception as error:  # a stranger's package must not break every default fit
+            warn(f"package {package} offers a candidate that fails, which is left out: {error}")
+        else:
+            offers.append(offer)
+    return offers
+
+
+def default(ensemble: Ensemble, n_samples: int, n_clusters: int) -> list[Candidate | Method]:
+    """Graphs for manifolds and hubs, centres for small and overlapping clusters, and plugins' offers."""
+    on_samples = isinstance(ensemble.graphs, SampleGraphs)
+    narrow, wide = (8, np.clip(len(ensemble.rows) // n_clusters, 10, 30)) if on_samples else (3, 8)
     members = [
         resolve_candidate(_neighbors(narrow, "njw")),
         resolve_candidate(_neighbors(wide, "regularized")),
     ]
-    for package, spec in registry.installed().candidates(n_samples=n_samples, n_clusters=n_clusters):
-        try:
-            offer, few = resolve_candidate(spec), nodes.take(slice(_TRIAL))
-            spectrum_of(sample_graphs([offer.kernel], few, np.ones(len(few)))[0], offer.weighting, 1)
-        except Exception as error:  # a stranger's package must not break every default fit
-            warn(f"package {package} offers a candidate that fails, which is left out: {error}")
-        else:
-            members.append(offer)
-    return members
-
-
-def count_clusters(points: Points, mass: np.ndarray, most: int, seed: int) -> CountCurve:
-    judge = resolve_candidate(_neighbors(np.clip(len(points) // 5, 5, 15), "njw"))
-    return count_curve(points, mass, judge, most, seed)
+    members += [Method(method) for method in METHODS]
+    if ensemble.has_angles:
+        members += [Method("communities", "angle")] * on_samples + [Method("mixture", "angle")]
+    return members + _offered(ensemble, n_samples, n_clusters)
 
 
 def plain(part: Any) -> Any:
@@ -71,22 +81,30 @@ def plain(part: Any) -> Any:
     return part if found is None else {"name": found[0], **registry.parameters_of(part)}
 
 
-def plain_candidate(candidate: Candidate) -> dict[str, Any]:
-    return {"kernel": plain(candidate.kernel), "weighting": plain(candidate.weighting)}
+def plain_candidate(member: Candidate | Method) -> dict[str, Any]:
+    if isinstance(member, Method):
+        return attrs.asdict(member)
+    return {"kernel": plain(member.kernel), "weighting": plain(member.weighting)}
 
 
-def _label(part: Any) -> str:
+def _part_label(part: Any) -> str:
     settings = ", ".join(f"{name}={value}" for name, value in registry.parameters_of(part).items())
     return getattr(part, "name", type(part).__name__) + (f"({settings})" if settings else "")
 
 
-def scoreboard(members: list[Candidate], found: Consensus) -> pd.DataFrame:
-    names = ["ensemble", *(f"{_label(each.kernel)} + {_label(each.weighting)}" for each in members)]
+def _label(member: Candidate | Method) -> str:
+    if isinstance(member, Method):
+        return f"{member.method} by {member.geometry}"
+    return f"{_part_label(member.kernel)} + {_part_label(member.weighting)}"
+
+
+def scoreboard(found: Clustering) -> pd.DataFrame:
     return pd.DataFrame(
         {
-            "candidate": names,
+            "candidate": ["ensemble", *map(_label, found.members)],
             "cut": found.cuts,
-            "agreement": [adjusted_rand_score(found.labels, labels) for labels in found.partitions],
-            "chosen": np.arange(len(names)) == found.chosen,
+            "agreement": np.append(1.0, found.agreements),
+            "chosen": np.arange(len(found.cuts)) == 0,
+            "vote": np.append(np.nan, found.votes),
         }
     )

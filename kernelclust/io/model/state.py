@@ -22,9 +22,12 @@ _RELAXED = f"{_KMEANS} _projection embedding_ objective_history_"
 
 # A name that ends in ? is optional.
 STATE = {
-    "AutoCluster": f"{_EVERY} _candidates _categories _districts _embedding _features _memberships _nodes "
-    "_node_labels _on_landmarks _reference _reference_mass _seed candidates_ confidence_ labels_ markers_ "
-    "n_clusters_ preparation_ preparation_notes_ _voters _donors recipe_ selection_",
+    "AutoCluster": f"{_EVERY} _categories _districts _donors _embedding _features _memberships _node_labels "
+    "_nodes _on_landmarks _reference _reference_mass _sample _seed _voters candidates_ confidence_ labels_ "
+    "markers_ n_clusters_ preparation_ preparation_notes_ recipe_ selection_ "
+    # Format 1 had no levels.
+    "_excerpt? _excerpt_nodes? _homes? _known? _level_labels? _node_known? "
+    "_resampled? _shares? levels_? structure_?",
     "IterSVR": _MARGIN_CLUSTERS,
     "KernelKMeans": _KMEANS,
     "MKLClassifier": f"{_MARGIN} classes_",

@@ -23,7 +23,6 @@ from kernelclust.io.model.state import STATE
 
 RECORDS = {
     "basis": "views.basis.Basis",
-    "candidate": "engine.ensemble.graphs.Candidate",
     "categories": "views.categories.Categories",
     "column_features": "io.model.compat.features.ColumnFeatures",
     "denoiser": "views.denoise.Denoiser",

@@ -23,7 +23,7 @@ CONVERTERS: dict[int, dict[str, Callable[[Fields], Fields]]] = {
 }
 """From the attributes or fields of one format to those of the next. Their values are already up to date."""
 
-RETIRED: dict[str, Callable[..., Any]] = {"preparation": dict}
+RETIRED: dict[str, Callable[..., Any]] = {"candidate": dict, "preparation": dict}
 """By tag, for a record that has no class any more: builds what takes its place, from its fields."""
 
 

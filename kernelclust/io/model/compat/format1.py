@@ -20,8 +20,6 @@ def kernel_features(fields: Fields) -> Fields:
 def auto_cluster(fields: Fields) -> Fields:
     """Adds the constants of prediction, which were then in the code."""
     notes = {name: f"Prepared as {options['kind']}." for name, options in fields["preparation_"].items()}
-    return fields | {
-        "_voters": 3 if fields["_on_landmarks"] else 8,
-        "_donors": 5,
-        "preparation_notes_": notes,
-    }
+    added = {"_voters": 3 if fields["_on_landmarks"] else 8, "_donors": 5, "_sample": None}
+    del fields["_candidates"]
+    return fields | added | {"preparation_notes_": notes}

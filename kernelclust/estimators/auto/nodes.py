@@ -1,0 +1,81 @@
+"""The nodes that AutoCluster clusters: the distinct samples, or landmarks that stand for many."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+
+from kernelclust.engine.ensemble.gaps import fill
+from kernelclust.engine.ensemble.landmarks import Districts, nearest_landmarks, place_landmarks
+from kernelclust.engine.ensemble.points import Points
+from kernelclust.estimators._base.features import Prepared, to_points
+from kernelclust.estimators._base.parameters import check_landmarks
+from kernelclust.views.budget import landmarks_needed
+from kernelclust.views.landmarks import Sampler
+from kernelclust.views.table import Views
+
+_REFERENCE = 2000  # samples that fill the gaps of others, in a fit on landmarks
+_LANDMARKS, _LANDMARKS_PER_CLUSTER = 1000, 10
+_PILOTS = 100
+_VOTERS, _LANDMARK_VOTERS = 8, 3
+
+
+def count_landmarks(n_samples: int, n_clusters: int, budget: Any, asked: Any) -> int | None:
+    wanted = min(max(_LANDMARKS, _LANDMARKS_PER_CLUSTER * n_clusters), n_samples // 2)
+    count = landmarks_needed(n_samples, 1, budget, check_landmarks(asked), wanted)
+    if count is not None and count < 2 * n_clusters:
+        raise ValueError(
+            f"{count:,} landmarks are too few for {n_clusters} clusters; raise n_landmarks or memory_budget"
+        )
+    return count
+
+
+@attrs.frozen(eq=False)
+class Nodes:
+    points: Points
+    reference: Points
+    """Distinct samples with their gaps, from which other gaps are filled."""
+    reference_mass: np.ndarray
+    rows: np.ndarray
+    """The samples that the nodes were made from, in random order."""
+    homes: np.ndarray
+    """The node of each of those."""
+    voters: int
+    """How many nodes have a say in a new sample's cluster."""
+    sample: np.ndarray | None = None
+    """Those samples' features, if the nodes are landmarks."""
+    districts: Districts | None = None
+
+    @classmethod
+    def of_samples(cls, prepared: Prepared, rows: np.ndarray) -> "Nodes":
+        reference, homes, mass = prepared.points.distinct()
+        return cls(fill(reference, reference), reference, mass, rows, homes, _VOTERS)
+
+    @classmethod
+    def of_landmarks(
+        cls, prepared: Prepared, sampler: Sampler, rows: np.ndarray, count: int, least: int
+    ) -> "Nodes":
+        """The most remote samples join the random ones, so that a small cluster gets a landmark."""
+        points, pilots = prepared.points, prepared.points.take(slice(_PILOTS)).without_nan()
+
+        def to_pilots(some: Views) -> np.ndarray:
+            return nearest_landmarks(to_points(prepared.features, some).without_nan(), pilots, 1).distances[
+                :, 0
+            ]
+
+        remote = sampler.remotest(to_pilots, sampler.views.row_entries, count)[0]
+        reference, _, mass = points.take(slice(_REFERENCE)).distinct()
+        if (added := remote[~np.isin(remote, rows)]).size:
+            rows = np.concatenate([rows, added])
+            points = points.append(to_points(prepared.features, prepared.views.take(added)))
+        points = fill(points, reference)
+        landmarks, homes = place_landmarks(points, np.flatnonzero(np.isin(rows, remote)), count, least)
+        districts = Districts.survey(points, landmarks, _LANDMARK_VOTERS + 1)
+        sample = points.matrix().astype(np.float32)
+        return cls(landmarks, reference, mass, rows, homes, _LANDMARK_VOTERS, sample, districts)
+
+    def known_labels(self, known: np.ndarray) -> np.ndarray:
+        """The commonest known label among the samples of each node, or −1."""
+        own, votes = known[self.rows], np.zeros((len(self.points), known.max() + 1))
+        np.add.at(votes, (self.homes[own >= 0], own[own >= 0]), 1)
+        return np.where(votes.any(axis=1), votes.argmax(axis=1), -1)
