@@ -16,6 +16,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import kernelclust as kc
 from kernelclust import registry
 from kernelclust._numeric.neighbors import NeighborSearch, own_neighbors
+from kernelclust.engine.cuts import leakage
+from kernelclust.engine.ensemble.gaps import fill
+from kernelclust.engine.ensemble.graphs import SampleGraphs
+from kernelclust.engine.ensemble.points import Points
 from kernelclust.metrics import accuracy
 
 pytestmark = pytest.mark.filterwarnings("ignore::kernelclust.protocols.KernelclustWarning")
@@ -61,7 +65,82 @@ def test_the_tree_in_few_dimensions_finds_what_the_scan_does():
     assert tree.tree is not None
     scan.tree = None
     for rows, k, others_only in [(X, 5, True), (X[:50] + 0.1, 1, False)]:
-        other = kc.AutoCluster(3, preparation="continuous").fit(by_hand)
+        found, expected = (search.nearest(rows, k, others_only) for search in (tree, scan))
+        np.testing.assert_allclose(found.distances, expected.distances, atol=1e-12)
+        np.testing.assert_allclose(((rows[:, None] - X[found.indices]) ** 2).sum(axis=2), found.distances)
+    assert (tree.nearest(X, 5, True).indices != np.arange(len(X))[:, None]).all()
+
+
+def test_adaptive_kernel_follows_its_formula_by_either_route():
+    X, kernel = (
+        np.random.default_rng(0).normal(size=(40, 3)),
+        kc.part("kernel", "adaptive_neighbors", n_neighbors=5),
+    )
+    distances = cdist(X, X, "sqeuclidean") + np.diag(np.full(40, np.inf))
+    shares = (np.sort(distances)[:, [5]] - distances).clip(min=0)
+    shares /= shares.sum(axis=1, keepdims=True)
+    fast = SampleGraphs(X, np.ones(40)).of_kernel(kernel)
+    for graph in (fast, kernel.block(X, X, kernel.fit(X))):
+        np.testing.assert_allclose(graph.toarray(), (shares + shares.T) / 2, atol=1e-4)
+
+
+def test_leakage_of_a_path():
+    path = np.eye(5, k=1) + np.eye(5, k=-1)
+    # One link in four is cut and one node in five is added; the clusters hold 3/8 and 5/8 of the ends.
+    expected = (1 / 4 + 1 / 5) / (2 * 3 / 8 * 5 / 8)
+    for graph in path, sparse.csr_array(path):
+        assert leakage(graph, np.array([0, 0, 1, 1, 1])) == pytest.approx(expected)
+
+
+def test_gaps_are_filled_from_the_nearest_donors():
+    place = np.repeat([[-5.0], [5.0]], 5, axis=0)
+    donors = Points.complete([np.hstack([place, 2 * place]), 3 * place])
+    gappy = Points(
+        [np.array([[4.0, np.nan], [-4.0, -9.0]]), np.array([[14.0], [0.0]])], np.array([[1, 1], [1, 0]]) > 0
+    )
+    np.testing.assert_allclose(fill(gappy, donors).matrix(), [[4, 10, 14], [-4, -9, -15]])
+
+
+def test_each_view_is_prepared_for_what_it_is(study):
+    _, truth, model = study
+    assert accuracy(truth, model.labels_) == 1
+    decided = [(options["kind"], options["scaling"]) for options in model.preparation_.values()]
+    assert decided == [("continuous", "common"), ("counts", "auto"), ("continuous", "standard")]
+
+
+@pytest.mark.parametrize("kind", ["binary", "links", "sequencing", "categorical", "mixed"])
+def test_other_kinds_of_view(kind):
+    rng = np.random.default_rng(1)
+    truth = np.repeat([0, 1, 2], 50)
+    edges = np.triu(rng.random((150, 150)) < np.where(truth[:, None] == truth, 0.2, 0.005), 1)
+    answers = np.where(rng.random((150, 8)) < 0.85, truth[:, None], rng.integers(3, size=(150, 8)))
+    survey = pd.DataFrame(np.array(["no", "maybe", "yes"])[answers]).mask(rng.random((150, 8)) < 0.03)
+    X = {
+        "binary": rng.random((150, 30)) < rng.choice([0.1, 0.9], (3, 30))[truth],
+        "links": edges | edges.T,
+        "sequencing": rng.poisson(rng.lognormal(2, 1, (3, 60))[truth] * rng.lognormal(0, 1, (150, 1))),
+        "categorical": survey,
+        "mixed": survey.assign(income=1e4 * (truth + rng.normal(size=150))),
+    }[kind]
+    model = kc.AutoCluster(3).fit(X)
+    assert model.preparation_["view0"]["kind"] == kind
+    assert accuracy(truth, model.labels_) > 0.95
+    np.testing.assert_array_equal(model.predict(X[:20]), model.labels_[:20])
+
+
+def test_codes_can_be_declared_categories():
+    truth = np.repeat([0, 1], 40)
+    codes = 2 * np.random.default_rng(0).integers(2, size=(80, 6)) + truth[:, None]  # even or odd
+    model = kc.AutoCluster(2, preparation="categorical").fit(codes)
+    assert accuracy(truth, model.labels_) == 1
+    assert model.predict([[99, 1, 3, np.nan, 1, 3]]) == model.labels_[-1]
+
+
+def test_log_and_filter_equal_doing_them_by_hand():
+    X = np.random.default_rng(0).lognormal(sigma=np.linspace(0.5, 2, 30), size=(80, 30))
+    model = kc.AutoCluster(3, preparation={"view0": {"log": True, "n_features": 5}}).fit(X)
+    by_hand = np.log1p(X)[:, np.argsort(np.log1p(X).var(axis=0))[-5:]]
+    other = kc.AutoCluster(3, preparation="continuous").fit(by_hand)
     found, expected = (each._nodes.matrix()[each._homes[:, 0]] for each in (model, other))
     np.testing.assert_allclose(pdist(found), pdist(expected))
 
