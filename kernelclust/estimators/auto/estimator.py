@@ -26,12 +26,11 @@ from kernelclust.engine.ensemble.landmarks import nearest_landmarks
 from kernelclust.engine.ensemble.levels import survey
 from kernelclust.engine.ensemble.resampling import voted
 from kernelclust.engine.kmeans import with_known
-from kernelclust.estimators._base import counts, features
+from kernelclust.estimators._base import candidates, counts, features
 from kernelclust.estimators._base.parameters import check_count, with_parameters
 from kernelclust.estimators._base.per_sample import check_per_sample
 from kernelclust.estimators._base.plans import ViewPlan, plans
 from kernelclust.estimators._base.views import ViewEstimator, draw_seeds
-from kernelclust.estimators.auto import candidates
 from kernelclust.estimators.auto.nodes import Nodes, count_landmarks
 from kernelclust.views.budget import sample_size
 from kernelclust.views.landmarks import Sampler
