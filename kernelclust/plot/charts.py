@@ -12,8 +12,10 @@ from kernelclust.plot.facts import Facts, has_curve, is_measurement, selection_c
 from kernelclust.plot.style import (
     ACCENT,
     MOST_TICKS,
+    MUTED,
     Names,
     axes_for,
+    bars,
     cluster_names,
     colours,
     literal,
@@ -21,19 +23,10 @@ from kernelclust.plot.style import (
 )
 
 
-def _bars(ax: Axes, labels: list[str], lengths: Any, colour: Any, numbers: str) -> None:
-    bars = ax.barh(np.arange(len(labels)), lengths, color=colour)
-    ax.set_yticks(*some_ticks(np.arange(len(labels)), labels))
-    ax.set_ylim(len(labels) - 0.4, -0.6)
-    ax.margins(x=0.2)
-    if len(labels) <= MOST_TICKS:
-        ax.bar_label(bars, fmt=numbers, padding=3)
-
-
 def cluster_sizes(model: Any, ax: Axes | None = None, *, names: Names = None) -> Axes:
     """The number of samples in each cluster."""
     ax, shown = axes_for(model, ax), cluster_names(model, names)
-    _bars(ax, shown, np.bincount(model.labels_), colours(len(shown)), "{:,.0f}")
+    bars(ax, shown, np.bincount(model.labels_), colours(len(shown)), "{:,.0f}")
     ax.set(xlabel="samples", ylabel="cluster")
     return ax
 
@@ -41,7 +34,7 @@ def cluster_sizes(model: Any, ax: Axes | None = None, *, names: Names = None) ->
 def view_weights(model: Any, ax: Axes | None = None) -> Axes:
     """Each view's share of the learned kernel."""
     ax = axes_for(model, ax)
-    _bars(ax, list(map(literal, model.view_names_)), model.view_weights_, ACCENT, "{:.0%}")
+    bars(ax, list(map(literal, model.view_names_)), model.view_weights_, ACCENT, "{:.0%}")
     ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     ax.set(xlabel="weight")
     return ax
@@ -63,8 +56,8 @@ def curve(model: Any, ax: Axes | None = None) -> Axes:
         ax.set(xlabel="round", ylabel="objective")
     elif hasattr(model, "candidates_"):
         table = model.candidates_
-        colour = np.where(table["chosen"], ACCENT, "#b8c2cf")
-        _bars(
+        colour = np.where(table["chosen"], ACCENT, MUTED)
+        bars(
             ax,
             [re.sub(r"\(| \+", r"\n\g<0>", literal(name, 70), count=2) for name in table["candidate"]],
             table["cut"],
@@ -95,7 +88,7 @@ def markers(model: Any, X: Any, ax: Axes | None = None, *, names: Names = None) 
         for cluster, view, feature in zip(clusters, top["view"], top["feature"], strict=True)
     ]
     if labels:
-        _bars(ax, labels, top["score"], colours(len(shown))[clusters], "{:.2f}")
+        bars(ax, labels, top["score"], colours(len(shown))[clusters], "{:.2f}")
     ax.set(xlabel="difference, in deviations")
     return ax
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from kernelclust.plot.facts import Facts
-from kernelclust.plot.style import ACCENT, MOST_TICKS, Names, axes_for, cluster_names, colours, some_ticks
+from kernelclust.plot.style import ACCENT, MOST_TICKS, Names, axes_for, cluster_names, colours, label_blocks
 
 
 def embedding(model: Any, X: Any, ax: Axes | None = None, *, names: Names = None) -> Axes:
@@ -30,12 +30,7 @@ def kernel(model: Any, X: Any, ax: Axes | None = None, *, names: Names = None) -
     others = matrix[~np.eye(len(matrix), dtype=bool)]
     low, high = np.quantile(others, [0.02, 0.98]) if len(others) else (0, 1)
     ax.imshow(matrix, cmap="Blues", vmin=low, vmax=high if high > low else matrix.max())
-    clusters, starts, sizes = np.unique(model.labels_[facts.rows], return_index=True, return_counts=True)
-    ticks = some_ticks(starts + sizes / 2 - 0.5, [shown[cluster] for cluster in clusters])
-    ax.set_xticks(*ticks, rotation=90 * (max(map(len, shown)) > 3))
-    ax.set_yticks(*ticks)
-    ax.tick_params(length=0)
-    ax.spines[:].set_visible(False)
+    label_blocks(ax, model.labels_[facts.rows], shown)
     return ax
 
 

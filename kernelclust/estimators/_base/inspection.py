@@ -76,3 +76,20 @@ def embedding(model: Any, training: Views, rows: np.ndarray) -> np.ndarray | Non
     if hasattr(model, "embedding_"):
         return model.embedding_[rows]
     return model._map_views(training.take(rows), model._embed) if hasattr(model, "_embed") else None
+
+
+def level_labels(model: Any) -> dict[int, np.ndarray]:
+    """The training labels for each number of clusters that the model keeps them for, its own first."""
+    own = int(getattr(model, "n_clusters_", model.labels_.max() + 1))
+    kept = zip(model.levels_["n_clusters"], model._level_labels, strict=True) if keeps_levels(model) else ()
+    return {own: model.labels_} | {int(k): model._training_labels(nodes) for k, nodes in kept if k != own}
+
+
+def keeps_levels(model: Any) -> bool:
+    """Has the model the partitions of its levels and resamples, and not only a table of them?"""
+    return hasattr(model, "_level_labels")
+
+
+def resampled_labels(model: Any, rows: np.ndarray) -> np.ndarray:
+    """Resamples × rows: the clusters of some training samples in each resample, if it `keeps_levels`."""
+    return model._resampled[:, model._homes[rows, 0]]
