@@ -101,7 +101,7 @@ def fit(**given: Any) -> None:
     \b
     Examples:
       kernelclust fit genes.csv lipids.csv --out run
-      kernelclust fit study.xlsx -k 3 --annotations clinic.csv --out run
+      kernelclust fit study.xlsx -k 2-6 --annotations clinic.csv --out run
       kernelclust fit a.csv b.csv -k 2 --method rmkc --kernel rbf --set C=10 --out run
       kernelclust fit --recipe run/recipe.toml --out again
     """

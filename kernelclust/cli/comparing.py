@@ -89,7 +89,9 @@ def _plans(methods: tuple[str, ...], recipes: tuple[Path, ...], flags: dict[str,
     given = {name: Recipe(name) for name in names or (() if recipes else METHODS)}
     given |= {str(path): Recipe.read(path) for path in recipes}
     if flags["n_clusters"] is None and any("n_clusters" not in plan.parameters for plan in given.values()):
-        raise ValueError("compare needs -k, so that every method looks for the same number of clusters")
+        raise ValueError(
+            "compare needs -k, so that every method has the same task: a number, a range such as 2-6, or auto"
+        )
     return {name: with_flags(plan, method=None, settings=(), **flags) for name, plan in given.items()}
 
 

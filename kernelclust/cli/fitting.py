@@ -21,6 +21,7 @@ from kernelclust.io.recipe import Recipe
 
 RESULTS = (
     "weights.csv",
+    "levels.csv",
     "markers.csv",
     "recipe.toml",
     "summary.json",
@@ -54,6 +55,21 @@ def _for_prediction(training: Training, reading: Mapping[str, Any]) -> dict[str,
     }
 
 
+def _levels(model: Any) -> list[dict[str, Any]]:
+    """JSON has no NaN, so what was not measured is None."""
+    rows = model.levels_.to_dict("records") if getattr(model, "levels_", None) is not None else []
+    return [{name: value if np.isfinite(value) else None for name, value in row.items()} for row in rows]
+
+
+def _levels_text(summary: Mapping[str, Any]) -> str:
+    levels = summary["levels"]
+    counts = ", ".join(str(level["n_clusters"]) for level in levels)
+    stable = ", ".join(f"{level['stability']:.2f}" if level["n_clusters"] > 1 else "-" for level in levels)
+    structure = "no" if summary["structure"] == "none" else summary["structure"]
+    margin = "" if structure == "no" else f", {levels[0]['above_noise']:.1f}× noise"
+    return f"{counts} clusters (stability {stable}); {structure} structure{margin}"
+
+
 def summarise(training: Training, fit: Fit, recipe: Recipe, console: Console) -> dict[str, Any]:
     overview, sizes = training.overview(), np.bincount(fit.labels).tolist()
     for view, weight in zip(overview["views"], fit.model.view_weights_, strict=True):
@@ -66,6 +82,8 @@ def summarise(training: Training, fit: Fit, recipe: Recipe, console: Console) ->
         "seed": recipe.seed,
         "n_clusters": len(sizes),
         "cluster_sizes": dict(zip(fit.names, sizes, strict=False)),
+        "structure": getattr(fit.model, "structure_", None),
+        "levels": _levels(fit.model),
         **overview,
         "scores": training.scores(fit),
         "seconds": round(fit.seconds, 3),
@@ -83,6 +101,8 @@ def summary_text(summary: Mapping[str, Any]) -> str:
         "  sizes    " + listed([f"{size:,}" for size in summary["cluster_sizes"].values()]),
         "  weights  " + listed([f"{view['name']} {view['weight']:.0%}" for view in summary["views"]]),
     ]
+    if summary["levels"] and summary["levels"][0]["above_noise"]:
+        lines.insert(1, f"  levels   {_levels_text(summary)}")
     if scores := summary["scores"]:
         lines.append("  scores   accuracy {accuracy:.1%}, NMI {nmi:.2f}, ARI {ari:.2f}".format(**scores))
     notes = [f"  {view['name']}: {view['preparation']}" for view in summary["views"] if "preparation" in view]
@@ -112,8 +132,10 @@ def write_results(
 ) -> None:
     model, text = fit.model, recipe.text()
     columns = {name: values[fit.order] for name, values in inspection.training_columns(model).items()}
-    columns["cluster"] = np.array(fit.names, dtype=object)[fit.labels]
+    columns["cluster"] = fit.named(model.labels_)
     write_csv(pd.DataFrame({"sample": training.data.sample_ids, **columns}), folder / "labels.csv")
+    levels = {f"k{count}": fit.named(labels) for count, labels in inspection.level_labels(model).items()}
+    write_csv(pd.DataFrame({"sample": training.data.sample_ids, **levels}), folder / "levels.csv")
     write_csv(
         pd.DataFrame({"view": model.view_names_, "weight": model.view_weights_}), folder / "weights.csv"
     )

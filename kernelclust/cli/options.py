@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import click
 
 FOLDER = click.Path(path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_WIDEST_RANGE = 1000
 
 
 def _together(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -44,12 +46,18 @@ def _reading(*names: str, **settings: Any) -> Any:
     return click.option(*names, cls=ReadingOption, **settings)
 
 
-def _cluster_count(ctx: click.Context, param: click.Parameter, text: str | None) -> int | str | None:
+def _cluster_count(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
+    """A number, "auto", or a range as the list of its numbers, which a recipe can hold."""
     if text is None or text == "auto":
         return text
-    if not text.isdecimal() or int(text) < 1:
-        raise click.BadParameter(f"{text!r} is neither a whole number from 1 nor 'auto'")
-    return int(text)
+    ends = re.fullmatch(r"(\d+)(?:\s*[-–]\s*(\d+))?", text)
+    if not ends or min(first := int(ends[1]), last := int(ends[2] or first)) < 1:
+        raise click.BadParameter(f"{text!r} is not a whole number from 1, a range such as 2-6, or 'auto'")
+    if last < first:
+        raise click.BadParameter(f"the range {text} is empty; put the smaller number first: {last}-{first}")
+    if last - first >= _WIDEST_RANGE:
+        raise click.BadParameter(f"a range holds at most {_WIDEST_RANGE:,} numbers; 'auto' has no limit")
+    return first if first == last else list(range(first, last + 1))
 
 
 reading = _together(
@@ -87,7 +95,11 @@ reading = _together(
 
 training = _together(
     click.option(
-        "-k", "--n-clusters", callback=_cluster_count, metavar="N|auto", help="The number of clusters."
+        "-k",
+        "--n-clusters",
+        callback=_cluster_count,
+        metavar="N|N-M|auto",
+        help="The number of clusters, a range to choose from (2-6, both included), or auto.",
     ),
     click.option(
         "--seed", type=click.IntRange(0, 2**31 - 1), metavar="N", help="The random seed.  [default: 0]"

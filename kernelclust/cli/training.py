@@ -83,6 +83,12 @@ def workers(scheduler: str | None, jobs: int | None) -> Iterator[int | None]:
             yield jobs or -1
 
 
+def _names_for(labels: np.ndarray, names: list[str]) -> list[str]:
+    """The names, then unused numbers for the clusters that have none."""
+    spare = (name for name in map(str, itertools.count()) if name not in names)
+    return [*names, *itertools.islice(spare, max(0, int(labels.max()) + 1 - len(names)))]
+
+
 @attrs.frozen(eq=False)
 class Fit:
     """A fitted model, and its result in the order of the files."""
@@ -97,6 +103,10 @@ class Fit:
     @property
     def labels(self) -> np.ndarray:
         return self.model.labels_[self.order]
+
+    def named(self, labels: np.ndarray) -> np.ndarray:
+        """Labels of the model's samples, at any level, as names in the order of the files."""
+        return np.array(_names_for(labels, self.names), dtype=object)[labels[self.order]]
 
 
 @attrs.frozen(eq=False)
@@ -140,7 +150,8 @@ class Training:
         names = sorted(known.dropna().unique(), key=natural_key)
         if not names:
             raise ValueError("--known-labels gives no label for any of the samples")
-        if isinstance(model.n_clusters, int) and len(names) > model.n_clusters:
+        asked = model.n_clusters if isinstance(model.n_clusters, list) else [model.n_clusters]
+        if asked and all(isinstance(count, int) and count < len(names) for count in asked):
             raise ValueError(
                 f"--known-labels has {len(names)} classes ({examples(names)}), so -k must be at least that"
             )
@@ -158,8 +169,7 @@ class Training:
         (model.set_params(verbose=True) if talks else model).fit(self.views, **arguments)
         seconds = time.perf_counter() - start
         model.set_params(n_jobs=None, **({"verbose": False} if talks else {}))  # those were for this run only
-        spare = (name for name in map(str, itertools.count()) if name not in names)
-        every = [*names, *itertools.islice(spare, max(0, int(model.labels_.max()) + 1 - len(names)))]
+        every = _names_for(model.labels_, names)
         return Fit(model, every, pd.Index(model.sample_ids_).get_indexer(self.data.sample_ids), seconds)
 
     def scores(self, fit: Fit) -> dict[str, float]:

@@ -59,7 +59,7 @@ def _from_toml(value: Any) -> Any:
 def _to_toml(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {str(key): _to_toml(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | np.ndarray):
+    if isinstance(value, list | tuple | range | np.ndarray):
         return [_to_toml(item) for item in value]
     return _NONE if value is None else value.item() if isinstance(value, np.generic) else value
 
