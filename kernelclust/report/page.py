@@ -13,7 +13,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from kernelclust import plot
-from kernelclust.plot.facts import Facts, has_curve
+from kernelclust.estimators._base import inspection
+from kernelclust.plot.evidence import PAIRED
+from kernelclust.plot.facts import Facts, has_curve, selection_curve
 from kernelclust.report.association import associate
 
 _UNCERTAIN = 10
@@ -32,17 +34,32 @@ def _picture(draw: Callable[..., Any], *arguments: Any, height: float = 3.5, **o
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
+def _evidence(model: Any, names: Sequence[str], summary: Mapping[str, Any]) -> dict[str, str | None]:
+    """Each picture of the evidence, or None where the model has nothing to show."""
+    several = len(summary["levels"]) > 1
+    resampled = inspection.keeps_levels(model) and summary["n_clusters"] > 1
+    return {
+        "levels": _picture(plot.levels, model) if several else None,
+        "tree": _picture(plot.tree, model, names=names) if several and resampled else None,
+        "consensus": _picture(plot.consensus, model, names=names) if resampled else None,
+        "stability": _picture(plot.stability, model, names=names) if resampled else None,
+    }
+
+
 def render(
     facts: Facts, names: Sequence[str], summary: Mapping[str, Any], recipe: str, annotations: pd.DataFrame
 ) -> str:
     """`annotations` has a row of text for each sample, in the model's order."""
     model = facts.model
-    pictures = {
+    evidence = _evidence(model, names, summary)
+    # The levels and the table of candidates say what these curves would.
+    told = hasattr(model, "candidates_") or (summary["levels"] and selection_curve(model) is not None)
+    pictures = evidence | {
         "sizes": _picture(plot.cluster_sizes, model, names=names),
         "embedding": _picture(plot.embedding, model, facts, names=names),
-        "kernel": _picture(plot.kernel, model, facts, names=names),
+        "kernel": None if evidence["consensus"] else _picture(plot.kernel, model, facts, names=names),
         "weights": _picture(plot.view_weights, model),
-        "curve": _picture(plot.curve, model) if has_curve(model) else None,
+        "curve": _picture(plot.curve, model) if has_curve(model) and not told else None,
         "confidence": _picture(plot.confidence, model, facts),
         "markers": _picture(plot.markers, model, facts, names=names, height=5)
         if len(facts.markers)
@@ -60,6 +77,9 @@ def render(
         summary=summary,
         recipe=recipe,
         pictures=pictures,
+        own_evidence=inspection.keeps_levels(model),
+        on_landmarks=model.landmarks_ is not None,
+        n_paired=PAIRED,
         n_drawn=len(facts.rows),
         certainty=facts.certainty,
         uncertain=[

@@ -70,13 +70,15 @@ def test_the_report_in_a_browser(awkward_run, tmp_path):
     for words in (
         SCRIPT,
         "3 clusters among 60",
-        "Learned kernel",
+        "The structure is clear",
+        "Consensus",
+        "Stability of each cluster",
         "Uncertain samples",
         "Marker features",
         "Cramér",
     ):
         assert words in page.text
-    assert len(page.addresses) == 9
+    assert len(page.addresses) == 11
     assert all(address.startswith("data:image/svg+xml") for address in page.addresses)
     pixels = matplotlib.image.imread("page.png")[..., :3]
     for colour in colours(3):  # the bars of the three clusters were really drawn
