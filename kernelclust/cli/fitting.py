@@ -65,9 +65,12 @@ def _levels_text(summary: Mapping[str, Any]) -> str:
     levels = summary["levels"]
     counts = ", ".join(str(level["n_clusters"]) for level in levels)
     stable = ", ".join(f"{level['stability']:.2f}" if level["n_clusters"] > 1 else "-" for level in levels)
-    structure = "no" if summary["structure"] == "none" else summary["structure"]
-    margin = "" if structure == "no" else f", {levels[0]['above_noise']:.1f}× noise"
-    return f"{counts} clusters (stability {stable}); {structure} structure{margin}"
+    remarks = [f"{counts} clusters (stability {stable})"]
+    if structure := summary["structure"]:
+        remarks.append("no structure" if structure == "none" else f"{structure} structure")
+    if levels[0]["n_clusters"] > 1:
+        remarks.append(f"separation {levels[0]['above_noise']:.1f}× that of noise")
+    return "; ".join(remarks)
 
 
 def summarise(training: Training, fit: Fit, recipe: Recipe, console: Console) -> dict[str, Any]:

@@ -68,7 +68,7 @@ def levels(model: Any, ax: Axes | None = None) -> Axes:
     beside.xaxis.set_minor_locator(NullLocator())
     beside.set(xlim=(low, high * (high / low) ** 0.45), xlabel="separation ÷ that of noise")
     beside.spines[["top", "left", "right"]].set_visible(False)
-    for row in np.flatnonzero(np.isnan(ratios)):
+    for row in np.flatnonzero(np.isnan(ratios)).tolist():
         where, x, text = (ax, 0.05, "no structure") if counts[row] == 1 else (beside, 1.05, "not measured")
         where.text(x, row, text, va="center", style="italic", bbox=_ON_WHITE)
     return ax

@@ -10,7 +10,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import kernelclust as kc
-from kernelclust.io.recipe import METHODS, Recipe
+from kernelclust.io.recipe import Recipe
 
 SIZES = [60, 30, 50, 20, 45, 35]
 KINDS = np.random.default_rng(0).permutation(np.repeat(range(6), SIZES))
@@ -81,7 +81,7 @@ def test_the_tree_joins_each_family_to_its_own_kinds(model):
         left, right = np.unique(y[x == x.min()]), np.unique(y[x == x.max()])
         width = round(np.ptp(left) * len(KINDS))
         found.append((size_around(families, left.mean()), size_around(kinds, right.mean()), width))
-    assert sorted(found) == sorted((np.sum(FAMILIES == k // 2), n, n) for k, n in enumerate(SIZES))
+    assert sorted(found) == sorted((np.sum(k // 2 == FAMILIES), n, n) for k, n in enumerate(SIZES))
 
 
 def test_the_tree_adds_a_number_that_is_no_level_and_keeps_names_as_text(model):
@@ -160,7 +160,7 @@ def test_levels_csv_has_every_level_in_the_rows_of_labels_csv(cli):
 
 def test_known_labels_name_the_clusters_of_every_level(cli):
     write(nested())
-    known = pd.Series(["b", "0", "a"], [f"s{np.argmax(KINDS == k)}" for k in (0, 2, 4)], name="family")
+    known = pd.Series(["b", "0", "a"], [f"s{np.argmax(k == KINDS)}" for k in (0, 2, 4)], name="family")
     known.rename_axis("id").to_csv("known.csv")
     line = "fit x.csv --scaling common --known-labels known.csv --no-report --out run"
     assert "3 classes" in cli(f"{line} -k 1-2", status=2).stderr
