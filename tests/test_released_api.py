@@ -5,8 +5,11 @@ import json
 import pytest
 from fixtures import make_models, recording
 
-# A default limit that was lifted. Every call still works, and max_clusters=30 brings it back.
-LIFTED = {"/kernelclust.AutoCluster/parameters/max_clusters/default is 'None', and was '30'"}
+# Default limits that were lifted. Every call still works, and max_clusters brings them back.
+LIFTED = {
+    "/kernelclust.AutoCluster/parameters/max_clusters/default is 'None', and was '30'",
+    "/kernelclust.WeightedKernelPCA/parameters/max_clusters/default is 'None', and was '20'",
+}
 
 
 @pytest.mark.parametrize("section", recording.API)

@@ -1,5 +1,6 @@
 """Maximum margin clustering by iterated support vector regression."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ class IterSVR(MarginClusterer):
 
     _loss = "absolute"
 
-    n_clusters: int = 2
+    n_clusters: int | Sequence[int] | str = 2
     kernels: Any = None
     combiner: Any = "linear"
     solver: Any = "smo"

@@ -1,5 +1,6 @@
 """Kernel k-means."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from kernelclust._numeric.arrays import dense
 from kernelclust._numeric.threads import run_all, single_threaded
 from kernelclust.engine.kmeans import KMeans, KMeansRun, lowest_variance, nearest_center
 from kernelclust.engine.low_rank import low_rank_starts
+from kernelclust.estimators._base.counts import fixed_count
 from kernelclust.estimators._base.kernels import KernelClusterer
 from kernelclust.estimators._base.parameters import check_choice, check_count, with_parameters
 from kernelclust.estimators._base.views import draw_seeds
@@ -46,7 +48,8 @@ class KernelKMeans(KernelClusterer):
 
     Parameters
     ----------
-    n_clusters : int
+    n_clusters : int, range, list or "auto"
+        A number is taken as it is. Otherwise it is chosen as in `AutoCluster`, among any that are listed.
     kernels : part, list of parts, or dict from view name to either
         By default one RBF kernel per view.
     combiner : part
@@ -66,9 +69,10 @@ class KernelKMeans(KernelClusterer):
     ----------
     labels_, sample_ids_, view_names_, view_weights_, kernel_names_, kernel_weights_, objective_, n_iter_
         `objective_` is the weighted mean squared distance from a sample to its centre.
+    n_clusters_, levels_ : the number of clusters and, if it was chosen, the evidence for up to five.
     """
 
-    n_clusters: int = 2
+    n_clusters: int | Sequence[int] | str = 2
     kernels: Any = None
     combiner: Any = "linear"
     init: Any = "k-means++"
@@ -94,8 +98,10 @@ class KernelKMeans(KernelClusterer):
     def _check_parameters(self) -> None:
         if np.ndim(self.init) == 0:
             check_choice("init", self.init, INITS)
-        elif np.ndim(self.init) > 1 or not np.isin(self.init, np.arange(self.n_clusters)).all():
-            raise ValueError(f"init must be a name, or a cluster in 0…{self.n_clusters - 1} for each sample")
+        elif (count := fixed_count(self.n_clusters)) is None:
+            raise ValueError("an init of labels settles the number of clusters; give that as n_clusters")
+        elif np.ndim(self.init) > 1 or not np.isin(self.init, np.arange(count)).all():
+            raise ValueError(f"init must be a name, or a cluster in 0…{count - 1} for each sample")
         check_count("n_init", self.n_init)
         check_count("max_iter", self.max_iter)
         self._combiner = registry.resolve("combiner", self.combiner)
@@ -105,7 +111,7 @@ class KernelKMeans(KernelClusterer):
     ) -> tuple[KMeans, list[KMeansRun]]:
         """k-means on the samples that the blocks cover."""
         self._set_weights(usable / usable.sum())
-        problem = KMeans(dense(self._combined(blocks)), self.n_clusters, weights, self.max_iter)
+        problem = KMeans(dense(self._combined(blocks)), self.n_clusters_, weights, self.max_iter)
         if isinstance(self.init, str):
             return problem, starting_runs(problem, self.init, self.n_init, self.random_state, self.n_jobs)
         if len(self.init) != len(self.sample_ids_):
@@ -136,10 +142,10 @@ class KernelKMeans(KernelClusterer):
             del exact
             spare = budget_bytes(self.memory_budget) / 8 - len(blocks) * m * m
             # Half is left for the blocks in flight and for each run's distances.
-            size = min(_MOST_SAMPLES, spare / 2 / (projection.shape[1] + 4 * self.n_clusters))
+            size = min(_MOST_SAMPLES, spare / 2 / (projection.shape[1] + 4 * self.n_clusters_))
             subset = sampling.subset(int(size))
             features = self._map_views(views.take(subset), lambda some: self._combined(some) @ projection)
-            problem = KMeans(features, self.n_clusters, weights[subset], self.max_iter, factored=True)
+            problem = KMeans(features, self.n_clusters_, weights[subset], self.max_iter, factored=True)
             labels = (nearest_center(features, *start) for start in starts)
             self._keep(problem, run_all(problem.refine, labels, self.n_jobs))
             self._centers = self._centers @ projection.T

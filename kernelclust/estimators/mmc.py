@@ -1,5 +1,6 @@
 """Maximum margin clustering."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from kernelclust import registry
@@ -26,7 +27,7 @@ class MMC(MarginClusterer):
         Shared by all estimators; see the manual's page on input.
     """
 
-    n_clusters: int = 2
+    n_clusters: int | Sequence[int] | str = 2
     kernels: Any = None
     combiner: Any = "linear"
     solver: Any = "smo"

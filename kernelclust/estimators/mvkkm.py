@@ -1,5 +1,6 @@
 """Multi-view kernel k-means (Tzortzis and Likas 2012)."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,8 @@ class MVKKM(MultiViewClusterer):
 
     Parameters
     ----------
-    n_clusters : int
+    n_clusters : int, range, list or "auto"
+        A number is taken as it is. Otherwise it is chosen as in `AutoCluster`, among any that are listed.
     kernels : part, list of parts, or dict from view name to either
         By default ten RBF widths for one view, and one linear kernel per view for several.
     p : float
@@ -42,9 +44,10 @@ class MVKKM(MultiViewClusterer):
     labels_, sample_ids_, view_names_, view_weights_, kernel_names_, kernel_weights_, objective_, n_iter_
         `kernel_weights_` is wᵖ, scaled to sum to 1; `objective_` is Σ wᵥᵖEᵥ.
     objective_history_ : the objective after each round.
+    n_clusters_, levels_ : the number of clusters and, if it was chosen, the evidence for up to five.
     """
 
-    n_clusters: int = 2
+    n_clusters: int | Sequence[int] | str = 2
     kernels: Any = None
     p: float = 2.0
     init: str = "global"
@@ -73,11 +76,11 @@ class MVKKM(MultiViewClusterer):
                 starting_runs(problem, self.init, self.n_init, self.random_state, self.n_jobs)
             )
 
-        return weighted_kmeans(kernel, self.n_clusters, self.p, start, self.max_iter, self.tol)
+        return weighted_kmeans(kernel, self.n_clusters_, self.p, start, self.max_iter, self.tol)
 
     def _label(self, blocks: KernelBlocks, solution: KMeansRun) -> None:
         self.labels_ = solution.labels
-        problem = KMeans(dense(self._combined(blocks)), self.n_clusters)
+        problem = KMeans(dense(self._combined(blocks)), self.n_clusters_)
         self._centers, self._center_norms = problem.centers(self.labels_)
         warn_if_unsettled(solution)
 

@@ -1,5 +1,6 @@
 """Multi-view spectral clustering (Tzortzis and Likas 2012)."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from kernelclust.engine.multiview import WeightRun, weighted_spectrum
@@ -29,7 +30,7 @@ class MVSpec(RelaxedClusterer):
     embedding_ : the rows of the leading eigenvectors, at unit length.
     """
 
-    n_clusters: int = 2
+    n_clusters: int | Sequence[int] | str = 2
     kernels: Any = None
     p: float = 2.0
     n_init: int = 10
@@ -51,4 +52,4 @@ class MVSpec(RelaxedClusterer):
         check_number("p", self.p, low=1)
 
     def _learn_weights(self, kernel: WeightedKernel) -> WeightRun:
-        return weighted_spectrum(kernel, self.n_clusters, self.p, self.max_iter, self.tol)
+        return weighted_spectrum(kernel, self.n_clusters_, self.p, self.max_iter, self.tol)

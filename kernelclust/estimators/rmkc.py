@@ -1,5 +1,6 @@
 """Ratio-based multiple kernel clustering."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from kernelclust import registry
@@ -13,7 +14,8 @@ class RMKC(MarginClusterer):
 
     Parameters
     ----------
-    n_clusters : int
+    n_clusters : int, range, list or "auto"
+        A number is taken as it is. Otherwise it is chosen as in `AutoCluster`, among any that are listed.
         Above two, J is summed over the pairs of clusters, starting from a spectral partition.
     kernels : part, list of parts, or dict from view name to either
         By default ten RBF widths for one view, and one linear kernel per view for several.
@@ -46,11 +48,12 @@ class RMKC(MarginClusterer):
     objective_history_ : J at the start and after each round of the restart that was kept.
     initial_labels_ : the partition that it started from; of the landmarks, if there are any.
     C_ : the cost that was used.
+    n_clusters_, levels_ : the number of clusters and, if it was chosen, the evidence for up to five.
     """
 
     _ratio = True
 
-    n_clusters: int = 2
+    n_clusters: int | Sequence[int] | str = 2
     kernels: Any = None
     combiner: Any = "linear"
     solver: Any = "smo"

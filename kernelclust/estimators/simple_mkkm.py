@@ -1,5 +1,6 @@
 """Simple multiple kernel k-means (Liu)."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ class SimpleMKKM(RelaxedClusterer):
         Shared by all estimators; see the manual's page on input.
     """
 
-    n_clusters: int = 2
+    n_clusters: int | Sequence[int] | str = 2
     kernels: Any = None
     n_init: int = 10
     max_iter: int = 100
@@ -60,7 +61,7 @@ class SimpleMKKM(RelaxedClusterer):
         super()._cluster(KernelBlocks.square(stack), usable)
 
     def _learn_weights(self, kernel: WeightedKernel) -> WeightRun:
-        return least_alignment(kernel, self.n_clusters, self.max_iter, self.tol)
+        return least_alignment(kernel, self.n_clusters_, self.max_iter, self.tol)
 
     def _embed(self, blocks: KernelBlocks) -> np.ndarray:
         if blocks.row_diagonals is None:

@@ -1,6 +1,6 @@
 """Spectral clustering as weighted kernel PCA."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,13 @@ from kernelclust import registry
 from kernelclust._messages import warn
 from kernelclust._numeric.arrays import stack
 from kernelclust._numeric.eigen import EIGEN_SOLVERS
+from kernelclust.engine.ensemble.levels import Survey
 from kernelclust.engine.spectral.method import SpectralMethod, subset_size
 from kernelclust.engine.spectral.novelty import Familiarity
 from kernelclust.engine.spectral.selection import CRITERIA
 from kernelclust.engine.spectral.spectrum import EXTENSIONS
 from kernelclust.engine.spectral.tuning import Selector
+from kernelclust.estimators._base import counts
 from kernelclust.estimators._base.features import given_weights
 from kernelclust.estimators._base.kernels import KernelClusterer
 from kernelclust.estimators._base.parameters import check_choice, check_count, check_number, with_parameters
@@ -34,8 +36,10 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
 
     Parameters
     ----------
-    n_clusters : int or "auto"
-        "auto" tries up to `max_clusters`, and gives one cluster, with a warning, if it sees no structure.
+    n_clusters : int, range, list or "auto"
+        A number is taken as it is. Otherwise it is chosen as in `AutoCluster`, among any that are listed.
+    max_clusters : int or None
+        The most clusters that "auto" considers.
     kernels : part, list of parts, or dict from view name to either
         By default `neighbors`. Parameters left unset, such as `sigma`, are chosen by `criterion`.
     weighting, combiner : part
@@ -63,11 +67,12 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
 
     Attributes
     ----------
-    labels_, sample_ids_, view_names_, view_weights_, kernel_names_, kernel_weights_, n_clusters_
+    labels_, sample_ids_, view_names_, view_weights_, kernel_names_, kernel_weights_
+    n_clusters_, levels_ : the number of clusters and, if it was chosen, the evidence for up to five.
     embedding_, membership_ : `transform` and `membership` of the training samples.
     eigenvalues_ : one for each column of the embedding; `objective_` is their sum.
     kernel_selection_ : the criterion for each candidate kernel, by name.
-    selection_ : the score of each number of clusters, with n_clusters="auto".
+    selection_ : a dict of the score of each number of clusters; empty if that was given.
     """
 
     _masks_absent = True
@@ -76,7 +81,7 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
     _default_landmarks = 1000
     _per_sample_names = ("labels_", "embedding_", "membership_")
 
-    n_clusters: int | str = 2
+    n_clusters: int | Sequence[int] | str = 2
     kernels: Any = None
     weighting: Any = "njw"
     combiner: Any = "linear"
@@ -86,7 +91,7 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
     extension: str = "relaxed"
     center: bool = False
     n_components: int | None = None
-    max_clusters: int = 20
+    max_clusters: int | None = None
     eigen_solver: str = "auto"
     n_init: int = 5
     views: Any = None
@@ -125,8 +130,12 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
     def _working_matrices(self) -> float:
         return 1
 
-    def _least_clusters(self) -> int:
-        return 1 if self.n_clusters == "auto" else super()._least_clusters()
+    def _allowed_counts(self) -> Sequence[int]:
+        return counts.allowed_counts(self.n_clusters, self.max_clusters)
+
+    def _keep_count(self, found: Survey | None) -> None:
+        super()._keep_count(found)
+        self.selection_ = {} if found is None else counts.selection_scores(found)
 
     def _check_parameters(self) -> None:
         self._combiner = registry.resolve("combiner", self.combiner)
@@ -141,7 +150,6 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
             check_choice("criterion", self.criterion, CRITERIA)
         if self.n_components is not None:
             check_count("n_components", self.n_components)
-        check_count("max_clusters", self.max_clusters, 2)
         check_count("n_init", self.n_init, 0)
         self._seed = draw_seeds(self.random_state, 1)[0]
 
@@ -181,18 +189,18 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
         return SpectralMethod(self._combiner, shares, self._weighting, *settings)
 
     def _cluster_views(
-        self, views: Views, kernels: Mapping[str, list[Any]], sampling: Sampling | None, **per_sample: Any
+        self,
+        views: Views,
+        kernels: Mapping[str, list[Any]],
+        sampling: Sampling | None,
+        shares: np.ndarray,
+        **per_sample: Any,
     ) -> None:
-        method, known = self._method(self._shares(views, kernels)), per_sample["known_labels"]
+        method, known = self._method(shares), per_sample["known_labels"]
         plan = self._plan(views if sampling is None else views.take(sampling.landmarks), kernels)
         if self.eigen_solver == "dense":  # even of a sparse kernel
             require_memory(plan.views.n_samples, 2)
         selector = Selector(method, plan, self.criterion, self.n_jobs)
-        self.selection_, self.n_clusters_ = (
-            selector.choose_count(self.max_clusters)
-            if self.n_clusters == "auto"
-            else ({}, self._least_clusters())
-        )
         # A sparse kernel on landmarks only interpolates the subset's solution; narrow blurs it least.
         choice = None if sampling is None else selector.fitted(selector.candidates[0])
         if choice is None or not sparse.issparse(self._combined(choice.blocks, np.ones(len(choice.blocks)))):
@@ -234,9 +242,7 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
     def _fit_embedding(
         self, method: SpectralMethod, kernel: Matrix, known: Any, **solving: Any
     ) -> np.ndarray:
-        wanted = self.n_clusters_ if known is None else max(self.n_clusters_, int(known.max()) + 1)
-        if known is None and self.n_clusters == "auto" and wanted == 1:
-            warn("the data show no cluster structure, so all samples are in one cluster")
+        wanted = self.n_clusters_
         self._spectrum, self._partition, embedding = method.fit(kernel, wanted, known, **solving)
         self._n_features_out = min(method.width(wanted), kernel.shape[0])
         self.eigenvalues_ = self._spectrum.values[: self._n_features_out]

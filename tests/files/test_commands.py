@@ -110,7 +110,7 @@ def test_categories_and_sequences_come_from_files(cli, clusters, study):
         ("genes.csv --kernel gene=rbf", "no view 'gene'"),
         ("genes.csv -m rmkc --set n_inti=3", "Did you mean 'n_init'"),
         ("genes.csv -m rmkc --set C=big", "not 'big'"),
-        ("genes.csv -m rmkc -k auto", "n_clusters must be"),
+        ("genes.csv -m rmkc --set n_clusters=many", "n_clusters must be"),
         ("genes.csv --solver osqp", "auto has no solver; that is for rmkc"),
         ("genes.csv --scaling none", "standard or common"),
         ("genes.csv -k 100", "n_clusters=100"),

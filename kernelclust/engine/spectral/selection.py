@@ -1,4 +1,4 @@
-"""Scores a spectral model without labels, to choose kernel parameters and the number of clusters."""
+"""Scores a spectral model without labels, to choose kernel parameters."""
 
 from collections.abc import Callable
 
@@ -7,8 +7,7 @@ import numpy as np
 
 from kernelclust._numeric.arrays import reciprocal
 from kernelclust.engine.cuts import modularity
-from kernelclust.engine.spectral.prototypes import Partition, fit_partition, unit_length
-from kernelclust.engine.spectral.spectrum import Spectrum
+from kernelclust.engine.spectral.prototypes import Partition, unit_length
 from kernelclust.protocols import Matrix
 
 _GAP_FLOOR = 1e-4  # eigenvalues nearer than this to the extreme all mean "disconnected"
@@ -76,28 +75,3 @@ CRITERIA: dict[str, Callable[[Trial], float]] = {
     "modularity": held_out_modularity,
     "eigengap": eigengap,
 }
-
-
-def cluster_count_curve(
-    spectrum: Spectrum, embedding: np.ndarray, largest: int, seed: int
-) -> tuple[dict[int, float], bool]:
-    """A score for each number of clusters from 2 up, and whether the best shows any structure.
-
-    The score is how far the mean membership exceeds what featureless data reach, plus a little for
-    the eigengap, which decides when the graph is in pieces.
-    """
-    gaps, curve = relative_gaps(spectrum.values) + 10 * _GAP_FLOOR, {}
-    counts = range(2, min(largest, len(gaps) - 1) + 1)
-    for count in counts:
-        leading = embedding[:, :count]
-        strength = fit_partition(leading, count, True, None, 0, seed).membership(leading).mean()
-        featureless = max(
-            0.6, 0.75 * (2 / count) ** 0.15
-        )  # reached by uniform and Gaussian data in the plane
-        curve[count] = float(
-            (strength - featureless) / (1 - featureless) + 0.05 * np.log(gaps[count] / gaps[count - 1])
-        )
-    # Samples along one line cut more crisply; their cuts' costs grow with the square of the count.
-    costs = relative_gaps(spectrum.values)[:9]
-    along_a_line = len(costs) > 4 and costs[-1] > 2.8 * costs[(len(costs) - 1) // 2]
-    return curve, max(curve.values(), default=0.0) > (0.7 if along_a_line else 0.3)

@@ -1,4 +1,4 @@
-"""Chooses WeightedKernelPCA's number of clusters, and its kernel parameters on a validation part."""
+"""Chooses WeightedKernelPCA's kernel parameters on a validation part."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 from kernelclust._numeric.threads import run_all
 from kernelclust.engine.spectral.method import SpectralMethod
 from kernelclust.engine.spectral.prototypes import Partition
-from kernelclust.engine.spectral.selection import CRITERIA, Trial, cluster_count_curve, relative_gaps
+from kernelclust.engine.spectral.selection import CRITERIA, Trial, relative_gaps
 from kernelclust.engine.spectral.spectrum import Spectrum
 from kernelclust.protocols import KernelBlocks, Matrix
 from kernelclust.views.basis import Basis, BasisPlan
@@ -86,16 +86,6 @@ class Selector:
         solved = self.method.solve(kernel, width + 1)
         embedding = solved.leading(width).embed(kernel)
         return solved, self.method.group(embedding, n_clusters), embedding
-
-    def choose_count(self, max_clusters: int) -> tuple[dict[int, float], int]:
-        """The score of each number of clusters, and the best; 1 if there is no structure."""
-        if (n := self.plan.views.n_samples) < _FEWEST_SAMPLES:
-            return {}, 1
-        kernel = self._graph(*self.plan.with_kernels(self.middle).fit())[1]
-        largest = max(2, min(max_clusters, n // 8))
-        spectrum = self.method.solve(kernel, max(largest + 1, 9))
-        curve, structured = cluster_count_curve(spectrum, spectrum.embed(kernel), largest, self.method.seed)
-        return curve, max(curve, key=curve.__getitem__) if structured else 1
 
     def choose_kernels(self, n_clusters: int) -> Choice:
         too_few = self.plan.views.n_samples < max(4 * n_clusters, _FEWEST_SAMPLES)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kernelclust._messages import Advised, warn
+from kernelclust._messages import Advised, examples, warn
 from kernelclust.engine.ensemble.levels import Survey
 from kernelclust.engine.ensemble.structure import CLEAR
 from kernelclust.estimators._base.parameters import check_count
@@ -45,6 +45,38 @@ def possible_counts(counts: Sequence[int], least: int, most: int) -> Sequence[in
     return [count for count in counts if least <= count <= most]
 
 
+def feasible_counts(
+    allowed: Sequence[int],
+    free: bool,
+    known: np.ndarray | None,
+    most: int,
+    nodes: str,
+    view_names: list[str],
+    n_samples: int,
+) -> Sequence[int]:
+    """Those of the counts that the known labels and `most` nodes leave room for; `nodes` names their kind.
+
+    If the choice is `free`, known labels overrule `max_clusters`.
+    """
+    least = 1 if known is None else int(known.max()) + 1
+    if possible := possible_counts(allowed, least, most):
+        return possible
+    if free and least <= most:
+        return [least]
+    asked = (
+        f"n_clusters={allowed[0]}" if len(allowed) == 1 else f"the {allowed[0]} to {allowed[-1]} asked for"
+    )
+    if max(allowed[0], least) <= most:
+        raise ValueError(
+            f"known_labels names {least} clusters, more than {asked}; {least} to {most} are possible"
+        )
+    raise ValueError(
+        f"view{'s' * (len(view_names) > 1)} {examples(view_names)}: only {most} {nodes}{'s' * (most > 1)} "
+        f"among n_samples={n_samples}, fewer than {asked if least <= most else 'known_labels names'}; "
+        f"1 to {most} clusters are possible"
+    )
+
+
 def fixed_count(n_clusters: Any) -> int | None:
     return int(n_clusters) if isinstance(n_clusters, Integral) else None
 
@@ -69,8 +101,17 @@ def selection_table(survey: Survey) -> pd.DataFrame:
     return table[["separation", "cut", "noise_cut", "significant", "score"]]
 
 
-def warn_of_doubts(survey: Survey) -> None:
-    """For a number of clusters that was chosen."""
+def selection_scores(survey: Survey) -> dict[int, float]:
+    """The chosen count has the highest; 1 if it was not scored, as a single cluster never is."""
+    scores = {count: float(score) for count, (score, *_) in survey.curve.items()}
+    chosen = survey.levels[0].clustering.n_clusters
+    own = scores.pop(chosen, 1.0)
+    scores[chosen] = max(own, float(np.nextafter(max(scores.values(), default=0.0), 2)))
+    return dict(sorted(scores.items()))
+
+
+def warn_of_doubts(survey: Survey, keeps_partitions: bool = True) -> None:
+    """For a number of clusters that was chosen. Only a model that `keeps_partitions` has `at`."""
     best = survey.levels[0]
     count = best.clustering.n_clusters
     if survey.structure == "none":
@@ -94,10 +135,10 @@ def warn_of_doubts(survey: Survey) -> None:
         )
     if (rival := survey.rival) is not None:
         other = rival.clustering.n_clusters
-        warn(
-            Advised.of(
-                f"it is a near tie between {count} clusters and {other}; ",
-                f"levels_ compares them, and at({other}) gives the other",
-                "levels.csv has both",
-            )
+        python, command_line = (
+            (f"at({other}) gives the other", "levels.csv has both")
+            if keeps_partitions
+            else (f"n_clusters={other} fits the other", f"-k {other} fits the other")
         )
+        problem = f"it is a near tie between {count} clusters and {other}; "
+        warn(Advised.of(problem, f"levels_ compares them, and {python}", command_line))

@@ -1,6 +1,6 @@
 """Estimators built on basis kernels, and the template that every clusterer follows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,9 +10,11 @@ from sklearn.base import ClusterMixin
 
 from kernelclust import registry
 from kernelclust._messages import Advised
+from kernelclust._numeric.threads import single_threaded
+from kernelclust.engine.ensemble.levels import Survey
 from kernelclust.engine.kmeans import with_known
-from kernelclust.estimators._base import guards
-from kernelclust.estimators._base.parameters import check_count, check_landmarks
+from kernelclust.estimators._base import counts, guards, surveying
+from kernelclust.estimators._base.parameters import check_landmarks
 from kernelclust.estimators._base.per_sample import check_per_sample
 from kernelclust.estimators._base.preparing import PreparingEstimator, joint_name
 from kernelclust.estimators._base.views import draw_seeds, per_view
@@ -154,6 +156,7 @@ class KernelClusterer(ClusterMixin, KernelEstimator):
     n_clusters: Any
     guard_discrete: bool
     labels_: np.ndarray
+    n_clusters_: int
 
     def _check_parameters(self) -> None:
         """Check parameters and resolve parts, `_combiner` among them, before any work is done."""
@@ -177,12 +180,48 @@ class KernelClusterer(ClusterMixin, KernelEstimator):
     def _per_sample(self, prepared: KernelBlocks) -> dict[str, np.ndarray]:
         return {"labels_": self._assign(prepared)}
 
-    def _least_clusters(self) -> int:
-        return check_count("n_clusters", self.n_clusters)
+    def _allowed_counts(self) -> Sequence[int]:
+        return counts.allowed_counts(self.n_clusters)
+
+    def _shares(self, views: Views, kernels: Mapping[str, list[Any]]) -> np.ndarray:
+        """Each view's weight before any clusters are known."""
+        return np.ones(len(kernels))
+
+    def _survey(
+        self,
+        views: Views,
+        kernels: Mapping[str, list[Any]],
+        sampling: Sampling | None,
+        shares: np.ndarray,
+        per_sample: Mapping[str, Any],
+    ) -> Survey:
+        allowed, seed = self._allowed_counts(), draw_seeds(self.random_state, 1)[0]
+        size = max(self._affordable_rows(views, surveying.MOST_SURVEYED), 2 * allowed[0])
+        rows = surveying.surveyed_rows(views, size, sampling, per_sample.get("sample_weight"), seed)
+        with single_threaded():
+            points = self._coordinates(views, kernels, rows, shares, seed)
+            if self.guard_discrete and not self._joined:
+                points = surveying.without_discrete_views(points, allowed[0])
+            nodes, _, mass = points.distinct()
+            room = len(nodes), "distinct sample"
+            if sampling is not None and len(sampling.landmarks) < len(nodes):
+                room = len(sampling.landmarks), "landmark"
+            free, known = counts.is_auto(self.n_clusters), per_sample.get("known_labels")
+            possible = counts.feasible_counts(allowed, free, known, *room, views.names, len(rows))
+            return surveying.survey_nodes(nodes, mass, possible, seed, self.n_jobs)
+
+    def _keep_count(self, found: Survey | None) -> None:
+        """`found` is None if the number of clusters was given."""
+        if found is None:
+            self.n_clusters_ = int(self.n_clusters)
+            self.__dict__.pop("levels_", None)
+        else:
+            self.n_clusters_, self.levels_ = found.levels[0].clustering.n_clusters, counts.levels_table(found)
+            counts.warn_of_doubts(found, keeps_partitions=False)
 
     def _usable(self, blocks: KernelBlocks) -> np.ndarray:
         """Which kernels may take weight, once the samples and the combiner have been checked."""
-        groups, n_clusters = guards.view_groups(self._basis, blocks), self._least_clusters()
+        groups, n_clusters = guards.view_groups(self._basis, blocks), self.n_clusters_
         guards.check_distinct(groups, self.view_names_, n_clusters)
         usable = guards.usable_kernels(self._basis, groups, n_clusters, self.guard_discrete)
         some = np.arange(min(_PROBE_SAMPLES, blocks.shape[0]))
@@ -190,7 +229,12 @@ class KernelClusterer(ClusterMixin, KernelEstimator):
         return usable
 
     def _cluster_views(
-        self, views: Views, kernels: Mapping[str, list[Any]], sampling: Sampling | None, **per_sample: Any
+        self,
+        views: Views,
+        kernels: Mapping[str, list[Any]],
+        sampling: Sampling | None,
+        shares: np.ndarray,
+        **per_sample: Any,
     ) -> None:
         blocks = self._fit_basis(views if sampling is None else views.take(sampling.landmarks), kernels)
         if sampling is None:
@@ -199,15 +243,17 @@ class KernelClusterer(ClusterMixin, KernelEstimator):
             self._cluster_large(views, sampling, blocks, self._usable(blocks), **per_sample)
 
     def _fit_local(self, X: Any, **per_sample: Any) -> None:
-        n_clusters = self._least_clusters()
+        fewest, given = self._allowed_counts()[0], counts.fixed_count(self.n_clusters) is not None
         self._check_parameters()
         views, kernels = self._read_training(X)
         per_sample = check_per_sample(per_sample, views, self.n_clusters)
         known = per_sample.get("known_labels")
         sampling = self._sample(views, kernels, known)
-        if sampling is not None and len(sampling.landmarks) < n_clusters:
-            raise ValueError(f"n_landmarks={len(sampling.landmarks)} is too few for n_clusters={n_clusters}")
-        self._cluster_views(views, kernels, sampling, **per_sample)
+        if given and sampling is not None and len(sampling.landmarks) < fewest:
+            raise ValueError(f"n_landmarks={len(sampling.landmarks)} is too few for n_clusters={fewest}")
+        shares = self._shares(views, kernels)
+        self._keep_count(None if given else self._survey(views, kernels, sampling, shares, per_sample))
+        self._cluster_views(views, kernels, sampling, shares, **per_sample)
         if sampling is not None:
             self.__dict__.update(self._map_views(views, self._per_sample))
         self.labels_ = with_known(self.labels_, known)

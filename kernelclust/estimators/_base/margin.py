@@ -117,7 +117,7 @@ class MarginClusterer(MarginEstimator, KernelClusterer):
         n, (_, norm, learned) = blocks.shape[0], self._weight_rule()
         kernel = WeightedKernel(blocks, self._combiner, norm, usable)
         costs = COSTS if isinstance(self.C, str) else [float(self.C)]
-        if self.n_clusters == 1:
+        if self.n_clusters_ == 1:
             self._set_weights(kernel.uniform())
             self.labels_ = self.initial_labels_ = np.zeros(n, dtype=int)
             self._coefficients, self._biases, self._n_groups = sparse.csr_array((1, n)), -np.ones(1), 1
@@ -131,7 +131,7 @@ class MarginClusterer(MarginEstimator, KernelClusterer):
         def best_run(cost: float) -> MarginRun:
             at_cost = attrs.evolve(labelling, margin=attrs.evolve(margin, C=cost))
             run = functools.partial(alternate, Alternation(kernel, at_cost, learned, self.max_iter, self.tol))
-            runs = run_all(run, seeds if self.n_clusters == 2 else seeds[:1], self.n_jobs)
+            runs = run_all(run, seeds if self.n_clusters_ == 2 else seeds[:1], self.n_jobs)
             return min(runs, key=lambda run: run.state.value)
 
         runs = [best_run(cost) for cost in costs]
@@ -140,7 +140,7 @@ class MarginClusterer(MarginEstimator, KernelClusterer):
         best, self.C_ = runs[chosen], costs[chosen]
         self.labels_, self.initial_labels_ = best.state.labels, best.start
         self._keep(best)
-        if cramped[chosen] and self.n_clusters == 2 and (known < 0).any():
+        if cramped[chosen] and self.n_clusters_ == 2 and (known < 0).any():
             smaller, larger = sorted(np.bincount(self.labels_))
             warn(
                 f"the fit ended on the balance limit, with clusters of {smaller} and {larger}; "
@@ -150,18 +150,18 @@ class MarginClusterer(MarginEstimator, KernelClusterer):
     def _labelling(
         self, kernel: WeightedKernel, margin: MarginSettings, known: np.ndarray, seeds: list[int]
     ) -> TwoClusters | ManyClusters:
-        counts, n_free = np.bincount(known[known >= 0], minlength=self.n_clusters), np.sum(known < 0)
+        counts, n_free = np.bincount(known[known >= 0], minlength=self.n_clusters_), np.sum(known < 0)
         if np.sum(counts == 0) > n_free:
             raise ValueError(
                 f"known_labels names no sample of cluster {examples(np.flatnonzero(counts == 0))}, and "
                 f"leaves only {n_free} unknown; lower n_clusters, or mark more samples as −1"
             )
-        if self.n_clusters > 2:
+        if self.n_clusters_ > 2:
             with single_threaded():
                 matrix = dense(kernel.combine(kernel.uniform()))
                 start, graph = starting_partition(
                     matrix,
-                    self.n_clusters,
+                    self.n_clusters_,
                     known,
                     seeds[:_KMEANS_RUNS],
                     self.n_jobs,

@@ -54,7 +54,7 @@ class MultiViewClusterer(KernelClusterer):
                 run = self._learn_weights(kernel)
                 self._set_weights(run.theta)
                 winner = int(self.view_weights_.argmax())
-                if not (self.guard_noise and is_noise(kernel, owners, winner, self.n_clusters)):
+                if not (self.guard_noise and is_noise(kernel, owners, winner, self.n_clusters_)):
                     break
                 usable = usable & (owners != winner)
                 problem = (
@@ -80,7 +80,7 @@ class RelaxedClusterer(MultiViewClusterer):
         if not solution.converged:
             warn("the eigensolver did not converge", ConvergenceWarning)
         self.embedding_ = normalize(solution.vectors)
-        problem = KMeans(self.embedding_, self.n_clusters, factored=True)
+        problem = KMeans(self.embedding_, self.n_clusters_, factored=True)
         self.labels_ = problem.from_seeds(draw_seeds(self.random_state, self.n_init), self.n_jobs).labels
         self._projection = solution.vectors * reciprocal(solution.values)
         self._centers, self._center_norms = problem.centers(self.labels_)

@@ -13,6 +13,7 @@ from kernelclust.engine.dependence import probe_size
 from kernelclust.engine.ensemble.gaps import DONORS, fill
 from kernelclust.engine.ensemble.points import Points
 from kernelclust.estimators._base import features
+from kernelclust.estimators._base.geodesics import geodesic_view
 from kernelclust.estimators._base.plans import ViewPlan, plans
 from kernelclust.estimators._base.views import ViewEstimator, draw_seeds, per_view
 from kernelclust.views.budget import budget_bytes
@@ -167,11 +168,15 @@ class PreparingEstimator(ViewEstimator):
                 self.preparation_notes_[plan.name] = decision.note
         return prepared.views
 
-    def _learn_features(self, planned: list[ViewPlan], views: Views) -> features.Prepared:
-        most = _REFERENCE if any(view.form == "kernel" for view in views) else _MOST_ROWS
+    def _affordable_rows(self, views: Views, most: int) -> int:
+        """How many samples to hold as features at once."""
+        most = _REFERENCE if any(view.form == "kernel" for view in views) else most
         affordable = budget_bytes(self.memory_budget) / (8 * _COPIES * views.row_entries)
+        return int(np.clip(affordable, _FEWEST_ROWS, most))
+
+    def _learn_features(self, planned: list[ViewPlan], views: Views) -> features.Prepared:
         seed = draw_seeds(self.random_state, 1)[0]
-        rows = Sampler(views, int(np.clip(affordable, _FEWEST_ROWS, most)), None, seed).typical()
+        rows = Sampler(views, self._affordable_rows(views, _MOST_ROWS), None, seed).typical()
         self._joined = len(planned) > 1 and self._joins_views()
         with single_threaded():
             prepared = features.prepare(planned, views, rows, self._asked_weights(), seed)
@@ -186,6 +191,22 @@ class PreparingEstimator(ViewEstimator):
     @property
     def _is_prepared(self) -> bool:
         return hasattr(self, "_features")
+
+    def _coordinates(
+        self, views: Views, kernels: Kernels, rows: np.ndarray, shares: np.ndarray, seed: int
+    ) -> Points:
+        """These rows, which are in random order, without gaps. `shares` weighs views that are unprepared."""
+        if self._is_prepared:
+            return fill(features.to_points(self._features, views.take(rows)), self._reference, self._donors)
+        graphs = {view.name: placed for view in views if (placed := geodesic_view(view, rows, seed))}
+        planned = _unprepared(
+            {**kernels, **{name: [registry.part("kernel", "linear")] for name in graphs}},
+            self._scalings(views.names) | dict.fromkeys(graphs, "none"),
+        )
+        some = views.take(rows)
+        some = Views([graphs.get(view.name, view) for view in some], some.ids)
+        points = features.prepare(planned, some, np.arange(len(rows)), shares, seed).points
+        return fill(points, _reference(points))
 
     def _feature_scalings(self) -> dict[str, str]:
         """How each view was scaled on its way to features, where no preparation did that."""

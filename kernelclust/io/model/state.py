@@ -16,8 +16,9 @@ _EVERY = (
 _PREPARED = "_categories? _donors? _features? _joined? _reference?"  # all or none
 _KERNELS = f"{_EVERY} {_PREPARED} _basis _combiner scalings_ preparation_? preparation_notes_?"
 _MARGIN = f"{_KERNELS} _biases _coefficients _n_groups n_iter_ objective_history_"
-_MARGIN_CLUSTERS = f"{_MARGIN} C_ initial_labels_ labels_"
-_KMEANS = f"{_KERNELS} _centers _center_norms labels_ n_iter_"
+_CLUSTERS = "labels_ levels_? n_clusters_?"
+_MARGIN_CLUSTERS = f"{_MARGIN} {_CLUSTERS} C_ initial_labels_"
+_KMEANS = f"{_KERNELS} {_CLUSTERS} _centers _center_norms n_iter_"
 _RELAXED = f"{_KMEANS} _projection embedding_ objective_history_"
 
 # A name that ends in ? is optional.
@@ -37,7 +38,7 @@ STATE = {
     "RMKC": _MARGIN_CLUSTERS,
     "SimpleMKKM": f"{_RELAXED} _means _squared_lengths",
     "WeightedKernelPCA": f"{_KERNELS} _familiarity _n_features_out _partition _seed _spectrum _weighting "
-    "eigenvalues_ embedding_ kernel_selection_ labels_ membership_ n_clusters_ selection_",
+    "eigenvalues_ embedding_ kernel_selection_ labels_ levels_? membership_ n_clusters_ selection_",
 }
 
 

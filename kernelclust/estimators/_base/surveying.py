@@ -1,0 +1,50 @@
+"""AutoCluster's search for levels, on a sample of the coordinates that another clusterer sees."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from kernelclust._numeric.arrays import distinct_groups
+from kernelclust.engine.dependence import few_valued
+from kernelclust.engine.ensemble.ensemble import Clustering, Ensemble
+from kernelclust.engine.ensemble.graphs import SampleGraphs
+from kernelclust.engine.ensemble.levels import Survey, survey
+from kernelclust.engine.ensemble.points import Points
+from kernelclust.estimators._base import candidates
+from kernelclust.views.landmarks import Sampler, Sampling
+from kernelclust.views.order import order_by_values
+from kernelclust.views.table import Views
+
+MOST_SURVEYED = 5000
+
+
+def surveyed_rows(
+    views: Views, size: int, sampling: Sampling | None, sample_weight: np.ndarray | None, seed: int
+) -> np.ndarray:
+    """About `size` of the samples that have weight, in random order."""
+    counted = np.ones(views.n_samples, dtype=bool) if sample_weight is None else sample_weight > 0
+    if sampling is not None and counted.sum() > size:
+        # Those come first that a uniform draw would miss, such as the members of a small cluster.
+        first = sampling.priority[counted[sampling.priority]][:size]
+        return np.random.default_rng(seed).permutation(first)
+    order = order_by_values(views)
+    return Sampler(views, min(size, int(counted.sum())), None, seed, order[counted[order]]).typical()
+
+
+def without_discrete_views(points: Points, n_clusters: int) -> Points:
+    """A few-valued view beside a richer one gets no weight in the fit, so it must not split the clusters."""
+    rich = [not few_valued(distinct_groups(block), n_clusters) for block in points.blocks]
+    return Points.complete(list(itertools.compress(points.blocks, rich))) if any(rich) else points
+
+
+def survey_nodes(
+    nodes: Points, mass: np.ndarray, possible: Sequence[int], seed: int, n_jobs: int | None
+) -> Survey:
+    """The levels of distinct samples in random order, by the default members of the ensemble."""
+    ensemble = Ensemble(SampleGraphs(nodes.matrix(), mass), seed, n_jobs)
+
+    def cluster(n_clusters: int) -> Clustering:
+        return ensemble.cluster(candidates.default(ensemble, len(nodes), n_clusters), n_clusters)
+
+    return survey(ensemble, possible, cluster)
