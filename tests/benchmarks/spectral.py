@@ -60,6 +60,26 @@ def criteria():
     table(["Kernel", *map(str, names)], map(row, ("neighbors", "rbf")))
 
 
+def counts():
+    """the levels that "auto" finds, and the adjusted Rand index at the first and at the true count"""
+    sets = {
+        "rings": datasets.make_circles(150, factor=0.5, noise=0.05, random_state=0),
+        "moons": datasets.make_moons(150, noise=0.06, random_state=0),
+        "iris": datasets.load_iris(return_X_y=True),
+        "wine": datasets.load_wine(return_X_y=True),
+        "breast_cancer": datasets.load_breast_cancer(return_X_y=True),
+        "digits": datasets.load_digits(return_X_y=True),
+    }
+
+    def row(name):
+        X, truth = sets[name]
+        chosen, given = (kc.WeightedKernelPCA(k, random_state=0).fit(X) for k in ("auto", len(set(truth))))
+        scores = (adjusted_rand_score(truth, model.labels_) for model in (chosen, given))
+        return name, given.n_clusters_, ", ".join(map(str, chosen.levels_["n_clusters"])), *scores
+
+    table(["Set", "Classes", "Levels, best first", "ARI, chosen", "ARI, given"], map(row, sets))
+
+
 def published():
     """held-out scores with an RBF kernel, trained on half; mean of 20 splits"""
     published_iris = {"alignment": (0.60, 0.60), "ncut": (0.63, 0.72), "njw": (0.72, 0.86)}
@@ -143,4 +163,4 @@ def speed():
 
 
 if __name__ == "__main__":
-    run_sections(held_out, criteria, published, known_labels, speed)
+    run_sections(held_out, criteria, counts, published, known_labels, speed)
