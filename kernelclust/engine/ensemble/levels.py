@@ -10,7 +10,7 @@ import numpy as np
 from kernelclust.engine.ensemble.consensus import agreements
 from kernelclust.engine.ensemble.ensemble import Clustering, Ensemble
 from kernelclust.engine.ensemble.resampling import RESOLUTIONS
-from kernelclust.engine.ensemble.structure import CLEAR, NoiseTest, has_island
+from kernelclust.engine.ensemble.structure import CLEAR, NoiseTest, has_islands
 from kernelclust.engine.ensemble.valleys import across_no_valley, sheds_rare_group
 
 MOST_LEVELS = 5
@@ -175,8 +175,8 @@ def survey(ensemble: Ensemble, allowed: Sequence[int], cluster: Cluster) -> Surv
         if (agreements(partitions, ensemble.mass)[0, 1:] < _DISTINCT).all():
             levels.append(Level(found, curve[count][0] if curve else np.nan, *judge(found.labels, count)))
             curve = curve and curve | {count: (levels[-1].score, levels[-1].cut, levels[-1].noise_cut)}
-    if levels[0].above_noise >= CLEAR or has_island(
-        ensemble.rows, ensemble.mass, levels[0].clustering.labels
+    if levels[0].above_noise >= CLEAR or has_islands(
+        ensemble.scores, ensemble.mass, levels[0].clustering.labels
     ):
         return Survey(levels, curve, "clear")
     if len(allowed) == 1 or test.is_clear() or test.is_real():

@@ -4,11 +4,13 @@ Two kinds of noise stand in for "nothing": a Gaussian cloud with the data's own 
 each column shuffled by itself, which keeps skew and bounds.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 from scipy import linalg
 
+from kernelclust._numeric.arrays import squared_norms
 from kernelclust._numeric.neighbors import NeighborSearch
 from kernelclust.engine.cuts import leakage
 from kernelclust.engine.ensemble.communities import sweep
@@ -90,17 +92,27 @@ class NoiseTest:
         )
 
 
-def has_island(rows: np.ndarray, mass: np.ndarray, labels: np.ndarray) -> bool:
-    """Is a cluster far from all other samples? A small one adds too little to any cut to show there."""
-    for cluster in np.flatnonzero(np.bincount(labels) >= 3):
+def _islands(rows: np.ndarray, mass: np.ndarray, labels: np.ndarray) -> Iterator[bool]:
+    """For each cluster: is it more than a pair, and far from all other samples?"""
+    for cluster in np.unique(labels):
         inside = labels == cluster
-        radius = np.average(
-            np.square(rows[inside] - rows[inside].mean(axis=0)).sum(axis=1), weights=mass[inside]
+        own = rows[inside][:PROBE]
+        radius = np.average(squared_norms(own - own.mean(axis=0)), weights=mass[inside][:PROBE])
+        yield (
+            len(own) > 2
+            and NeighborSearch(rows[~inside]).nearest(own, 1).distances.min() > _ISLAND**2 * radius
         )
-        gap = NeighborSearch(rows[~inside]).nearest(rows[inside][:PROBE], 1).distances.min()
-        if gap > _ISLAND**2 * radius:
-            return True
-    return False
+
+
+def has_islands(scores: np.ndarray, mass: np.ndarray, labels: np.ndarray) -> bool:
+    """Gaps that cuts miss: a small cluster adds little to any, and a few samples have few links to cut.
+
+    `scores` are principal components. Among few samples with many features, only the leading ones show a gap.
+    """
+    leading = scores[:, : labels.max()]
+    return bool(labels.any()) and (
+        any(_islands(scores, mass, labels)) or all(_islands(leading, mass, labels))
+    )
 
 
 def has_clusters(rows: np.ndarray, seed: int) -> bool:
