@@ -14,6 +14,7 @@ from kernelclust.protocols import Matrix, checked, checked_links, describe, is_n
 
 FLAT = 3  # dimensions
 RESAMPLED = 0.8
+_STRETCHES = 4
 _SAMPLES = 2000
 _FAR = 10.0  # times the usual squared distance to a landmark
 
@@ -82,7 +83,10 @@ class SampleGraphs:
 
     def resample(self, n_neighbors: int, rng: np.random.Generator) -> Resample:
         n, count = len(self.rows), self._capped(n_neighbors)
-        nodes = rng.permutation(n)[: max(round(RESAMPLED * n), min(n, 3))]
+        # A few stretches of the random order are left out. Unlike a fresh draw, they hold nearly the same
+        # samples when the data gain or lose a few.
+        places = (np.arange(n) / n * rng.integers(1, _STRETCHES + 1) + rng.random()) % 1
+        nodes = np.argsort(places, kind="stable")[: max(round(RESAMPLED * n), min(n, 3))]
         nearest = self.nearest.among(nodes, count + 1)
         voters = nearest.matrix(tapered(nearest.distances, count))
         return Resample(nodes, self._symmetric(voters[nodes], self.mass[nodes], count), voters)

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import statistics
 from collections.abc import Callable, Iterator, Sequence
 
 import attrs
@@ -23,7 +24,7 @@ _TIE = 0.95
 _ABOVE_NOISE = 1.2  # about what two draws of noise differ by
 _FEW, _REPEATED, _FEWEST = 10, 5, 6
 _FILLED = 20  # counts of a range
-_MENDED = 15  # of the best partitions
+_LEADERS, _NEAR = 15, 0.97  # how many of the best partitions are heard, and how near the best their score is
 
 Curve = dict[int, tuple[float, ...]]
 """For each number of clusters that was weighed, its score, its cut and that of noise."""
@@ -126,9 +127,13 @@ def _weighed(ensemble: Ensemble, counts: Sequence[int], judge: Judge) -> tuple[I
     curve: Curve = {
         k: (float(scores[row]), *judge(pool.partitions[row], k)) for k, row in sorted(typical.items())
     }
-    best = max(typical, key=lambda count: curve[count][0])
+    # The best few partitions differ by chance, and their middle count by less than the very best one's.
+    leaders = np.argsort(-scores, kind="stable")[:_LEADERS]
+    near = [k for k in pool.counts[leaders[scores[leaders] >= _NEAR * scores.max()]].tolist() if k in typical]
+    best = statistics.median_low(near) if near else max(typical, key=lambda count: curve[count][0])
+    curve[best] = (np.nextafter(max(score for score, *_ in curve.values()), 2), *curve[best][1:])
     row = typical.pop(best)
-    whole = _made_whole(ensemble, pool.partitions[np.argsort(-scores, kind="stable")[:_MENDED]])
+    whole = _made_whole(ensemble, pool.partitions[leaders])
     if whole is not None and (count := int(whole.max()) + 1) < best and count in counts:
         # The votes for its pieces were votes for this partition, and leave the others no rivals of it.
         curve = {k: (score / 2, *cuts) for k, (score, *cuts) in curve.items()}

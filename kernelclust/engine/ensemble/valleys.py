@@ -13,7 +13,7 @@ from kernelclust.engine.ensemble.graphs import Graphs
 
 _WINDOW = 0.2  # of the way from one centre to the other, on each side of a place where samples are counted
 _STANDARD_ERRORS = 2.0
-_SHALLOW = 0.7  # with very many samples, the slightest dip is significant
+_SHALLOW, _DEEP = 0.7, 0.2  # among very many samples any dip is significant, and among a dozen none is
 _GROUP = 5  # fewer samples are outliers
 _APART = (
     2.0  # times the sum of two groups' deviations, which only the outermost slice of one Gaussian reaches
@@ -31,7 +31,8 @@ def _has_valley(rows: np.ndarray, mass: np.ndarray, second: np.ndarray, border: 
         for place in (*centres, border @ direction)
     )
     peak = min(peaks)
-    return bool(peak - pass_ >= _STANDARD_ERRORS * np.sqrt(peak + pass_) and pass_ <= _SHALLOW * peak)
+    significant = peak - pass_ >= _STANDARD_ERRORS * np.sqrt(peak + pass_)
+    return bool(pass_ <= (_SHALLOW if significant else _DEEP) * peak)
 
 
 def across_no_valley(graphs: Graphs, labels: np.ndarray, flat: bool) -> np.ndarray:

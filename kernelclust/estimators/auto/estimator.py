@@ -35,7 +35,7 @@ from kernelclust.estimators.auto.nodes import Nodes, count_landmarks
 from kernelclust.views.budget import sample_size
 from kernelclust.views.landmarks import Sampler
 from kernelclust.views.markers import excerpt, markers, markers_of_excerpt
-from kernelclust.views.order import order_by_values
+from kernelclust.views.order import shuffled_by_values
 from kernelclust.views.table import Views
 
 _COPIES = 6  # of the sample's features, at the peak of a fit on landmarks
@@ -133,12 +133,10 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
         self._known = known = check_per_sample(per_sample, views, self.n_clusters).get("known_labels")
         n_landmarks = count_landmarks(views.n_samples, allowed[0], self.memory_budget, self.n_landmarks)
         # In random order, so that any leading part is a fair sample and ties favour no end of the table.
-        order = order_by_values(views)
-        if n_landmarks is None:
-            rows = np.random.default_rng(self._seed).permutation(order)
-        else:
+        rows = shuffled_by_values(views, self._seed)
+        if n_landmarks is not None:
             size = sample_size(n_landmarks, 8 * _COPIES * views.row_entries, self.memory_budget)
-            sampler = Sampler(views, size, known, self._seed, order)
+            sampler = Sampler(views, size, known, self._seed, rows)
             rows = sampler.typical()
         prepared = features.prepare(planned, views, rows, self.view_weights, self._seed)
         views = self._keep_preparation(prepared)
