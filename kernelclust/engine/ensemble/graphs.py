@@ -15,7 +15,6 @@ from kernelclust.protocols import Matrix, checked, checked_links, describe, is_n
 FLAT = 3  # dimensions
 RESAMPLED = 0.8
 _STRETCHES = 4
-_SAMPLES = 2000
 _FAR = 10.0  # times the usual squared distance to a landmark
 
 
@@ -91,14 +90,16 @@ class SampleGraphs:
         voters = nearest.matrix(tapered(nearest.distances, count))
         return Resample(nodes, self._symmetric(voters[nodes], self.mass[nodes], count), voters)
 
+    @cached_property
     def touching(self) -> tuple[np.ndarray, np.ndarray]:
         """The pairs of nodes that are among each other's nearest."""
         links = self.nearest.matrix(np.ones_like(self.nearest.distances[:, : self._capped(self.usual)]))
         return links.multiply(links.T).nonzero()
 
-    def samples(self) -> tuple[np.ndarray, np.ndarray]:
-        """Distinct samples in random order, and the node of each."""
-        return self.rows, np.arange(len(self.rows))
+    @property
+    def samples(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Distinct samples in random order, how many each stands for, and its node."""
+        return self.rows, self.mass, np.arange(len(self.rows))
 
 
 @attrs.define(eq=False, slots=False)
@@ -152,12 +153,16 @@ class LandmarkGraphs:
         links = self._spread(n_neighbors)[kept]
         return Resample(np.arange(len(self.rows)), sparse.csr_array(links.T @ links), None)
 
+    @cached_property
     def touching(self) -> tuple[np.ndarray, np.ndarray]:
         return self.with_neighbors(self.sizes[0]).nonzero()
 
-    def samples(self) -> tuple[np.ndarray, np.ndarray]:
-        firsts = np.sort(np.unique(distinct_groups(self.points[:_SAMPLES]), return_index=True)[1])
-        return self.points[firsts].astype(float), self.nearest.indices[firsts, 0]
+    @cached_property
+    def samples(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        points = self.points.astype(float)
+        _, firsts, mass = np.unique(distinct_groups(points), return_index=True, return_counts=True)
+        order = np.argsort(firsts)
+        return points[firsts[order]], mass[order], self.nearest.indices[firsts[order], 0]
 
 
 Graphs = SampleGraphs | LandmarkGraphs

@@ -103,7 +103,9 @@ def _ranking(pool: _Pool, best: int, others: dict[int, int]) -> Iterator[int]:
 
 def _made_whole(ensemble: Ensemble, partitions: np.ndarray) -> np.ndarray | None:
     """The typical result of joining pieces that no valley parts; None unless most partitions have some."""
-    joined = [across_no_valley(ensemble.graphs, labels, ensemble.flat) for labels in partitions]
+    joined = [
+        across_no_valley(ensemble.graphs, ensemble.judges[0], labels, ensemble.flat) for labels in partitions
+    ]
     changed = [new for new, old in zip(joined, partitions, strict=True) if new.max() < old.max()]
     # A chance thinning leaves one piece too many, and a shallow valley is sometimes missed.
     results = sorted((labels for labels in changed if labels.any()), key=np.max)
@@ -163,7 +165,7 @@ def survey(ensemble: Ensemble, allowed: Sequence[int], cluster: Cluster) -> Surv
         return Survey([Level(cluster(n), 1.0, np.nan, np.nan)], {}, "clear")
     if not counts or n < _FEWEST:
         return Survey([Level(cluster(allowed[0]), np.nan, np.nan, np.nan)], {}, "none")
-    rows, homes = ensemble.graphs.samples()
+    rows, _, homes = ensemble.graphs.samples
     test = NoiseTest(rows, ensemble.seed)
 
     def judge(labels: np.ndarray, count: int) -> tuple[float, float]:

@@ -5,24 +5,29 @@ little from a small cluster that it joins one to a neighbour, whatever lies betw
 """
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components, shortest_path
+from scipy import linalg, sparse
+from scipy.sparse.csgraph import connected_components
 
 from kernelclust._numeric.arrays import membership
-from kernelclust.engine.ensemble.graphs import Graphs
+from kernelclust.engine.cuts import flows
+from kernelclust.engine.ensemble.graphs import FLAT, Graphs
+from kernelclust.protocols import Matrix
 
 _WINDOW = 0.2  # of the way from one centre to the other, on each side of a place where samples are counted
 _STANDARD_ERRORS = 2.0
-_SHALLOW, _DEEP = 0.7, 0.2  # among very many samples any dip is significant, and among a dozen none is
+_SHALLOW, _DEEP = 0.5, 0.2  # among very many samples any dip is significant, and among a dozen none is
 _GROUP = 5  # fewer samples are outliers
 _APART = (
     2.0  # times the sum of two groups' deviations, which only the outermost slice of one Gaussian reaches
 )
-_CHAIN = 4  # steps between the farthest pieces; overlapping round clusters all touch, or nearly
+_THIN = 0.85  # of the variance
+_CHEAP = 0.1  # of the links; cutting a round cloud of many dimensions costs more
 
 
 def _has_valley(rows: np.ndarray, mass: np.ndarray, second: np.ndarray, border: np.ndarray) -> bool:
     """Are there clearly fewer samples at the border than at either centre, along the line between those?"""
+    if second.all() or not second.any():  # a landmark that no sample is nearest to
+        return False
     direction = rows[second].mean(axis=0) - rows[~second].mean(axis=0)
     places = rows @ direction
     centres = np.median(places[~second]), np.median(places[second])
@@ -35,24 +40,35 @@ def _has_valley(rows: np.ndarray, mass: np.ndarray, second: np.ndarray, border: 
     return bool(pass_ <= (_SHALLOW if significant else _DEEP) * peak)
 
 
-def across_no_valley(graphs: Graphs, labels: np.ndarray, flat: bool) -> np.ndarray:
-    """Unless the data are `flat`, only chains are joined: in many dimensions real clusters often overlap."""
-    n, (first, second) = labels.max() + 1, graphs.touching()
-    crossing = labels[first] < labels[second]
+def _is_thin(rows: np.ndarray, links: np.ndarray, inside: np.ndarray) -> bool:
+    """Do these pieces lie in a small space, cheap to cut from each other and far cheaper from the rest?"""
+    volume, within = links[inside].sum(), links[np.ix_(inside, inside)]
+    between = within.sum() - np.trace(within)
+    if not (between < _CHEAP * volume and volume - within.sum() < _CHEAP * between):
+        return False
+    variances = linalg.eigvalsh(np.cov(rows.T))
+    return bool(variances[-FLAT:].sum() > _THIN * variances.sum())
+
+
+def across_no_valley(graphs: Graphs, graph: Matrix, labels: np.ndarray, flat: bool) -> np.ndarray:
+    """Unless the data are `flat`, only a thin shape is made whole, as real clusters often overlap."""
+    n, (first, second), (rows, mass, homes) = labels.max() + 1, graphs.touching, graphs.samples
+    crossing, own = labels[first] < labels[second], labels[homes]
     first, second = first[crossing], second[crossing]
-    codes, touch, level = labels[first] * n + labels[second], np.zeros((n, n)), np.zeros((n, n))
+    codes, level = labels[first] * n + labels[second], np.zeros((n, n), dtype=bool)
     for code in np.unique(codes):
         a, b = divmod(code, n)
-        both, border = (labels == a) | (labels == b), np.append(first[codes == code], second[codes == code])
-        valley = _has_valley(
-            graphs.rows[both], graphs.mass[both], labels[both] == b, graphs.rows[border].mean(axis=0)
+        both, border = (own == a) | (own == b), np.append(first[codes == code], second[codes == code])
+        level[a, b] = not _has_valley(
+            rows[both], mass[both], own[both] == b, graphs.rows[border].mean(axis=0)
         )
-        touch[a, b], level[a, b] = 1, not valley
     count, groups = connected_components(sparse.csr_array(level), directed=False)
     if not flat:
-        steps = shortest_path(sparse.csr_array(touch), directed=False)
-        short = [steps[np.ix_(groups == group, groups == group)].max() < _CHAIN for group in range(count)]
-        groups = np.where(np.array(short)[groups], count + np.arange(n), groups)
+        links = flows(graph, labels)
+        thin = np.array(
+            [_is_thin(rows[groups[own] == group], links, groups == group) for group in range(count)]
+        )
+        groups = np.where(thin[groups], groups, count + np.arange(n))
     return np.unique(groups, return_inverse=True)[1][labels]
 
 
