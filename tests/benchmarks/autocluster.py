@@ -5,9 +5,7 @@ import itertools
 import numpy as np
 from harness import peak_bytes, public_data, run_sections, table, timed
 from scipy import sparse
-from scipy.spatial.distance import pdist
 from scoreboard import SEEDS, SETS, percent, prepared
-from sklearn import datasets
 from sklearn.cluster import KMeans, SpectralClustering
 from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import scale
@@ -65,52 +63,6 @@ def baselines():
     table(header, with_means((name, *baseline_scores(*public_data.load(name), SEEDS)) for name in SETS))
 
 
-def subsets():
-    """Problems drawn afresh from the sets: some of the classes, samples and views."""
-    rng = np.random.default_rng(2026)
-
-    def drawn(views, truth):
-        n_classes = truth.max() + 1
-        classes = rng.permutation(n_classes)[: rng.integers(min(3, n_classes), min(n_classes, 20) + 1)]
-        rows = np.flatnonzero(np.isin(truth, classes))
-        rows = rng.permutation(rows)[: min(800, int(0.9 * len(rows)))]
-        names = rng.permutation(list(views))[: max(2, rng.integers(len(views)) + 1)]
-        return {name: views[name][rows] for name in names}, np.unique(truth[rows], return_inverse=True)[1]
-
-    def rows():
-        for name in [*SETS, "letter"]:
-            problems = [drawn(*public_data.load(name)) for _ in range(3)]
-            scores = [[score(*problem), *baseline_scores(*problem, [0])] for problem in problems]
-            yield name, *np.mean(scores, axis=0).tolist()
-
-    header = ["set", "AutoCluster", "std. k-means", "std. spectral", "prep. k-means", "prep. spectral"]
-    table(header, with_means(rows()))
-
-
-def leave_out():
-    """Each set scored with the pair of neighbourhood sizes that does best on the other thirteen."""
-    grid = list(itertools.product((5, 8, 12), (20, 50)))
-
-    def members(sizes, per_cluster):
-        widths = sizes[0], int(np.clip(per_cluster, 10, sizes[1]))
-        return [
-            {"kernel": {"name": "adaptive_neighbors", "n_neighbors": width}, "weighting": weighting}
-            for width, weighting in zip(widths, ("njw", "regularized"), strict=True)
-        ]
-
-    scores = np.array(
-        [
-            [score(views, y, candidates=members(sizes, len(y) // (y.max() + 1))) for sizes in grid]
-            for views, y in map(public_data.load, SETS)
-        ]
-    )
-    picked = (scores.sum(axis=0) - scores).argmax(axis=1)
-    left_out = "chosen on the other sets", float(scores[np.arange(len(SETS)), picked].mean())
-    table(
-        ["narrow, wide", "mean accuracy"], [*zip(grid, scores.mean(axis=0).tolist(), strict=True), left_out]
-    )
-
-
 def useless_views():
     """Noise views as many and as wide as the real ones, in random units; and one random 0/1 column."""
 
@@ -153,33 +105,6 @@ def incomplete():
 
     header = ["30 % of samples lack a view", "20 % of cells missing", "the other half predicted"]
     table(header, [np.mean([trial(seed) for seed in SEEDS], axis=0).tolist()])
-
-
-def count_synthetic():
-    """The number of clusters in blobs whose centres are 6 deviations apart or more, and in noise."""
-    rng = np.random.default_rng(2026)
-
-    def blobs(n_clusters, n_features):
-        side = 4.0
-        while pdist(centres := rng.uniform(0, side, (n_clusters, n_features))).min() < 6:
-            side *= 1.02
-        return datasets.make_blobs(rng.integers(20, 70, n_clusters), centers=centres, random_state=0)[0]
-
-    clear = [auto("").fit(blobs(k, d)).n_clusters_ == k for k in range(2, 13) for d in (2, 3, 5, 10, 50)]
-    shapes = itertools.product((50, 100, 200, 500), (1, 2, 5, 20, 200), range(2))
-    noise = [auto("").fit(rng.normal(size=(n, d))).n_clusters_ == 1 for n, d, _ in shapes]
-    table(["cases", "right", "of"], [("blobs", sum(clear), len(clear)), ("noise", sum(noise), len(noise))])
-
-
-def count_public():
-    """The number of clusters chosen on each set."""
-
-    def rows():
-        for name in SETS + KERNEL_SETS:
-            views, truth = public_data.load(name)
-            yield name, truth.max() + 1, auto(name).fit(views).n_clusters_
-
-    table(["set", "classes", "chosen"], rows())
 
 
 def speed():
@@ -263,6 +188,6 @@ def documents():
 
 if __name__ == "__main__":
     run_sections(
-        *(accuracy, baselines, subsets, leave_out, useless_views, incomplete, count_synthetic, count_public),
+        *(accuracy, baselines, useless_views, incomplete),
         *(speed, landmarks, million, fifty_thousand, documents),
     )

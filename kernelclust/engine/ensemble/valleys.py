@@ -15,7 +15,7 @@ from kernelclust.protocols import Matrix
 
 _WINDOW = 0.2  # of the way from one centre to the other, on each side of a place where samples are counted
 _STANDARD_ERRORS = 2.0
-_SHALLOW, _DEEP = 0.5, 0.2  # among very many samples any dip is significant, and among a dozen none is
+_SHALLOW, _DEEP = 0.6, 0.2  # among very many samples any dip is significant, and among a dozen none is
 _GROUP = 5  # fewer samples are outliers
 _APART = (
     2.0  # times the sum of two groups' deviations, which only the outermost slice of one Gaussian reaches

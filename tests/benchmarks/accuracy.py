@@ -1,0 +1,117 @@
+"""AutoCluster on the labelled sets: `python tests/benchmarks/accuracy.py [SECTION ...]`."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+from collection import DEVELOPMENT, GROUPS, HELD_OUT, REAL, SHAPES, load
+from harness import run_sections, table, timed
+from scipy.spatial.distance import pdist
+from sklearn.datasets import make_blobs
+from sklearn.metrics import adjusted_rand_score as ari
+
+import kernelclust as kc
+
+
+def subset(views, rows):
+    return {
+        name: view.iloc[rows].reset_index(drop=True) if hasattr(view, "iloc") else view[rows]
+        for name, view in views.items()
+    }
+
+
+def by_set_and_group(measure):
+    scores = pd.DataFrame([measure(*load(name)) for name in REAL + SHAPES], REAL + SHAPES)
+    table(["set", *scores], scores.astype(float).itertuples())
+    parts = {**GROUPS, "development": DEVELOPMENT, "held out": HELD_OUT, "all real": REAL, "shapes": SHAPES}
+    means = ([part, *(f"{mean:.3f}" for mean in scores.loc[names].mean())] for part, names in parts.items())
+    table(["sets", *scores], means)
+
+
+def scores():
+    """With the number of classes given, with nothing given, and the best of the first three levels."""
+
+    def measure(views, truth):
+        given_seconds, given = timed(lambda: kc.AutoCluster(len(set(truth))).fit(views))
+        free_seconds, free = timed(lambda: kc.AutoCluster().fit(views))
+        return {
+            "given": ari(truth, given.labels_),
+            "free": ari(truth, free.labels_),
+            "three levels": max(ari(truth, free.at(k).labels_) for k in free.levels_["n_clusters"][:3]),
+            "no structure": free.n_clusters_ == 1,
+            "given s": given_seconds,
+            "free s": free_seconds,
+        }
+
+    kc.AutoCluster().fit(load("wine")[0])  # loads the compiled code
+    by_set_and_group(measure)
+
+
+def robustness():
+    """With nothing given: the index against the full result, after reordering and after dropping 1 %."""
+    rng = np.random.default_rng(0)
+
+    def measure(views, truth):
+        labels, order = kc.AutoCluster().fit_predict(views), rng.permutation(len(truth))
+        kept = order[max(1, round(len(truth) / 100)) :]
+        reordered, dropped = (
+            ari(labels[rows], kc.AutoCluster().fit_predict(subset(views, rows))) for rows in (order, kept)
+        )
+        return {"reordered": reordered, "dropped": dropped, "dropped, 0.9 or more": dropped >= 0.9}
+
+    by_set_and_group(measure)
+
+
+def added_views():
+    """All the views against the best single one, with the number of classes given."""
+    rows = []
+    for name in [*REAL, "scicar_a549"]:
+        views, truth = load(name)
+        weights = [None, *np.eye(len(views))] if len(views) > 1 else []
+        fits = (kc.AutoCluster(len(set(truth)), view_weights=each).fit_predict(views) for each in weights)
+        if found := [ari(truth, labels) for labels in fits]:
+            rows.append((name, found[0], max(found[1:])))
+    table(["set", "all views", "best view"], rows)
+    table(
+        ["within 0.05 of the best view, or better", "of"],
+        [(sum(a >= b - 0.05 for _, a, b in rows), len(rows))],
+    )
+
+
+def synthetic():
+    """How often the number of clusters is right for noise, and for blobs 6 deviations apart or more."""
+    rng = np.random.default_rng(2026)
+
+    def blobs(n_clusters, n_features):
+        side = 4.0
+        while pdist(centres := rng.uniform(0, side, (n_clusters, n_features))).min() < 6:
+            side *= 1.02
+        return make_blobs(rng.integers(20, 70, n_clusters), centers=centres, random_state=0)[0], n_clusters
+
+    def depths(n, n_genes, level):
+        return rng.poisson(rng.lognormal(level, 1.5, n_genes) * rng.lognormal(0, 0.6, (n, 1))), 1
+
+    shapes = list(itertools.product((30, 150, 600), (1, 2, 5, 20, 200)))
+    draws = {
+        "Gaussian": rng.normal,
+        "uniform": rng.uniform,
+        "exponential": rng.exponential,
+        "log-normal": rng.lognormal,
+    }
+    cases = {f"{name} noise": [(draw(size=shape), 1) for shape in shapes] for name, draw in draws.items()}
+    for name, widths in {"100 to 2,000": (100, 500, 2000), "10 to 40": (10, 40)}.items():
+        cases[f"counts of uneven depth, {name} features"] = list(
+            itertools.starmap(depths, itertools.product((40, 300), widths, (-1, 2)))
+        )
+    cases["2 to 40 blobs"] = list(
+        itertools.starmap(blobs, itertools.product((2, 3, 5, 8, 12, 40), (2, 5, 50)))
+    )
+    rows = (
+        (name, sum(kc.AutoCluster().fit(X).n_clusters_ == k for X, k in each), len(each))
+        for name, each in cases.items()
+    )
+    table(["cases", "right", "of"], rows)
+
+
+if __name__ == "__main__":
+    run_sections(scores, robustness, added_views, synthetic)
