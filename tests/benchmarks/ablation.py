@@ -44,10 +44,10 @@ GIVEN = {
     "No floor under the cuts": ("engine.ensemble.ensemble", "_FLOOR", 0),
 }
 FREE = {
-    "Every resolution votes": ("engine.ensemble.levels", "_VOTING", RESOLUTIONS > 0),
-    "Votes ignore persistence": ("engine.ensemble.levels", "_INSISTENCE", 0),
-    "The best partition's count, not the middle one": ("engine.ensemble.levels", "_NEAR", 1),
-    "No joining across no valley": ("engine.ensemble.levels", "_made_whole", lambda *_: None),
+    "Every resolution votes": ("engine.ensemble.pool", "_VOTING", RESOLUTIONS > 0),
+    "Votes ignore persistence": ("engine.ensemble.pool", "_INSISTENCE", 0),
+    "The best partition's count, not the middle one": ("engine.ensemble.pool", "_NEAR", 1),
+    "No joining across no valley": ("engine.ensemble.pool", "across_no_valley", lambda *given: given[2]),
 }
 
 

@@ -10,7 +10,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import kernelclust as kc
-from kernelclust.io.recipe import Recipe
+from kernelclust.io.recipe import METHODS, Recipe
 
 SIZES = [60, 30, 50, 20, 45, 35]
 KINDS = np.random.default_rng(0).permutation(np.repeat(range(6), SIZES))
@@ -171,7 +171,7 @@ def test_known_labels_name_the_clusters_of_every_level(cli):
         assert (column[known.index].tolist(), f"k{column.nunique()}") == (known.tolist(), name)
 
 
-@pytest.mark.parametrize("method", ["auto"])
+@pytest.mark.parametrize("method", METHODS)
 def test_every_method_takes_a_range_and_its_recipe_keeps_it(cli, clusters, study, method):
     cli(f"fit genes.csv lipids.csv -k 2-4 -m {method} --no-report --out a")
     assert same(clusters("a"), study[1]) == 1
@@ -188,7 +188,7 @@ def test_a_recipe_writes_a_range_as_a_list():
 
 @pytest.mark.parametrize(("counts", "found"), [("2-3", {3}), ("auto", {3}), ("4-5", {4, 5})])
 def test_compare_takes_a_range(cli, study, counts, found):
-    line = f"compare genes.csv lipids.csv -k {counts} -m auto --seeds 1 --json"
+    line = f"compare genes.csv lipids.csv -k {counts} -m auto,wkpca,mvkkm --seeds 1 --json"
     summary = json.loads(cli(line).stdout)
     assert not summary["failed"]
     assert {row["n_clusters"] for row in summary["methods"].values()} <= found
@@ -199,11 +199,17 @@ def test_compare_takes_a_range(cli, study, counts, found):
     [
         (nested(), "--scaling common", ["is clear", ">Levels", "clusters split", ">Consensus"], ["Learned"]),
         (noise(), "", ["No structure was found", ">Levels"], [">Consensus", "clusters split", "curve"]),
-        (noise(), "-k 3", ["did not test", "times that of noise", ">Consensus"], [">Levels", "is clear"]),
+        (
+            noise(),
+            "-k 3",
+            ["No structure was found", "times that of noise", ">Consensus"],
+            [">Levels", "is clear"],
+        ),
         (noise(4), "-k 2", ["2 clusters among 4"], ["No structure", ">Levels"]),
         (nested(), "-k 3 -m rmkc", ["Learned kernel", "objective curve"], ["structure", ">Consensus"]),
+        (nested(), "-k 3-6 -m mvspec", ["separate survey", ">Levels"], ["No structure", "clusters split"]),
     ],
-    ids=["nested", "noise", "noise divided", "tiny", "no evidence"],
+    ids=["nested", "noise", "noise divided", "tiny", "no evidence", "levels only"],
 )
 def test_the_report_shows_the_evidence_that_there_is(cli, rows, options, shown, absent):
     write(rows)

@@ -56,8 +56,10 @@ class _Cloud:
 class NoiseTest:
     """Sets the first of some distinct rows, which are in random order, beside noise."""
 
-    def __init__(self, rows: np.ndarray, seed: int) -> None:
+    def __init__(self, rows: np.ndarray, seed: int, homes: np.ndarray | None = None) -> None:
+        """`homes` gives each row's node, if the nodes are not the rows themselves."""
         rows = rows[:PROBE]
+        self._homes = np.arange(len(rows)) if homes is None else homes[:PROBE]
         self._data, self._rng = _Cloud(rows - rows.mean(axis=0)), np.random.default_rng(seed)
         self._spreads = linalg.svdvals(self._data.rows)[: min(_DIMENSIONS, len(rows) - 1)]
         self._gaussian = [self._gaussian_cloud() for _ in range(_FEW_DRAWS)]
@@ -68,8 +70,8 @@ class NoiseTest:
         return _Cloud(linalg.qr(draw - draw.mean(axis=0), mode="economic")[0] * self._spreads)
 
     def cuts(self, labels: np.ndarray, count: int) -> tuple[float, float]:
-        """The leakage of these labels among the first rows, and that of noise cut into `count` parts."""
-        own = labels[: len(self._data.rows)]
+        """The leakage of the nodes' labels among the first rows, and that of noise cut into `count` parts."""
+        own = labels[self._homes]
         noise = float(np.exp(np.mean([cloud.log_cut(count) for cloud in self._gaussian])))
         return leakage(self._data.graph, own) if own.min() < own.max() else noise, noise
 

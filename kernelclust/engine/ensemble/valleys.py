@@ -15,7 +15,7 @@ from kernelclust.protocols import Matrix
 
 _WINDOW = 0.2  # of the way from one centre to the other, on each side of a place where samples are counted
 _STANDARD_ERRORS = 2.0
-_SHALLOW, _DEEP = 0.6, 0.2  # among very many samples any dip is significant, and among a dozen none is
+_SHALLOW = 0.6  # among very many samples any dip is significant; two Gaussians 3.5 deviations apart have 0.54
 _GROUP = 5  # fewer samples are outliers
 _APART = (
     2.0  # times the sum of two groups' deviations, which only the outermost slice of one Gaussian reaches
@@ -36,8 +36,7 @@ def _has_valley(rows: np.ndarray, mass: np.ndarray, second: np.ndarray, border: 
         for place in (*centres, border @ direction)
     )
     peak = min(peaks)
-    significant = peak - pass_ >= _STANDARD_ERRORS * np.sqrt(peak + pass_)
-    return bool(pass_ <= (_SHALLOW if significant else _DEEP) * peak)
+    return bool(peak - pass_ >= _STANDARD_ERRORS * np.sqrt(peak + pass_) and pass_ <= _SHALLOW * peak)
 
 
 def _is_thin(rows: np.ndarray, links: np.ndarray, inside: np.ndarray) -> bool:

@@ -131,7 +131,7 @@ def warn_of_doubts(survey: Survey, keeps_partitions: bool = True) -> None:
         warn(
             f"the cluster structure is weak: the data are easier to divide than noise, but the {count} "
             f"clusters overlap and may be slices of a continuum (stability {best.clustering.stability:.2f}, "
-            f"{best.above_noise:.1f} times as well separated as noise)"
+            f"{best.above_noise:.2f} times as well separated as noise)"
         )
     if (rival := survey.rival) is not None:
         other = rival.clustering.n_clusters

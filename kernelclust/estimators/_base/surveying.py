@@ -13,7 +13,7 @@ from kernelclust.engine.ensemble.levels import Survey, survey
 from kernelclust.engine.ensemble.points import Points
 from kernelclust.estimators._base import candidates
 from kernelclust.views.landmarks import Sampler, Sampling
-from kernelclust.views.order import order_by_values
+from kernelclust.views.order import shuffled_by_values
 from kernelclust.views.table import Views
 
 MOST_SURVEYED = 5000
@@ -28,8 +28,9 @@ def surveyed_rows(
         # Those come first that a uniform draw would miss, such as the members of a small cluster.
         first = sampling.priority[counted[sampling.priority]][:size]
         return np.random.default_rng(seed).permutation(first)
-    order = order_by_values(views)
-    return Sampler(views, min(size, int(counted.sum())), None, seed, order[counted[order]]).typical()
+    order = shuffled_by_values(views, seed)
+    order = order[counted[order]]
+    return order if len(order) <= size else Sampler(views, size, None, seed, order).typical()
 
 
 def without_discrete_views(points: Points, n_clusters: int) -> Points:

@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
-from kernelclust._messages import examples, warn
+from kernelclust._messages import warn
 from kernelclust._numeric.arrays import row_blocks
 from kernelclust._numeric.neighbors import Nearest, NeighborSearch
 from kernelclust._numeric.threads import single_threaded
@@ -222,26 +222,13 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
 
     def _possible(self, allowed: Sequence[int]) -> Sequence[int]:
         """Those of the counts that the known labels and the distinct samples leave room for."""
-        least, most = 1 if self._known is None else int(self._known.max()) + 1, len(self._nodes)
-        if possible := counts.possible_counts(allowed, least, most):
-            return possible
-        if allowed[0] <= most and counts.is_auto(self.n_clusters) and len(allowed) > 1 and least <= most:
-            return [least]
-        asked = (
-            f"n_clusters={allowed[0]}"
-            if len(allowed) == 1
-            else f"the {allowed[0]} to {allowed[-1]} asked for"
-        )
-        if allowed[0] <= most and least <= most:
-            raise ValueError(
-                f"known_labels names {least} clusters, more than {asked}; {least} to {most} are possible"
-            )
         used = [name for name, weight in zip(self.view_names_, self.view_weights_, strict=True) if weight]
-        nodes = "landmark" if self._on_landmarks else "distinct sample"
-        raise ValueError(
-            f"view{'s' * (len(used) > 1)} {examples(used)}: only {most} {nodes}{'s' * (most > 1)} among "
-            f"n_samples={len(self._homes)}, fewer than {asked if least <= most else 'known_labels names'}; "
-            f"1 to {most} clusters are possible"
+        free, nodes = (
+            counts.is_auto(self.n_clusters) and len(allowed) > 1,
+            "landmark" if self._on_landmarks else "distinct sample",
+        )
+        return counts.feasible_counts(
+            allowed, free, self._known, len(self._nodes), nodes, used, len(self._homes)
         )
 
     def _cluster(self, ensemble: Ensemble, n_clusters: int) -> Clustering:
