@@ -53,18 +53,21 @@ class Pool:
         self.typical = {k: row for row in ranked if (k := int(self.counts[row])) in allowed}
         """The best partition of each count that is allowed."""
 
+    def _made_whole(self, labels: np.ndarray) -> np.ndarray:
+        """In two passes: a chance thinning that parts two small pieces vanishes between large ones."""
+        graphs, graph, flat = self.ensemble.graphs, self.ensemble.judges[0], self.ensemble.flat
+        once = across_no_valley(graphs, graph, labels, flat)
+        twice = across_no_valley(graphs, graph, once, flat) if 0 < once.max() < labels.max() else once
+        return twice if twice.any() else once
+
     def _count_when_whole(self, leaders: np.ndarray) -> int | None:
         """The usual count after joining pieces that no valley parts; None unless most leaders have some."""
-        graphs, graph, flat = self.ensemble.graphs, self.ensemble.judges[0], self.ensemble.flat
-        counts = np.array(
-            [across_no_valley(graphs, graph, labels, flat).max() + 1 for labels in self.partitions[leaders]]
-        )
+        counts = np.array([self._made_whole(labels).max() + 1 for labels in self.partitions[leaders]])
         changed = counts < self.counts[leaders]
         if changed.mean() <= 0.5:
             return None
-        # Chance thinnings only add pieces, so the count is among the lowest; the very lowest may be a slip.
-        if results := sorted(counts[changed & (counts > 1)].tolist()):
-            return results[len(results) // 8]
+        if results := counts[changed & (counts > 1)].tolist():
+            return statistics.median_low(results)
         # Too few samples to show any valley: the cheapest cut is the best guess.
         return min(self.typical, key=lambda k: self.ensemble.leakage(self.partitions[self.typical[k]]))
 
