@@ -7,7 +7,7 @@ from sklearn.preprocessing import normalize
 
 from kernelclust._numeric.arrays import membership, reciprocal
 from kernelclust._numeric.jit import native
-from kernelclust.engine.kmeans import KMeans
+from kernelclust.engine.kmeans import KMeans, matched, with_known
 from kernelclust.protocols import Matrix
 
 _SPREAD = 0.99  # how far known labels travel: the chance that a random walk goes on
@@ -75,9 +75,11 @@ def steered(
     n_clusters: int,
 ) -> np.ndarray:
     """The partition redone around the known labels; clusters that have none start where they were."""
-    # With a class that has none, the labels would spread over it.
-    if len(np.unique(known[known >= 0])) == n_clusters:
+    renamed = matched(labels, known, n_clusters)
+    if len(np.unique(known[known >= 0])) == n_clusters:  # or they would spread over a class that has none
         embedding = np.hstack([embedding / 2, _spread_labels(graph, known, n_clusters)])
+    elif np.array_equal(with_known(renamed, known), renamed):
+        return renamed
     return KMeans(embedding, n_clusters, mass, factored=True).seeded(labels, known).labels
 
 

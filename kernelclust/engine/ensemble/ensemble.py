@@ -19,6 +19,7 @@ from kernelclust.engine.ensemble.consensus import agreements, best_overlaps, con
 from kernelclust.engine.ensemble.graphs import FLAT, Graphs, LandmarkGraphs, SampleGraphs
 from kernelclust.engine.ensemble.members import Candidate, Method
 from kernelclust.engine.ensemble.resampling import Replicate
+from kernelclust.engine.ensemble.structure import is_island
 from kernelclust.engine.spectral.spectrum import Spectrum, fit_spectrum
 from kernelclust.protocols import Matrix
 
@@ -99,7 +100,12 @@ class Ensemble:
         return [graphs.with_neighbors(graphs.usual) for graphs in self._geometries.values()]
 
     def leakage(self, labels: np.ndarray) -> float:
-        return min(leakage(graph, labels, _FLOOR) for graph in self.judges)
+        """In the geometry that suits the partition best. Being lopsided is no fault in one with an island."""
+        cut = min(leakage(graph, labels, _FLOOR) for graph in self.judges)
+        shares = np.bincount(labels, self.mass) / self.mass.sum()
+        evenness = float(1 - shares @ shares) / max(1 - 1 / len(shares), 1e-9)
+        owed = evenness < 0.5 and is_island(self.rows, self.mass, labels == shares.argmin())
+        return cut * evenness if owed else cut
 
     def draw(self, count: int) -> list[Replicate]:
         """Replicates that take the widths and the geometries in turn."""

@@ -151,7 +151,9 @@ class LandmarkGraphs:
         kept = rng.random(len(self.points)) < RESAMPLED
         kept[np.unique(self.nearest.indices[:, 0], return_index=True)[1]] = True
         links = self._spread(n_neighbors)[kept]
-        return Resample(np.arange(len(self.rows)), sparse.csr_array(links.T @ links), None)
+        graph = sparse.csr_array(links.T @ links)
+        # A landmark on a stray sample is linked mostly to itself, which would make it a community.
+        return Resample(np.arange(len(self.rows)), graph - sparse.diags_array(graph.diagonal()), None)
 
     @cached_property
     def touching(self) -> tuple[np.ndarray, np.ndarray]:

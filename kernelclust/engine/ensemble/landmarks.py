@@ -9,6 +9,7 @@ from kernelclust.engine.ensemble.points import Points
 
 _ROUNDS = 3
 _DISTRICTS = 16
+_USUAL = 0.995  # of the samples
 _WELL_SAMPLED = 15  # points per landmark
 _REMOTE_SHARE = 0.1  # of the landmarks, which start among the remote samples
 
@@ -62,6 +63,8 @@ class Districts:
     centres: Points
     served_by: np.ndarray
     """Districts × landmarks booleans."""
+    reach: float = np.inf
+    """A sample at a greater squared distance from those is a stranger there, and tries all landmarks."""
 
     @classmethod
     def survey(cls, points: Points, landmarks: Points, k: int) -> "Districts | None":
@@ -72,9 +75,11 @@ class Districts:
         districts = nearest_landmarks(points, centres, 1).indices
         served_by = homes == np.arange(len(centres))[:, None]
         # Twice as many as will be asked for, as a margin for samples that were not seen.
-        served_by[districts, nearest_landmarks(points, landmarks, 2 * k).indices] = True
+        nearest = nearest_landmarks(points, landmarks, 2 * k)
+        served_by[districts, nearest.indices] = True
         served_by[served_by.sum(axis=1) < 2 * k] = True
-        return cls(centres, served_by) if served_by.mean(axis=1)[districts].mean() < 0.5 else None
+        reach = float(np.quantile(nearest.distances[:, 0], _USUAL))
+        return cls(centres, served_by, reach) if served_by.mean(axis=1)[districts].mean() < 0.5 else None
 
     def nearest(self, points: Points, landmarks: Points, k: int) -> Nearest:
         districts = nearest_landmarks(points, self.centres, 1).indices[:, 0]
@@ -83,4 +88,7 @@ class Districts:
             rows, tried = np.flatnonzero(districts == district), np.flatnonzero(self.served_by[district])
             found = nearest_landmarks(points.take(rows), landmarks.take(tried), k)
             indices[rows], distances[rows] = tried[found.indices], found.distances
+        if (strangers := np.flatnonzero(distances[:, 0] > self.reach)).size:
+            found = nearest_landmarks(points.take(strangers), landmarks, k)
+            indices[strangers], distances[strangers] = found.indices, found.distances
         return Nearest(indices, distances, len(landmarks))

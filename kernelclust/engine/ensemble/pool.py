@@ -46,7 +46,13 @@ class Pool:
         persistence = ((best.sum(axis=1) - best.max(axis=1)) / (len(drawn) - 1)).clip(min=0)
         # A coarse partition is stable at little risk, so the vote also grows with the number of clusters.
         merit = persistence**_INSISTENCE * np.sqrt(self.counts)
-        votes = merit * times_drawn(_VOTING if times_drawn(_VOTING).any() else RESOLUTIONS > 0)
+        # Where the range shuts out much of the usual vote, the levels inside it are heard at any resolution.
+        usual, anywhere = merit * times_drawn(_VOTING), merit * times_drawn(RESOLUTIONS > 0)
+        inside = np.array([int(count) in allowed for count in self.counts])
+        if usual @ inside > usual.sum() / 2:
+            votes = usual
+        else:
+            votes = anywhere * inside if anywhere @ inside else anywhere
         self.scores = self.agreements @ votes / (votes.sum() or 1.0)
         self._breadth = times_drawn(RESOLUTIONS <= 2)
         ranked = np.argsort(self.scores, kind="stable")
@@ -71,8 +77,8 @@ class Pool:
         # Too few samples to show any valley: the cheapest cut is the best guess.
         return min(self.typical, key=lambda k: self.ensemble.leakage(self.partitions[self.typical[k]]))
 
-    def _cuts_nothing(self, count: int) -> bool:
-        links = flows(self.ensemble.judges[0], self.partitions[self.typical[count]])
+    def _cuts_nothing(self, row: int) -> bool:
+        links = flows(self.ensemble.judges[0], self.partitions[row])
         return bool(np.trace(links) > (1 - _NO_CUT) * links.sum())
 
     def choice(self) -> tuple[int, bool]:
@@ -86,9 +92,9 @@ class Pool:
         if whole is not None and whole < best and whole in self.allowed:
             return whole, True
         # Wide neighbourhoods reach out of many small clusters, however far apart those are.
-        return max(
-            [best, *(count for count in self.typical if count > best and self._cuts_nothing(count))]
-        ), False
+        finer = (row for row in np.argsort(-self.counts, kind="stable") if self.counts[row] > best)
+        finest = next((int(self.counts[row]) for row in finer if self._cuts_nothing(row)), best)
+        return finest if finest in self.allowed else best, False
 
     def alternatives(self, first: int, counts: list[int]) -> Iterator[int]:
         """Of these counts, each next one is that whose partition adds most to those before it."""

@@ -4,7 +4,6 @@ Two kinds of noise stand in for "nothing": a Gaussian cloud with the data's own 
 each column shuffled by itself, which keeps skew and bounds.
 """
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -94,26 +93,23 @@ class NoiseTest:
         )
 
 
-def _islands(rows: np.ndarray, mass: np.ndarray, labels: np.ndarray) -> Iterator[bool]:
-    """For each cluster: is it more than a pair, and far from all other samples?"""
-    for cluster in np.unique(labels):
-        inside = labels == cluster
-        own = rows[inside][:PROBE]
-        radius = np.average(squared_norms(own - own.mean(axis=0)), weights=mass[inside][:PROBE])
-        yield (
-            len(own) > 2
-            and NeighborSearch(rows[~inside]).nearest(own, 1).distances.min() > _ISLAND**2 * radius
-        )
+def is_island(rows: np.ndarray, mass: np.ndarray, inside: np.ndarray) -> bool:
+    """Are these samples more than a pair, and far from all the others?"""
+    own = rows[inside][:PROBE]
+    if len(own) < 3 or inside.all():
+        return False
+    radius = np.average(squared_norms(own - own.mean(axis=0)), weights=mass[inside][:PROBE])
+    return bool(NeighborSearch(rows[~inside]).nearest(own, 1).distances.min() > _ISLAND**2 * radius)
 
 
 def has_islands(scores: np.ndarray, mass: np.ndarray, labels: np.ndarray) -> bool:
     """Gaps that cuts miss: a small cluster adds little to any, and a few samples have few links to cut.
 
-    `scores` are principal components. Among few samples with many features, only the leading ones show a gap.
+    `scores` are principal components. Among few samples with many features, only the first show a gap.
     """
-    leading = scores[:, : labels.max()]
-    return bool(labels.any()) and (
-        any(_islands(scores, mass, labels)) or all(_islands(leading, mass, labels))
+    clusters, leading = labels == np.unique(labels)[:, None], scores[:, : max(labels.max(), 1)]
+    return any(is_island(scores, mass, inside) for inside in clusters) or all(
+        is_island(leading, mass, inside) for inside in clusters
     )
 
 

@@ -127,3 +127,5 @@ def fit(model: Any, X: Any, per_sample: Mapping[str, Any], seed: int) -> None:
         model.landmarks_ = rows if model.landmarks_ is None else rows[model.landmarks_]
         if len(labelled):
             model.labels_ = with_known(model.labels_, given["known_labels"])
+            if "_known" in model._per_sample_names:
+                model._known = given["known_labels"]
