@@ -13,7 +13,11 @@ LIFTED = {
 
 
 @pytest.mark.parametrize("section", recording.API)
-@pytest.mark.parametrize("folder", sorted(make_models.FOLDER.glob("*.*")), ids=lambda folder: folder.name)
+@pytest.mark.parametrize(
+    "folder",
+    sorted(path.parent for path in make_models.FOLDER.glob("*/api.json")),
+    ids=lambda folder: folder.name,
+)
 def test_the_released_api_is_kept(folder, section):
     released = json.loads((folder / "api.json").read_text())[section]
     assert set(recording.departures(recording.API[section](), released)) <= LIFTED

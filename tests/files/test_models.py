@@ -30,10 +30,9 @@ def undeclared(model):
 
 
 def tolerance(path):
-    # Its neighbours are searched in float32, whose rounding differs between processors.
-    return (
-        {"rtol": 1e-4, "atol": 1e-5} if path.stem == "AutoCluster-landmarks" else {"rtol": 1e-6, "atol": 1e-8}
-    )
+    # Their neighbours are searched in float32, whose rounding differs between processors.
+    single = path.stem in ("AutoCluster-landmarks", "AutoCluster-sparse-landmarks")
+    return {"rtol": 1e-4, "atol": 1e-5} if single else {"rtol": 1e-6, "atol": 1e-8}
 
 
 @pytest.mark.parametrize("name", make_models.cases())
@@ -90,7 +89,10 @@ def document(path):
 
 
 def test_the_fixtures_cover_every_estimator_and_record():
-    kept = {node["type"] for path in RELEASED for node in document(path)["objects"] if "type" in node}
+    # Some records arise only in converting an old model.
+    kc.save(kc.load(make_models.FOLDER / "0.1.0-sparse" / "AutoCluster-sparse-landmarks.kcm"), "again.kcm")
+    paths = [*RELEASED, "again.kcm"]
+    kept = {node["type"] for path in paths for node in document(path)["objects"] if "type" in node}
     estimators = {name for name in kc.__all__ if hasattr(getattr(kc, name), "fit")}
     assert kept == estimators | tree.RECORDS.keys() | compat.RETIRED.keys()
     assert estimators == state.STATE.keys()
