@@ -37,16 +37,12 @@ numpy.savez(sys.argv[2], seconds=time.perf_counter() - start, labels=data.obs["l
 def simulate(n_cells):
     """Poisson counts, about 1,600 a cell. A lineage changes 8 % of the genes, and a type in it 2 %."""
     rng = np.random.default_rng(0)
-    truth, logs = (
-        rng.choice(len(TYPES), n_cells, p=TYPES),
-        np.tile(rng.normal(0, 1.5, GENES), (len(TYPES), 1)),
-    )
+    truth = rng.choice(len(TYPES), n_cells, p=TYPES)
+    logs = np.tile(rng.normal(0, 1.5, GENES), (len(TYPES), 1))
     logs += np.tile(rng.normal(size=(4, GENES)) * (rng.random((4, GENES)) < 0.08), (3, 1))
     logs += rng.normal(0, 1.2, logs.shape) * (rng.random(logs.shape) < 0.02)
-    profiles, depths = (
-        np.exp(logs) / np.exp(logs).sum(axis=1, keepdims=True),
-        rng.lognormal(7.3, 0.4, n_cells),
-    )
+    profiles = np.exp(logs) / np.exp(logs).sum(axis=1, keepdims=True)
+    depths = rng.lognormal(7.3, 0.4, n_cells)
     parts = np.array_split(np.arange(n_cells), n_cells // 2000)
     blocks = [
         sparse.csr_array(rng.poisson(profiles[truth[p]] * depths[p, None]), dtype=np.float32) for p in parts

@@ -26,12 +26,12 @@ from kernelclust.protocols import Matrix
 _SHARPNESS = 2.0  # a member that cuts half as much has four votes to one, so a true gap outvotes the rest
 _MOST_VOTES = 4.0  # but no member outvotes all the others together
 _FLOOR = 0.005  # of the links; cutting fewer is no merit, or splitting off stray samples would always win
-_NEARLY_FLAT = 0.95
+_NEARLY_FLAT = 0.95  # of the variance, in three components; the rest is too little to carry an angle
 _ROUND = 8  # replicates: one of each width in each geometry
 _RESAMPLED_NODES, _MOST_ROUNDS = 80_000, 8  # small sets vary more, and their replicates cost less
 _LEADING = 2  # components for each cluster; centres need one, and the rest is mostly noise to them
 _DENSE_UP_TO = 1000  # neighbour graphs have crowded eigenvalues, which cost Lanczos more than this solve
-_COARSE_ABOVE, _COARSE_NODES = 3000, 400
+_COARSE_ABOVE, _COARSE_NODES = 3000, 400  # beyond this, the eigenproblem would be most of the time
 
 
 @attrs.frozen(eq=False)

@@ -98,11 +98,8 @@ def _levels(
 
 def survey(ensemble: Ensemble, allowed: Sequence[int], cluster: Cluster) -> Survey:
     """The levels among the `allowed` counts, which rise. Without structure, one cluster leads if it may."""
-    n, counts, cluster = (
-        len(ensemble.rows),
-        allowed[1:] if allowed[0] == 1 else allowed,
-        functools.cache(cluster),
-    )
+    n, cluster = len(ensemble.rows), functools.cache(cluster)
+    counts = allowed[1:] if allowed[0] == 1 else allowed
     # Too few distinct samples for a graph, but each met many times: those are the clusters.
     if n in counts and n <= _FEW and ensemble.mass.min() >= _REPEATED:
         return Survey([Level(cluster(n), 1.0, np.nan, np.nan)], {}, "clear")

@@ -33,10 +33,8 @@ class Pool:
         keys = found @ np.random.default_rng(0).integers(1 << 40, size=found.shape[1])
         _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
         self.partitions, drawn = found[firsts], which[: len(swept)].reshape(len(replicates), -1)
-        self.agreements, self.counts = (
-            agreements(self.partitions, ensemble.mass),
-            self.partitions.max(axis=1) + 1,
-        )
+        self.agreements = agreements(self.partitions, ensemble.mass)
+        self.counts = self.partitions.max(axis=1) + 1
 
         def times_drawn(resolutions: np.ndarray) -> np.ndarray:
             return (self.counts > 1) * np.bincount(drawn[:, resolutions].ravel(), minlength=len(firsts))

@@ -17,9 +17,7 @@ _WINDOW = 0.2  # of the way from one centre to the other, on each side of a plac
 _STANDARD_ERRORS = 2.0
 _SHALLOW = 0.6  # among very many samples any dip is significant; two Gaussians 3.5 deviations apart have 0.54
 _GROUP = 5  # fewer samples are outliers
-_APART = (
-    2.0  # times the sum of two groups' deviations, which only the outermost slice of one Gaussian reaches
-)
+_APART = 2.0  # times the sum of two groups' deviations; in one Gaussian only the outermost slice gets there
 _THIN = 0.85  # of the variance
 _CHEAP = 0.1  # of the links; cutting a round cloud of many dimensions costs more
 

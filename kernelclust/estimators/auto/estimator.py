@@ -197,11 +197,8 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
 
     def _keep_nodes(self, nodes: Nodes, views: Views) -> None:
         """Also where each sample stands among the nodes, which holds for any number of clusters."""
-        self._nodes, self._reference, self._reference_mass = (
-            nodes.points,
-            nodes.reference,
-            nodes.reference_mass,
-        )
+        self._nodes, self._reference = nodes.points, nodes.reference
+        self._reference_mass = nodes.reference_mass
         self._sample, self._districts, self._voters = nodes.sample, nodes.districts, nodes.voters
         self._on_landmarks = nodes.sample is not None
         self._node_known = None if self._known is None else nodes.known_labels(self._known)
@@ -223,10 +220,8 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
     def _possible(self, allowed: Sequence[int]) -> Sequence[int]:
         """Those of the counts that the known labels and the distinct samples leave room for."""
         used = [name for name, weight in zip(self.view_names_, self.view_weights_, strict=True) if weight]
-        free, nodes = (
-            counts.is_auto(self.n_clusters) and len(allowed) > 1,
-            "landmark" if self._on_landmarks else "distinct sample",
-        )
+        free = counts.is_auto(self.n_clusters) and len(allowed) > 1
+        nodes = "landmark" if self._on_landmarks else "distinct sample"
         return counts.feasible_counts(
             allowed, free, self._known, len(self._nodes), nodes, used, len(self._homes)
         )

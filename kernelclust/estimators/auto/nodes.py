@@ -59,9 +59,8 @@ class Nodes:
         points, pilots = prepared.points, prepared.points.take(slice(_PILOTS)).without_nan()
 
         def to_pilots(some: Views) -> np.ndarray:
-            return nearest_landmarks(to_points(prepared.features, some).without_nan(), pilots, 1).distances[
-                :, 0
-            ]
+            placed = to_points(prepared.features, some).without_nan()
+            return nearest_landmarks(placed, pilots, 1).distances[:, 0]
 
         remote = sampler.remotest(to_pilots, sampler.views.row_entries, count)[0]
         reference, _, mass = points.take(slice(_REFERENCE)).distinct()
