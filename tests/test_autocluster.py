@@ -128,6 +128,17 @@ def test_other_kinds_of_view(kind):
     np.testing.assert_array_equal(model.predict(X[:20]), model.labels_[:20])
 
 
+def test_a_network_of_small_cliques_does_not_outweigh_the_view_that_shows_the_clusters():
+    rng = np.random.default_rng(0)
+    truth, cliques = np.repeat([0, 1, 2], 200), np.arange(600) // 4
+    edges = (cliques[:, None] == cliques) & ~np.eye(600, dtype=bool)
+    table = rng.normal(size=(600, 30)) + rng.normal(size=(3, 30))[truth]
+    model = kc.AutoCluster(3).fit({"network": edges, "table": table})
+    assert model.preparation_["network"]["kind"] == "links"
+    assert model.view_weights_[0] < model.view_weights_[1]
+    assert accuracy(truth, model.labels_) > 0.95
+
+
 def test_codes_can_be_declared_categories():
     truth = np.repeat([0, 1], 40)
     codes = 2 * np.random.default_rng(0).integers(2, size=(80, 6)) + truth[:, None]  # even or odd

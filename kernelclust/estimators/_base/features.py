@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.preprocessing import normalize
 
 from kernelclust._messages import examples, warn
 from kernelclust._numeric.arrays import squared_norms, without_nan
@@ -156,7 +157,10 @@ def _plain(preparation: Any, view: View) -> Matrix:
     few = view.take(np.flatnonzero(view.present)[:_COHERENCE_PROBE])
     if not isinstance(preparation, PreparedView):
         return preparation.transform(few)
-    return features_of(view.name, preparation.part, preparation.state, preparation.intake(few.read()))
+    rows = preparation.intake(few.read())
+    if preparation.part.name == "links":  # adding the neighbours' links makes any two halves agree
+        return normalize(without_nan(rows))
+    return features_of(view.name, preparation.part, preparation.state, rows)
 
 
 def _learned_weights(
