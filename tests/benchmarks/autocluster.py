@@ -1,4 +1,4 @@
-"""The figures of docs/autocluster.md: `python tests/benchmarks/autocluster.py [SECTION ...]`."""
+"""AutoCluster's accuracy and scale: `python tests/benchmarks/autocluster.py [SECTION ...]`."""
 
 import itertools
 
