@@ -61,29 +61,24 @@ class Agreement:
     """[v, u]: how much closer than usual u's neighbours are in v, in standard deviations."""
     significance: np.ndarray
     """[v, u]: the weaker of the two directions, in standard errors under independence."""
-    contrast: np.ndarray
-    """Each view's standard deviation of squared distances, as a share of their mean."""
 
     @classmethod
     def measure(cls, views: Iterable[np.ndarray], presence: np.ndarray) -> "Agreement":
         """From each view's squared distances among the samples that the (V, n) booleans say it has."""
         n_views, n = presence.shape
         closeness, links, known = np.zeros((3, n_views, n * n), dtype=np.float32)
-        contrast = np.ones(n_views)
         for view, (distances, present) in enumerate(zip(views, presence, strict=True)):
             if present.sum() < 6 or not distances.any():
                 continue
             cells = np.outer(present, present).ravel()
             closeness[view, cells], links[view, cells] = map(np.ravel, _closeness_and_links(distances))
             known[view] = cells
-            pairs = distances[~np.eye(len(distances), dtype=bool)]
-            contrast[view] = max(pairs.std() / pairs.mean(), 1e-3)
         products = (closeness @ links.T).astype(float)
         np.fill_diagonal(products, 0)
         shared = presence.astype(float) @ presence.T
         norms = np.sqrt((closeness**2 @ known.T).astype(float) * (known @ (links**2).T))
         z = products / np.where(norms > 0, norms, np.inf) * np.sqrt(np.maximum(shared * (shared - 3), 0) / 2)
-        return cls(products / np.maximum(shared, 1), np.minimum(z, z.T), contrast)
+        return cls(products / np.maximum(shared, 1), np.minimum(z, z.T))
 
 
 def halves_agreement(features: Matrix) -> Agreement:
