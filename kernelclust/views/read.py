@@ -16,6 +16,11 @@ from kernelclust.views.precomputed import training_rows
 from kernelclust.views.table import View, ViewLayout, Views
 
 
+def name_samples(ids: np.ndarray | None, mask: np.ndarray) -> str:
+    """For a message: by identifier, or by row if there are none."""
+    return f"row {examples(np.flatnonzero(mask))}" if ids is None else f"sample {examples(ids[mask])}"
+
+
 def _columns(table: Any) -> list[Any] | None:
     named = isinstance(table, pd.DataFrame | NamedMatrix) and not isinstance(table.columns, pd.RangeIndex)
     return table.columns.tolist() if named else None
@@ -71,16 +76,13 @@ def _joined(views: list[View], tables: Mapping[str, Any], training: bool, allow_
             view = attrs.evolve(view, source=own)
         aligned.append(view)
 
-    def samples(mask: np.ndarray) -> str:
-        return f"row {examples(np.flatnonzero(mask))}" if ids is None else f"sample {examples(ids[mask])}"
-
     for view in aligned:
         if not view.present.all() and not allow_absent:
             fillable = view.form == "numbers"
             raise ValueError(
                 Advised.of(
                     f"view {view.name!r} has no data (absent, or NaN throughout) for "
-                    f"{samples(~view.present)}; keep the samples that all views share, or use ",
+                    f"{name_samples(ids, ~view.present)}; keep the samples that all views share, or use ",
                     "AutoCluster, which takes missing views" + ', or fit with preparation="auto"' * fillable,
                     "--method auto, which takes missing views"
                     + ", or fit with --preparation auto" * fillable,
@@ -89,7 +91,7 @@ def _joined(views: list[View], tables: Mapping[str, Any], training: bool, allow_
         if training and not view.present.any():
             raise ValueError(f"view {view.name!r} is empty (NaN) for every sample")
     if (nowhere := ~np.any([view.present for view in aligned], axis=0)).any():
-        raise ValueError(f"no view has data (all are absent or NaN) for {samples(nowhere)}")
+        raise ValueError(f"no view has data (all are absent or NaN) for {name_samples(ids, nowhere)}")
     return Views(aligned, ids)
 
 

@@ -20,7 +20,7 @@ from kernelclust.estimators._base.plans import Decision, ViewPlan
 from kernelclust.protocols import Matrix
 from kernelclust.views.categories import Categories
 from kernelclust.views.prepare import PreparedView, features_of, refuse_faults, zero_rows
-from kernelclust.views.read import read_training_views
+from kernelclust.views.read import name_samples, read_training_views
 from kernelclust.views.table import View, Views
 
 _OVERLAP = 10
@@ -80,14 +80,6 @@ def encoded(categories: list[Categories], views: Views, tables: Mapping[str, Any
     return Views([each.encode(view, tables.get(view.name)) for each, view in pairs], views.ids)
 
 
-def _samples(views: Views, mask: np.ndarray) -> str:
-    return (
-        f"row {examples(np.flatnonzero(mask))}"
-        if views.ids is None
-        else f"sample {examples(views.ids[mask])}"
-    )
-
-
 def _without_zero_rows(preparation: Any, view: View) -> View:
     if not (
         isinstance(preparation, PreparedView) and preparation.zero_rows_are_absent and view.present.any()
@@ -102,9 +94,8 @@ def _without_zero_rows(preparation: Any, view: View) -> View:
 def _admitted(preparations: list[Any], views: Views) -> Views:
     kept = Views([_without_zero_rows(*pair) for pair in zip(preparations, views, strict=True)], views.ids)
     if (nowhere := ~np.any([view.present for view in kept], axis=0)).any():
-        warn(
-            f"no view holds anything but zeros for {_samples(views, nowhere)}, so their clusters are a guess"
-        )
+        which = name_samples(views.ids, nowhere)
+        warn(f"no view holds anything but zeros for {which}, so their clusters are a guess")
     return kept
 
 
@@ -134,8 +125,8 @@ def _warn_of_gaps(weights: np.ndarray, views: Views) -> None:
             )
     if (unplaced := (counts == 0) & np.any([view.present for view in views], axis=0)).any():
         warn(
-            f"only views that have no weight hold {_samples(views, unplaced)}, so their clusters are a "
-            "guess; pass view_weights to use those views"
+            f"only views that have no weight hold {name_samples(views.ids, unplaced)}, so their clusters "
+            "are a guess; pass view_weights to use those views"
         )
 
 

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from kernelclust import registry
-from kernelclust._messages import Advised, examples
+from kernelclust._messages import Advised
 from kernelclust._numeric.threads import single_threaded
 from kernelclust.engine.dependence import probe_size
 from kernelclust.engine.ensemble.gaps import DONORS, fill
@@ -20,7 +20,7 @@ from kernelclust.views.budget import budget_bytes
 from kernelclust.views.kernel_features import KernelFeatures
 from kernelclust.views.landmarks import Sampler
 from kernelclust.views.prepare import Options
-from kernelclust.views.read import read_training_views
+from kernelclust.views.read import name_samples, read_training_views
 from kernelclust.views.table import View, Views
 
 Kernels = Mapping[str, list[Any]]
@@ -219,12 +219,7 @@ class PreparingEstimator(ViewEstimator):
     def _refuse_unfillable(self, views: Views) -> None:
         for view in views:
             if view.form != "mixed" and not self._masks_absent and not view.present.all():
-                lacking = np.flatnonzero(~view.present)
-                which = (
-                    f"row {examples(lacking)}"
-                    if views.ids is None
-                    else f"sample {examples(views.ids[lacking])}"
-                )
+                which = name_samples(views.ids, ~view.present)
                 raise ValueError(
                     Advised.of(
                         f"view {view.name!r} has no data for {which}, and a precomputed kernel or a view of "
