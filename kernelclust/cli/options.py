@@ -93,6 +93,13 @@ reading = _together(
     _reading("--max-size", metavar="SIZE", help="Refuse a file that unpacks to more.  [default: 4GB]"),
 )
 
+batch = _reading(
+    "--batch",
+    multiple=True,
+    metavar="COLUMN|FILE[:COLUMN]",
+    help="The batch, site or run of each sample, whose effect is removed. Repeat it for several.",
+)
+
 training = _together(
     click.option(
         "-k",
@@ -120,6 +127,7 @@ training = _together(
         metavar="COLUMN|FILE",
         help="True classes, used only to score the result.",
     ),
+    batch,
     _reading("--precomputed", is_flag=True, help="The files hold kernels (samples × samples), not features."),
 )
 

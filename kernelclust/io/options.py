@@ -8,7 +8,8 @@ import attrs
 from kernelclust.io.limits import MAX_SIZE
 
 
-def _names(names: Any) -> tuple[str, ...]:
+def as_names(names: Any) -> tuple[str, ...]:
+    """One name, or several."""
     return tuple(map(str, names)) if isinstance(names, list | tuple | set | frozenset) else (str(names),)
 
 
@@ -25,16 +26,16 @@ class ReadOptions:
 
     transpose: bool = False
     precomputed: bool = False
-    id_column: tuple[str, ...] = attrs.field(default=(), converter=_names)
+    id_column: tuple[str, ...] = attrs.field(default=(), converter=as_names)
     no_ids: bool = False
     header: bool | None = None
     skip_rows: int | None = None
     sep: str | None = attrs.field(default=None, converter=_separator)
     decimal: str | None = attrs.field(default=None)
     encoding: str = "utf-8-sig"
-    missing: tuple[str, ...] = attrs.field(default=(), converter=_names)
-    drop: tuple[str, ...] = attrs.field(default=(), converter=_names)
-    categorical: tuple[str, ...] = attrs.field(default=(), converter=_names)
+    missing: tuple[str, ...] = attrs.field(default=(), converter=as_names)
+    drop: tuple[str, ...] = attrs.field(default=(), converter=as_names)
+    categorical: tuple[str, ...] = attrs.field(default=(), converter=as_names)
     max_size: Any = MAX_SIZE
 
     @decimal.validator

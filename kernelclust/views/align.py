@@ -6,8 +6,12 @@ import pandas as pd
 from kernelclust._messages import examples
 
 
-def _is_row_numbers(index: pd.Index) -> bool:
-    return isinstance(index, pd.RangeIndex) and index.equals(pd.RangeIndex(len(index)))
+def is_row_numbers(index: pd.Index) -> bool:
+    """Is this the 0, 1, 2, … that pandas gives to rows or columns that have no names?
+
+    Its type does not tell: pandas 3 makes a RangeIndex of any evenly spaced integers, such as 101, 102, 103.
+    """
+    return isinstance(index, pd.RangeIndex) and index.name is None and index.equals(pd.RangeIndex(len(index)))
 
 
 def _check_lengths(lengths: dict[str, int]) -> None:
@@ -42,7 +46,7 @@ def align(
 ) -> tuple[np.ndarray | None, dict[str, np.ndarray | None]]:
     """The identifiers in `order` or as they appear, and each view's row for each (−1 if it has none)."""
     labelled = {name: index for name, index in indexes.items() if index is not None}
-    if all(map(_is_row_numbers, labelled.values())):
+    if all(map(is_row_numbers, labelled.values())):
         _check_lengths(lengths)
         return None, dict.fromkeys(indexes)
     for name, index in labelled.items():

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from kernelclust._messages import examples, warn
-from kernelclust.io.dataset.labels import find_labels, read_annotations
+from kernelclust.io.dataset.labels import columns_named, find_labels, read_annotations, read_batch
 from kernelclust.io.dataset.loading import Loaded, Reading, load_all
 from kernelclust.io.dataset.matching import for_samples, in_every_view, match_samples
 from kernelclust.io.dataset.sources import Source
-from kernelclust.io.options import ReadOptions, Request
+from kernelclust.io.options import ReadOptions, Request, as_names
 
 _LIKE_LABELS = re.compile(r"(?i)(true[ _]?)?(labels?|class|cluster|target|truth|diagnosis|subtype)")
 
@@ -31,6 +31,8 @@ class Dataset:
     labels: pd.Series | None = None
     known_labels: pd.Series | None = None
     annotations: pd.DataFrame | None = None
+    batch: pd.DataFrame | None = None
+    """A column for each batch that was named."""
 
 
 def take_samples(view: Any, rows: np.ndarray, is_kernel: bool) -> Any:
@@ -89,27 +91,26 @@ def read_views(
     labels: Any = None,
     known_labels: Any = None,
     annotations: Any = None,
+    batch: Any = None,
     shared_only: bool = False,
     per_file: Mapping[str, Mapping[str, Any]] | None = None,
     **options: Any,
 ) -> Dataset:
     """Read files, each written as `[NAME=]FILE[:PART]`, and match their samples by identifier.
 
-    `labels` and `known_labels` each name a column of the views, which is then no feature, or a file.
+    `labels`, `known_labels` and `batch` (one, or a list) each name a column of the views, which is then no
+    feature, a column of the `annotations` file, or a file.
     `options` are the command line's reading options (`transpose=True`, `id_column="patient"`), and
     `per_file` maps a file's name to options for it alone. Raises ValueError naming the file and the place.
     """
     reading = Reading(options, per_file or {})
-    extras = [given for given in (labels, known_labels, annotations) if given is not None]
+    batch = () if batch is None else as_names(batch)
+    named = [given for given in (labels, known_labels, *batch) if given is not None]
+    extras = named if annotations is None else [*named, annotations]
     sources = [*map(Source.parse, files), *filter(None, map(Source.find, extras))]
     reading.check_files(sources)
-    label_columns = [
-        str(given) for given in (labels, known_labels) if given is not None and not Source.find(given)
-    ]
-    for source in filter(None, (Source.find(given) for given in (labels, known_labels) if given is not None)):
-        if source.part and any(source.path.samefile(other.path) for other in sources[: len(files)]):
-            label_columns.append(source.part)  # FILE:COLUMN, where FILE is a view too
-    tables = load_all(files, reading, Request(ReadOptions(), label_columns=tuple(label_columns)))
+    label_columns = columns_named(named, files)
+    tables = load_all(files, reading, Request(ReadOptions(), label_columns=label_columns))
     # A sheet that was named as labels or annotations is not a view as well.
     described = {f"{source.path}:{source.part}" for source in sources[len(files) :]}
     views = [table for table in tables if table.role in ("view", "kernel") and table.place not in described]
@@ -118,9 +119,14 @@ def read_views(
     _check_columns(tables, reading)
     samples, rows = match_samples(views)
     found: dict[str, Any] = {}
+    if annotations is not None:
+        found["annotations"] = read_annotations(annotations, reading, samples)
     for key, given in ("labels", labels), ("known_labels", known_labels):
         if given is not None:
-            found[key] = find_labels(f"--{key.replace('_', '-')}", str(given), tables, reading, samples)
+            option = f"--{key.replace('_', '-')}"
+            found[key] = find_labels(option, str(given), tables, reading, samples, found.get("annotations"))
+    if batch:
+        found["batch"] = read_batch(batch, reading, samples, tables, found.get("annotations"))
     for table in tables:
         if table.role == "labels" and "labels" not in found and table.name not in label_columns:
             found["labels"] = for_samples(table, samples).iloc[:, 0]
@@ -130,8 +136,6 @@ def read_views(
             and table.data.columns[0] not in label_columns
         ):
             warn(f"{table.place} is a single column and is left out; to make it a view, add {table.place}")
-    if annotations is not None:
-        found["annotations"] = read_annotations(annotations, reading, samples)
     data = {view.name: _with_categories(view) for view in views}
     kernels = [view.name for view in views if view.role == "kernel"]
     if not isinstance(samples, pd.RangeIndex):

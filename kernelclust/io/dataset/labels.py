@@ -1,6 +1,6 @@
 """Labels and annotations: what is known about the samples, and never used as a feature."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import attrs
@@ -10,7 +10,7 @@ from kernelclust._messages import examples
 from kernelclust.io.dataset.loading import Loaded, Reading, load_source
 from kernelclust.io.dataset.matching import for_samples
 from kernelclust.io.dataset.sources import Source
-from kernelclust.io.options import Request
+from kernelclust.io.options import Request, as_names
 from kernelclust.registry import unknown_name
 
 # The rest describe the layout of the views' files, which such a file need not share.
@@ -49,15 +49,36 @@ def _from_file(option: str, source: Source, reading: Reading, samples: pd.Index)
     return for_samples(table, samples)[name]
 
 
+def columns_named(given: Iterable[Any], files: Sequence[Any]) -> tuple[str, ...]:
+    """Of options such as --labels, the columns that the views' own files may hold. They are no features."""
+    views, columns = [Source.parse(file).path for file in files], []
+    for each in given:
+        if not (source := Source.find(each)):
+            columns.append(str(each))
+        elif source.part and any(map(source.path.samefile, views)):
+            columns.append(source.part)
+    return tuple(columns)
+
+
 def find_labels(
-    option: str, given: Any, tables: Sequence[Loaded], reading: Reading, samples: pd.Index
+    option: str,
+    given: Any,
+    tables: Sequence[Loaded],
+    reading: Reading,
+    samples: pd.Index,
+    annotations: pd.DataFrame | None = None,
 ) -> pd.Series:
-    """The labels in a file, or in the column of that name in the views' own files."""
+    """The labels in a file, or in the column of that name in the views' own files or else the annotations."""
     if source := Source.find(given):
         return _from_file(option, source, reading, samples)
     holders = [table for table in tables if table.aside is not None and given in table.aside]
+    if not holders and annotations is not None and given in annotations:
+        if annotations[given].ndim > 1:
+            raise ValueError(f"{option}: the annotations have several columns called {given!r}")
+        return annotations[given]
     if not holders:
-        names = [str(name) for table in tables for name in getattr(table.data, "columns", ())]
+        frames = [*(table.data for table in tables), annotations]
+        names = [str(name) for frame in frames for name in getattr(frame, "columns", ())]
         hint = unknown_name("column", given, names).partition(" Known:")[0]
         raise ValueError(f"{option}: there is no such file, and the views have an {hint}")
     labels = pd.Series(index=samples, dtype=object, name=given)
@@ -73,3 +94,22 @@ def find_labels(
             )
         labels = found.where(found.notna(), labels)
     return labels
+
+
+def read_batch(
+    given: Any,
+    reading: Reading,
+    samples: pd.Index,
+    tables: Sequence[Loaded] = (),
+    annotations: pd.DataFrame | None = None,
+) -> pd.DataFrame | None:
+    """A column of text for each `COLUMN`, `FILE` or `FILE:COLUMN`, NaN where a sample has no batch.
+
+    `tables` are the views' files, loaded with `columns_named` as their label columns.
+    """
+    found = {
+        each: find_labels("--batch", each, tables, reading, samples, annotations) for each in as_names(given)
+    }
+    names = [str(column.name) for column in found.values()]
+    distinct = [name if names.count(name) == 1 else each for name, each in zip(names, found, strict=True)]
+    return pd.concat(found.values(), axis=1, keys=distinct).astype(object) if found else None

@@ -13,6 +13,7 @@ from kernelclust._messages import examples
 from kernelclust._numeric.arrays import row_blocks
 from kernelclust.estimators._base import inspection
 from kernelclust.io.dataset.assembly import is_sparse_frame, take_samples
+from kernelclust.io.dataset.labels import columns_named, read_batch
 from kernelclust.io.dataset.loading import Loaded, Reading, load_all
 from kernelclust.io.dataset.matching import check_complete, in_every_view, match_samples
 from kernelclust.io.dataset.sources import Source
@@ -90,20 +91,29 @@ class NewSamples:
     samples: pd.Index
     rows: dict[str, np.ndarray]
     wide: bool
+    batch: pd.DataFrame | None = None
+    """As `Dataset.batch`."""
 
     @classmethod
     def read(
-        cls, model: Any, files: Sequence[Any], reading: Reading, shared_only: bool, scratch: IO[bytes]
+        cls,
+        model: Any,
+        files: Sequence[Any],
+        reading: Reading,
+        shared_only: bool,
+        scratch: IO[bytes],
+        batch: Sequence[Any] = (),
     ) -> "NewSamples":
         def collect(place: str, chunks: Iterator[Any], options: ReadOptions) -> Any:
             first = list(itertools.islice(chunks, 2))
             return first[0] if len(first) == 1 else Spool(itertools.chain(first, chunks), scratch)
 
-        reading.check_files([Source.parse(file) for file in files])
+        reading.check_files([*map(Source.parse, files), *filter(None, map(Source.find, batch))])
         features = frozenset(
             str(name) for layout in inspection.layouts(model) for name in layout.columns or ()
         )
-        loaded = load_all(files, reading, Request(ReadOptions(), features=features), collect)
+        request = Request(ReadOptions(), label_columns=columns_named(batch, files), features=features)
+        loaded = load_all(files, reading, request, collect)
         tables = [table for table in loaded if table.role in ("view", "kernel")]
         wide = model.views is not None and len(tables) == 1  # fitted on column groups of one table
         if wide:
@@ -117,7 +127,7 @@ class NewSamples:
             if lacking := [name for name in model.view_names_ if name not in rows]:
                 raise ValueError(f"the model also needs a file for the view {examples(lacking)}")
             check_complete(samples, rows, type(model).__name__)
-        return cls(model, tables, samples, rows, wide)
+        return cls(model, tables, samples, rows, wide, read_batch(batch, reading, samples, loaded))
 
     def _block_of(self, table: Loaded, block: slice) -> Any:
         rows = self.rows[table.name][block]
