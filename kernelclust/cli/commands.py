@@ -88,20 +88,32 @@ def main() -> None:
     "--set", "settings", multiple=True, metavar="NAME=VALUE", help="Any other parameter, e.g. C=10."
 )
 @click.option("--report/--no-report", default=True, help="Write report.html and markers.csv.  [default: yes]")
+@click.option(
+    "--figures",
+    type=click.Choice(["svg", "pdf"], case_sensitive=False),
+    help="Also write each figure as a file, for print.",
+)
+@click.option(
+    "--survival",
+    metavar="TIME,EVENT",
+    help="Two columns of --annotations, for Kaplan-Meier curves and the log-rank test.",
+)
 @options.known_labels
 @options.annotations
 @options.reading
 @options.manners
 def fit(**given: Any) -> None:
-    """Cluster the samples in FILES; write labels, a model and a report.
+    """Cluster the samples in FILES; write labels, profiles, a model and a report.
 
     Each file is a view, or holds several: CSV, TSV, xlsx, Parquet, npy, npz, mtx, mat, h5ad or h5mu.
+    10x folders, GEO series matrices, GCT, BIOM and R files (rds, RData) are read too.
     NAME=FILE names a view, and FILE:PART takes one sheet or variable. Samples are matched by identifier.
 
     \b
     Examples:
       kernelclust fit genes.csv lipids.csv --out run
       kernelclust fit study.xlsx -k 2-6 --annotations clinic.csv --out run
+      kernelclust fit rna.tsv --annotations clinic.tsv --batch site --survival months,status --out run
       kernelclust fit a.csv b.csv -k 2 --method rmkc --kernel rbf --set C=10 --out run
       kernelclust fit --recipe run/recipe.toml --out again
     """

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from kernelclust.cli.console import Console, aligned, explain
-from kernelclust.cli.fitting import input_paths
 from kernelclust.cli.flags import reading_arguments, with_flags, with_views
+from kernelclust.cli.results import input_paths
 from kernelclust.cli.training import Training, workers
 from kernelclust.io.dataset.assembly import read_views
 from kernelclust.io.output import result_folder, write_csv
@@ -111,7 +111,9 @@ def run(
 ) -> None:
     plans, results, failed = _plans(methods, recipes, flags), {}, {}
     staging = (
-        nullcontext() if out is None else result_folder(out, _RESULTS, force, input_paths(files, reading))
+        nullcontext()
+        if out is None
+        else result_folder(out, _RESULTS, force, input_paths(files, reading, recipes))
     )
     with staging as folder, workers(scheduler, jobs) as n_jobs:
         with console.waiting("Reading"):

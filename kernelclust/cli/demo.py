@@ -8,11 +8,13 @@ import pandas as pd
 from sklearn.datasets import load_digits
 
 from kernelclust.cli.console import Console
-from kernelclust.cli.fitting import RESULTS, summarise, summary_text, write_results
-from kernelclust.cli.training import Training, workers
+from kernelclust.cli.results import RESULTS, write_results
+from kernelclust.cli.summary import summarise, summary_text
+from kernelclust.cli.training import Fit, Training, workers
 from kernelclust.io.dataset.assembly import Dataset
 from kernelclust.io.output import result_folder, write_csv
 from kernelclust.io.recipe import Recipe
+from kernelclust.report.findings import Findings
 
 
 def _digits() -> tuple[dict[str, pd.DataFrame], pd.Series]:
@@ -31,6 +33,10 @@ def _digits() -> tuple[dict[str, pd.DataFrame], pd.Series]:
     return views, pd.Series(digits.target.astype(str), ids, dtype=object, name="digit")
 
 
+def _findings(training: Training, fit: Fit) -> Findings:
+    return Findings.of(training.data, None, np.argsort(fit.order), fit.model.labels_)
+
+
 def run(console: Console, out: Path | None, jobs: int | None, force: bool) -> None:
     views, truth = _digits()
     tables = {f"{name}.csv": table for name, table in {**views, "digits": truth.to_frame()}.items()}
@@ -44,20 +50,23 @@ def run(console: Console, out: Path | None, jobs: int | None, force: bool) -> No
     with staging as folder, workers(None, jobs) as n_jobs:
         training = Training.of(everything)
         console.say(
-            f"Handwritten digits; the fits never see which digit is which.\n{training.overview_text()}\n"
+            "Handwritten digits. The fits never see which is which, and the first is not told how many.\n"
+            f"{training.overview_text()}\n"
         )
-        plan = Recipe("auto", 0, {"n_clusters": 10}, {"files": files, "labels": labels})
+        plan = Recipe("auto", 0, {}, {"files": files, "labels": labels})
         with console.waiting("Fitting"):
             fit = training.fit(plan, n_jobs, console.shows_progress)
-        summary = summarise(training, fit, plan, console)
+        findings = _findings(training, fit)
+        summary = summarise(training, fit, plan, findings, console)
         if folder:
             with console.waiting("Writing"):
                 for name, table in tables.items():
                     write_csv(table.reset_index(), folder / name)
-                write_results(folder, training, fit, plan, summary, report=True)
+                write_results(folder, training, fit, plan, findings, summary)
         training, plan = Training.of(two_digits), Recipe("rmkc")
         with console.waiting("Fitting (the first run compiles the solver)"):
-            second = summarise(training, training.fit(plan, n_jobs), plan, console)
+            fit = training.fit(plan, n_jobs)
+        second = summarise(training, fit, plan, _findings(training, fit), console)
     ending = (
         f"See {out / 'report.html'}"
         if out

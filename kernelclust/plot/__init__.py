@@ -5,6 +5,8 @@ Where a plot takes X, that is the X which the model was fitted on. `names` are t
 
 from kernelclust.plot.charts import annotation, cluster_sizes, curve, markers, view_weights
 from kernelclust.plot.evidence import consensus, levels, stability
+from kernelclust.plot.heat import heatmap
+from kernelclust.plot.outcomes import survival
 from kernelclust.plot.samples import confidence, embedding, kernel
 from kernelclust.plot.splits import tree
 
@@ -15,10 +17,12 @@ __all__ = [
     "consensus",
     "curve",
     "embedding",
+    "heatmap",
     "kernel",
     "levels",
     "markers",
     "stability",
+    "survival",
     "tree",
     "view_weights",
 ]

@@ -8,9 +8,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from kernelclust.plot.facts import Facts, has_curve, is_measurement, selection_curve
+from kernelclust.metrics.classes import is_measurement
+from kernelclust.plot.facts import Facts, for_samples, has_curve, selection_curve
 from kernelclust.plot.style import (
     ACCENT,
+    LETTER,
+    LINE,
     MOST_TICKS,
     MUTED,
     Names,
@@ -19,7 +22,9 @@ from kernelclust.plot.style import (
     cluster_names,
     colours,
     literal,
+    points_across,
     some_ticks,
+    ticks_below,
 )
 
 
@@ -80,11 +85,12 @@ def curve(model: Any, ax: Axes | None = None) -> Axes:
 
 def markers(model: Any, X: Any, ax: Axes | None = None, *, names: Names = None) -> Axes:
     """The features that most set each cluster apart from the rest."""
-    table, ax, shown = Facts.of(model, X).markers, axes_for(model, ax), cluster_names(model, names)
+    facts, ax, shown = Facts.of(model, X), axes_for(model, ax), cluster_names(model, names, 12)
+    table = model.markers_ if hasattr(model, "markers_") else facts.markers
     top = table.groupby("cluster").head(int(np.clip(MOST_TICKS // len(shown), 1, 5))).head(MOST_TICKS)
     clusters = top["cluster"].to_numpy(int)
     labels = [
-        f"{shown[cluster]} · {literal(f'{view}: {feature}')}"
+        f"{shown[cluster]} · {literal(view, 10)}: {literal(feature)}"
         for cluster, view, feature in zip(clusters, top["view"], top["feature"], strict=True)
     ]
     if labels:
@@ -96,13 +102,7 @@ def markers(model: Any, X: Any, ax: Axes | None = None, *, names: Names = None) 
 def annotation(model: Any, values: Any, ax: Axes | None = None, *, names: Names = None) -> Axes:
     """The clusters against an outside column: a Series indexed by sample, or values in their order."""
     ax, shown = axes_for(model, ax), cluster_names(model, names)
-    if isinstance(values, pd.Series) and not isinstance(values.index, pd.RangeIndex):
-        values = values.reindex(model.sample_ids_)
-    values = pd.Series(values).reset_index(drop=True)
-    if len(values) != len(model.labels_) or values.isna().all():
-        raise ValueError(
-            f"values must describe the {len(model.labels_):,} samples that the model was fitted on"
-        )
+    values, (width, height) = for_samples(model, values), points_across(ax)
     title = literal("" if values.name is None else values.name)
     if is_measurement(values):
         groups = [values[model.labels_ == cluster].dropna() for cluster in range(len(shown))]
@@ -111,19 +111,23 @@ def annotation(model: Any, values: Any, ax: Axes | None = None, *, names: Names 
         )
         for box, colour in zip(boxes["boxes"], colours(len(shown)), strict=True):
             box.set_facecolor(colour)
-        ax.set_xticks(*some_ticks(np.arange(len(shown)) + 1, shown))
+        ticks_below(ax, np.arange(len(shown)) + 1, shown, width)
         ax.set(xlabel="cluster", ylabel=title)
         return ax
     counts = pd.crosstab(model.labels_, values).reindex(range(len(shown)), fill_value=0)
     shares = counts.to_numpy() / np.maximum(counts.to_numpy().sum(axis=1, keepdims=True), 1)
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-    for row, column in np.argwhere(shares > 0) if max(counts.shape) <= 12 else ():
+    width = max(LINE, width - LETTER * (max(map(len, shown)) - 3))
+    cell = np.array([LINE, LETTER * len(f"{counts.max(axis=None):,}") + 2])
+    for row, column in np.argwhere(shares > 0) if (cell * counts.shape < (height, width)).all() else ():
         colour = "white" if shares[row, column] > 0.6 else "black"
         ax.text(
             column, row, f"{counts.iat[row, column]:,}", ha="center", va="center", color=colour, size="small"
         )
     levels = [literal(f"{level:g}" if isinstance(level, float) else level, 16) for level in counts]
-    ax.set_xticks(*some_ticks(np.arange(len(levels)), levels), rotation=90 * (len("".join(levels)) > 36))
-    ax.set_yticks(*some_ticks(np.arange(len(shown)), shown))
+    ticks_below(ax, np.arange(len(levels)), levels, width)
+    ax.set_yticks(
+        *some_ticks(np.arange(len(shown)), shown, max(LINE, height - LETTER * max(map(len, levels)) / 2))
+    )
     ax.set(xlabel=title, ylabel="cluster")
     return ax

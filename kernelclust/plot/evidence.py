@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from kernelclust.engine.ensemble.structure import CLEAR
 from kernelclust.estimators._base import inspection
+from kernelclust.plot.facts import some_of_each
 from kernelclust.plot.style import (
     ACCENT,
     MUTED,
@@ -22,7 +23,6 @@ from kernelclust.plot.style import (
 )
 
 PAIRED = 600  # samples in the consensus matrix, about one for each pixel
-_FEWEST = 5  # of each cluster, or a rare one would vanish
 _ON_WHITE = {"facecolor": "white", "edgecolor": "none", "pad": 1}
 
 
@@ -76,11 +76,8 @@ def levels(model: Any, ax: Axes | None = None) -> Axes:
 
 def _paired_rows(model: Any) -> np.ndarray:
     """Samples by cluster, and within one so that those that the resamples keep together are adjacent."""
-    rng, chosen = np.random.default_rng(0), []
-    for cluster in np.flatnonzero(np.bincount(model.labels_)):
-        rows = np.flatnonzero(model.labels_ == cluster)
-        share = max(_FEWEST, round(PAIRED * len(rows) / len(model.labels_)))
-        rows = np.sort(rng.choice(rows, min(share, len(rows)), replace=False))
+    chosen = []
+    for rows in some_of_each(model.labels_, PAIRED):
         if len(rows) > 2:
             rows = rows[
                 leaves_list(linkage(inspection.resampled_labels(model, rows).T, "average", "hamming"))
@@ -125,6 +122,6 @@ def stability(model: Any, ax: Axes | None = None, *, names: Names = None) -> Axe
     _check_several_clusters(model)
     ax, shown = axes_for(model, ax), cluster_names(model, names)
     bars(ax, shown, model.cluster_stability()[: len(shown)], colours(len(shown)), "{:.2f}")
-    ax.set(xlim=(0, 1.12), xlabel="overlap with its best match (Jaccard)", ylabel="cluster")
+    ax.set(xlim=(0, 1.2), xticks=[0, 0.5, 1], xlabel="overlap with its best match", ylabel="cluster")
     ax.spines["bottom"].set_bounds(0, 1)
     return ax

@@ -3,7 +3,6 @@
 from functools import cached_property
 from typing import Any
 
-import attrs
 import numpy as np
 import pandas as pd
 from scipy import linalg
@@ -13,33 +12,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from kernelclust._numeric.eigen import kernel_components
 from kernelclust.estimators._base import inspection
-from kernelclust.views.markers import markers
-from kernelclust.views.table import Views
+from kernelclust.estimators._base.profiles import Profiles
 
 DRAWN = 1000  # samples; the kernel among them is dense
+_FEWEST = 5  # samples of each cluster, or a rare one would vanish
 _FLAT = 4  # up to this many clusters show well in two principal components
 
 
-@attrs.define(eq=False, slots=False)
-class Facts:
+class Facts(Profiles):
     """A model and the X that it was fitted on."""
-
-    model: Any
-    X: Any
 
     @classmethod
     def of(cls, model: Any, X: Any) -> "Facts":
         check_is_fitted(model, "labels_")
         return X if isinstance(X, cls) else cls(model, X)
-
-    @cached_property
-    def views(self) -> Views:
-        views = inspection.read(self.model, *inspection.split(self.model, self.X))
-        wanted = self.model.sample_ids_
-        rows = np.arange(views.n_samples) if views.ids is None else pd.Index(views.ids).get_indexer(wanted)
-        if views.n_samples != len(wanted) or (rows < 0).any():
-            raise ValueError(f"X must hold the {len(wanted):,} samples that the model was fitted on")
-        return views if (np.diff(rows) == 1).all() else views.take(rows)
 
     @cached_property
     def rows(self) -> np.ndarray:
@@ -69,7 +55,7 @@ class Facts:
         points = self._coordinates[:, :100] - self._coordinates[:, :100].mean(axis=0)
         if self.model.labels_.max() >= _FLAT and len(points) > 50 and points.shape[1] > 2:
             tsne = TSNE(perplexity=min(30, len(points) / 5), max_iter=350, random_state=0)
-            return tsne.fit_transform(points), "t-SNE"
+            return np.asarray(tsne.fit_transform(points)), "t-SNE"
         left, values, _ = linalg.svd(points, full_matrices=False)
         return np.pad((left * values)[:, :2], ((0, 0), (0, max(0, 2 - len(values))))), "component"
 
@@ -84,11 +70,31 @@ class Facts:
         values = silhouette_samples(self._coordinates, labels) if separable else 0.0
         return pd.Series(values, index=self.rows, name="silhouette")
 
-    @cached_property
-    def markers(self) -> pd.DataFrame:
-        if hasattr(self.model, "markers_"):
-            return self.model.markers_
-        return markers(self.views, self.model.labels_)
+
+def for_samples(model: Any, values: Any) -> pd.Series:
+    """A Series that is indexed by sample, or values in the samples' order, with a row for each."""
+    check_is_fitted(model, "labels_")
+    if isinstance(values, pd.Series):
+        ids = pd.Index(model.sample_ids_)
+        # Row numbers go by position, unless the samples are known by the same numbers.
+        if not isinstance(values.index, pd.RangeIndex) or ids.isin(values.index).all():
+            values = values if values.index.equals(ids) else values.reindex(ids)
+    values = pd.Series(values).reset_index(drop=True)
+    if len(values) != len(model.labels_) or values.isna().all():
+        raise ValueError(
+            f"values must describe the {len(model.labels_):,} samples that the model was fitted on"
+        )
+    return values
+
+
+def some_of_each(labels: np.ndarray, count: int) -> list[np.ndarray]:
+    """For each cluster, its share of about `count` samples, drawn at random."""
+    rng, chosen = np.random.default_rng(0), []
+    for cluster in np.flatnonzero(np.bincount(labels)):
+        rows = np.flatnonzero(labels == cluster)
+        share = max(_FEWEST, round(count * len(rows) / len(labels)))
+        chosen.append(np.sort(rng.choice(rows, min(share, len(rows)), replace=False)))
+    return chosen
 
 
 def selection_curve(model: Any) -> pd.Series | None:
@@ -104,10 +110,3 @@ def has_curve(model: Any) -> bool:
         len(getattr(model, name, ())) > 1
         for name in ("objective_history_", "kernel_selection_", "candidates_")
     )
-
-
-def is_measurement(values: pd.Series) -> bool:
-    """A few distinct numbers, such as batches or stages, are categories."""
-    if not pd.api.types.is_numeric_dtype(values) or values.nunique() <= 8:
-        return False
-    return values.nunique() > min(20, values.count() / 10) or bool((values.dropna() % 1).any())

@@ -6,7 +6,33 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from kernelclust.plot.facts import Facts
-from kernelclust.plot.style import ACCENT, MOST_TICKS, Names, axes_for, cluster_names, colours, label_blocks
+from kernelclust.plot.style import (
+    ACCENT,
+    LETTER,
+    LINE,
+    Names,
+    axes_for,
+    cluster_names,
+    colours,
+    label_blocks,
+    points_across,
+)
+
+
+def _places(ax: Axes, points: np.ndarray, labels: np.ndarray, shown: list[str]) -> dict[int, np.ndarray]:
+    """For each name that has room, a place at its cluster's middle or just beside it."""
+    low, high = points.min(axis=0), points.max(axis=0)
+    unit = 1.1 * np.maximum(high - low, 1e-300) / points_across(ax)
+    places: dict[int, np.ndarray] = {}
+    halves = [unit * (1.15 * LETTER * len(name) + 5, LINE + 3) / 2 for name in shown]
+    for cluster in np.unique(labels).tolist():
+        half, middle = halves[cluster], np.median(points[labels == cluster], axis=0)
+        middle[0] = np.clip(middle[0], low[0] + half[0] - LINE * unit[0], high[0] - half[0] + LINE * unit[0])
+        for place in (middle + np.array([0, step * half[1]]) for step in (0, 1, -1, 2.1, -2.1)):
+            if all((np.abs(place - other) >= half + halves[k]).any() for k, other in places.items()):
+                places[cluster] = place
+                break
+    return places
 
 
 def embedding(model: Any, X: Any, ax: Axes | None = None, *, names: Names = None) -> Axes:
@@ -16,8 +42,7 @@ def embedding(model: Any, X: Any, ax: Axes | None = None, *, names: Names = None
     size = float(np.clip(6000 / len(points), 8, 36))
     ax.scatter(points[:, 0], points[:, 1], c=colours(len(shown))[labels], s=size, linewidths=0, alpha=0.8)
     box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": "none", "alpha": 0.75}
-    for cluster in np.unique(labels) if len(shown) <= MOST_TICKS else ():
-        x, y = np.median(points[labels == cluster], axis=0)
+    for cluster, (x, y) in _places(ax, points, labels, shown).items():
         ax.text(x, y, shown[cluster], ha="center", va="center", weight="bold", bbox=box)
     ax.set(xlabel=f"{method} 1", ylabel=f"{method} 2", xticks=[], yticks=[])
     return ax

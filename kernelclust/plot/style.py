@@ -1,5 +1,7 @@
-"""What the plots share: axes, colours, and labels that stay text."""
+"""What the plots share: axes, colours, and labels that stay text and have room."""
 
+import itertools
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,62 +12,123 @@ from sklearn.utils.validation import check_is_fitted
 
 ACCENT = "#3b6ea5"
 MUTED = "#b8c2cf"
+ABSENT = "#d9d9d9"
 MOST_TICKS = 25
-_LINES = 20  # of text, along a side of a matrix
+LINE = 12.0  # points that a line of text takes
+LETTER = 6.4  # and a letter, on average
+_LINES = 16  # of text, along a side of a matrix
 _LONGEST_LABEL = 28
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 Names = Sequence[Any] | None
 
 
-def axes_for(model: Any, ax: Axes | None) -> Axes:
+def axes_for(model: Any, ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
     check_is_fitted(model, "labels_")
     if ax is None:
         from matplotlib import pyplot  # only here, since it picks a window system
 
-        ax = pyplot.subplots(layout="constrained")[1]
+        ax = pyplot.subplots(figsize=size, layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
 
-def literal(text: Any, longest: int = _LONGEST_LABEL) -> str:
-    """Users' text, shortened, and kept from being read as mathematics."""
+def points_across(ax: Axes) -> np.ndarray:
+    """The width and the height of the axes, in points, before a layout moves them."""
+    return np.array(ax.bbox.size) * 72 / ax.figure.dpi
+
+
+def _letters(character: str) -> float:
+    wide = unicodedata.east_asian_width(character) in "WF" or character in "MWmw@%"
+    return 1.6 if wide else 1.1 if character.isupper() else 1
+
+
+def shortened(text: Any, longest: float = _LONGEST_LABEL) -> str:
+    """On one line, and cut in the middle, as long names often differ only at one end."""
     text = "".join(character if character.isprintable() else " " for character in str(text))
-    return (text if len(text) <= longest else text[: longest - 1] + "…").replace("$", r"\$")
+    widths = list(map(_letters, text))
+    if sum(widths) <= 1.1 * longest:
+        return text
+    head, tail = (
+        sum(width <= share * (longest - 1) for width in itertools.accumulate(own))
+        for own, share in ((widths, 0.6), (widths[::-1], 0.45))
+    )
+    return f"{text[:head].rstrip()}…{text[len(text) - tail :].lstrip()}"
 
 
-def cluster_names(model: Any, names: Names) -> list[str]:
-    return [literal(names[k] if names else k) for k in range(int(model.labels_.max()) + 1)]
+def literal(text: Any, longest: float = _LONGEST_LABEL) -> str:
+    """Users' text, shortened, and kept from being read as mathematics."""
+    return shortened(text, longest).replace("$", r"\$")
+
+
+def cluster_names(model: Any, names: Names, longest: float = _LONGEST_LABEL) -> list[str]:
+    count = int(model.labels_.max()) + 1
+    return [literal(k if names is None or not len(names) else names[k], longest) for k in range(count)]
+
+
+def p_text(p_value: float, is_bound: bool = False) -> str:
+    """As in "= 0.013", "≤ 1 × 10⁻⁵" or "= 5 × 10⁻²⁹"."""
+    sign = "≤" if is_bound or p_value < 1e-300 else "="
+    if p_value >= 1e-3:
+        return f"{sign} {p_value:#.2g}"
+    digit, _, power = f"{max(p_value, 1e-300):.0e}".partition("e")
+    return f"{sign} {digit} × 10{str(int(power)).translate(_RAISED)}"
 
 
 def colours(count: int) -> np.ndarray:
-    palette = np.array(matplotlib.colormaps["tab20"].colors)  # type: ignore[attr-defined]
-    return np.concatenate([palette[::2], palette[1::2]])[np.arange(count) % len(palette)]
+    first, more = (np.array(matplotlib.colormaps[name].colors) for name in ("tab20", "tab20b"))  # type: ignore[attr-defined]
+    palette = np.concatenate([first[::2], first[1::2], more[::2], more[1::2]])
+    return palette[np.arange(count) % len(palette)]
 
 
-def some_ticks(positions: Any, labels: Sequence[str]) -> tuple[Any, Sequence[str]]:
-    """As many as can be read."""
-    step = -(-len(labels) // MOST_TICKS)
+def some_ticks(positions: Any, labels: Sequence[str], room: float) -> tuple[Any, Sequence[str]]:
+    """As many as can be read in so many points."""
+    step = max(1, int(np.ceil(len(labels) * LINE / room)))
     return np.asarray(positions)[::step], labels[::step]
+
+
+def ticks_below(ax: Axes, positions: Any, labels: Sequence[str], room: float) -> None:
+    """Turned on end if they would touch."""
+    crowded = len(labels) * LETTER * (max(map(len, labels)) + 1) > room
+    ax.set_xticks(*some_ticks(positions, labels, room), rotation=90 * crowded)
 
 
 def bars(ax: Axes, labels: list[str], lengths: Any, colour: Any, numbers: str) -> None:
     drawn = ax.barh(np.arange(len(labels)), lengths, color=colour)
-    ax.set_yticks(*some_ticks(np.arange(len(labels)), labels))
+    positions, shown = some_ticks(np.arange(len(labels)), labels, 1.15 * points_across(ax)[1])
+    ax.set_yticks(positions, shown)
     ax.set_ylim(len(labels) - 0.4, -0.6)
-    ax.margins(x=0.2)
-    if len(labels) <= MOST_TICKS:
-        ax.bar_label(drawn, fmt=numbers, padding=3)
+    ax.margins(x=0.25)
+    if len(shown) == len(labels):
+        # Beside the axis and not at the tip, where a negative bar's number would run into its name.
+        for row, bar in enumerate(drawn):
+            text, tip = numbers.format(bar.get_width()), (max(bar.get_width(), 0), row)
+            ax.annotate(text, tip, (3, 0), textcoords="offset points", va="center")
+    if np.min(lengths) < 0:
+        ax.set_xlim(1.05 * np.min(lengths), max(1.35 * np.max(lengths), -0.4 * np.min(lengths)))
+
+
+def spaced_blocks(labels: np.ndarray, shown: list[str], room: Any) -> tuple[np.ndarray, list[str]]:
+    """The middles and names of as many clusters as have room, the largest first.
+
+    The samples are ordered by their `labels`, and `room` is the share of them that a cluster's name covers.
+    """
+    clusters, starts, sizes = np.unique(labels, return_index=True, return_counts=True)
+    middles, named = starts + sizes / 2 - 0.5, list[int]()
+    halves = np.broadcast_to(room, len(shown))[clusters] * len(labels) / 2
+    for block in np.argsort(-sizes, kind="stable"):
+        if (np.abs(middles[named] - middles[block]) >= halves[named] + halves[block]).all():
+            named.append(block)
+    return middles[sorted(named)], [shown[cluster] for cluster in clusters[sorted(named)]]
 
 
 def label_blocks(ax: Axes, labels: np.ndarray, shown: list[str]) -> None:
     """Names the clusters along a matrix of samples that are ordered by their `labels`."""
-    clusters, starts, sizes = np.unique(labels, return_index=True, return_counts=True)
-    middles, named = starts + sizes / 2 - 0.5, list[int]()
-    for block in np.argsort(-sizes, kind="stable"):  # as many as have room, the largest first
-        if (np.abs(middles[named] - middles[block]) >= len(labels) / _LINES).all():
-            named.append(block)
-    ticks = middles[sorted(named)], [shown[cluster] for cluster in clusters[sorted(named)]]
-    ax.set_xticks(*ticks, rotation=90 * (max(map(len, shown)) > 3 or len(shown) > 10))
+    ticks = spaced_blocks(labels, shown, 1 / _LINES)
+    if max(map(len, shown)) > 3:  # the matrix is symmetric, and long names twice would leave it no room
+        ax.set_xticks([])
+    else:
+        ax.set_xticks(*ticks, rotation=90 * (len(shown) > 10))
     ax.set_yticks(*ticks)
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)

@@ -73,12 +73,11 @@ def test_the_report_in_a_browser(awkward_run, tmp_path):
         "The structure is clear",
         "Consensus",
         "Stability of each cluster",
-        "Uncertain samples",
         "Marker features",
         "Cramér",
     ):
         assert words in page.text
-    assert len(page.addresses) == 11
+    assert len(page.addresses) == 8
     assert all(address.startswith("data:image/svg+xml") for address in page.addresses)
     pixels = matplotlib.image.imread("page.png")[..., :3]
     for colour in colours(3):  # the bars of the three clusters were really drawn
@@ -89,8 +88,8 @@ def test_users_text_stays_text_in_plots_and_spreadsheets(awkward_run, cli, clust
     pictures = Page((awkward_run / "report.html").read_text()).addresses
     drawings = [ElementTree.fromstring(base64.b64decode(address.partition(",")[2])) for address in pictures]
     drawn = " ".join(node.text or "" for svg in drawings for node in svg.iterfind(".//{*}text"))
-    assert all(text in drawn for text in ("$v$: $x$", r"$\bad$", "<script>"))
-    for name in "labels.csv", "markers.csv":
+    assert all(text in drawn for text in ("$v$", "$x$", r"$\bad$", "<script>"))
+    for name in "labels.csv", "markers.csv", "profiles.csv":
         text = (awkward_run / name).read_text()
         assert "'=1+1" in text
         for sep in ",;":
@@ -157,4 +156,5 @@ def test_association_with_annotations():
     assert associate(labels, pd.Series(["a", "b"] * 20)).strength == pytest.approx(0)
     ages = np.random.default_rng(0).normal(50 + 5 * labels, 5)
     found = associate(labels, pd.Series(ages).astype(str))
-    assert found.strength == pytest.approx(stats.spearmanr(labels, ages).statistic)
+    explained = stats.spearmanr(labels, ages).statistic ** 2
+    assert found.strength**2 == pytest.approx(1 - (1 - explained) * 39 / 38)  # as an adjusted R²

@@ -5,13 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
-from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 from sklearn.metrics.cluster import contingency_matrix
 
-__all__ = ["accuracy", "adjusted_rand_score", "normalized_mutual_info_score", "purity"]
 
-
-def _aligned(labels: pd.Series, ids: pd.Index) -> pd.Series:
+def aligned(labels: pd.Series, ids: pd.Index) -> pd.Series:
     """Match by identifier, unless one side's index merely counts rows and the other's names them."""
     if labels.index.equals(ids):
         return labels
@@ -28,7 +25,7 @@ def _table(labels_true: Any, labels_pred: Any) -> Any:
             f"need two labellings of the same samples; got {len(labels_true)} and {len(labels_pred)}"
         )
     if isinstance(labels_true, pd.Series) and isinstance(labels_pred, pd.Series):
-        labels_pred = _aligned(labels_pred, labels_true.index)
+        labels_pred = aligned(labels_pred, labels_true.index)
     for name, labels in (("labels_true", labels_true), ("labels_pred", labels_pred)):
         if np.ndim(labels) != 1:
             raise ValueError(f"{name} must be one label per sample, not of shape {np.shape(labels)}")
@@ -47,3 +44,10 @@ def purity(labels_true: Any, labels_pred: Any) -> float:
     """The share of samples that belong to their cluster's largest class."""
     table = _table(labels_true, labels_pred)
     return float(table.max(axis=0).sum() / table.sum())
+
+
+def is_measurement(values: pd.Series) -> bool:
+    """A few distinct numbers, such as batches or stages, are categories."""
+    if not pd.api.types.is_numeric_dtype(values) or values.nunique() <= 8:
+        return False
+    return values.nunique() > min(20, values.count() / 10) or bool((values.dropna() % 1).any())

@@ -1,0 +1,107 @@
+"""The files of a fit."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kernelclust.cli.training import Fit, Training, text_columns
+from kernelclust.estimators._base import inspection
+from kernelclust.estimators._base.profiles import COLUMNS, Profiles
+from kernelclust.io.dataset.sources import Source
+from kernelclust.io.model.archive import write_model
+from kernelclust.io.options import as_names
+from kernelclust.io.output import write_csv
+from kernelclust.io.recipe import Recipe
+from kernelclust.report import FIGURE_FILES
+from kernelclust.report.findings import Findings
+
+RESULTS = (
+    *FIGURE_FILES,
+    "weights.csv",
+    "levels.csv",
+    "markers.csv",
+    "profiles.csv",
+    "recipe.toml",
+    "summary.json",
+    "report.html",
+    "model.kcm",
+    "labels.csv",
+)
+
+
+def _named_aside(reading: Mapping[str, Any]) -> list[str]:
+    """The columns and files that hold labels or batches."""
+    return [given for key in ("labels", "known_labels", "batch") for given in as_names(reading.get(key, ()))]
+
+
+def input_paths(files: Iterable[Any], reading: Mapping[str, Any], recipes: Iterable[Path] = ()) -> list[Path]:
+    named = [*files, *_named_aside(reading), *as_names(reading.get("annotations", ()))]
+    return [*(source.path for given in named if (source := Source.find(str(given)))), *recipes]
+
+
+def _for_prediction(training: Training, reading: Mapping[str, Any]) -> dict[str, Any]:
+    """The reading options that say what the columns mean, and so hold for next month's files too."""
+
+    def lasting(options: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: options[key] for key in ("transpose", "id_column", "missing", "drop") if key in options}
+
+    columns = [source.part if (source := Source.find(given)) else given for given in _named_aside(reading)]
+    features = {name for view in training.views.values() for name in getattr(view, "columns", ())}
+    return {
+        "common": lasting(reading)
+        | {"categorical": [c for view in training.views.values() for c in text_columns(view)]},
+        "label_columns": [name for name in columns if name and name not in features],
+        "per_file": {Path(file).name: lasting(own) for file, own in reading.get("per_file", {}).items()},
+    }
+
+
+def _write_tables(folder: Path, training: Training, fit: Fit, profiles: Profiles) -> None:
+    model = fit.model
+    columns = {name: values[fit.order] for name, values in inspection.training_columns(model).items()}
+    columns["cluster"] = fit.named(model.labels_)
+    write_csv(pd.DataFrame({"sample": training.data.sample_ids, **columns}), folder / "labels.csv")
+    levels = {f"k{count}": fit.named(labels) for count, labels in inspection.level_labels(model).items()}
+    write_csv(pd.DataFrame({"sample": training.data.sample_ids, **levels}), folder / "levels.csv")
+    write_csv(
+        pd.DataFrame({"view": model.view_names_, "weight": model.view_weights_}), folder / "weights.csv"
+    )
+    write_csv(pd.DataFrame(columns=COLUMNS), folder / "profiles.csv")
+    for name, table in zip(fit.names, profiles.tables(), strict=False):
+        write_csv(table.assign(cluster=name), folder / "profiles.csv")
+
+
+def write_results(
+    folder: Path,
+    training: Training,
+    fit: Fit,
+    recipe: Recipe,
+    findings: Findings,
+    summary: dict[str, Any],
+    report: bool = True,
+    figures: str | None = None,
+) -> None:
+    """`figures` is the format of the figures for print, if any are wanted."""
+    model, text = fit.model, recipe.text()
+    profiles = Profiles(model, training.views)
+    if report or figures:
+        from kernelclust.plot.facts import Facts  # these load matplotlib, which --no-report spares
+        from kernelclust.report.figures import drawings, write_figures
+        from kernelclust.report.page import render
+
+        profiles = facts = Facts(model, training.views)
+        drawn = drawings(facts, fit.names, findings)
+        if figures:
+            write_figures(drawn, folder, figures)
+        if report:
+            names = np.array(fit.names, dtype=object)[facts.markers["cluster"].to_numpy(int)]
+            write_csv(facts.markers.assign(cluster=names), folder / "markers.csv")
+            page = render(facts, fit.names, findings, drawn, summary, text)
+            (folder / "report.html").write_text(page, encoding="utf-8")
+    _write_tables(folder, training, fit, profiles)
+    write_model(model, folder / "model.kcm", {"names": fit.names, **_for_prediction(training, recipe.input)})
+    (folder / "recipe.toml").write_text(text, encoding="utf-8")
+    (folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")

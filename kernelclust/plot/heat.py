@@ -1,0 +1,183 @@
+"""The heat map of each view's markers, under bars for the clusters and the annotations."""
+
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.offsetbox import AnnotationBbox, HPacker, TextArea
+
+from kernelclust._numeric.arrays import column_moments, reciprocal
+from kernelclust.estimators._base.parameters import check_count
+from kernelclust.metrics.classes import is_measurement
+from kernelclust.plot.facts import Facts, for_samples, some_of_each
+from kernelclust.plot.style import (
+    ABSENT,
+    LETTER,
+    LINE,
+    Names,
+    axes_for,
+    cluster_names,
+    colours,
+    literal,
+    points_across,
+    spaced_blocks,
+)
+from kernelclust.views.markers import strongest
+from kernelclust.views.table import View
+
+DRAWN = 600  # samples, about one for each pixel
+_ROWS, _FEWEST_ROWS, _PER_CLUSTER = 48, 6, 8  # markers: in all, of a view, and of a cluster in one view
+_REACH = 2.5  # deviations, at the ends of the colour scale
+_HEADING, _KEY = 1.6, 3.0  # in rows: above a block, and for the colour scale
+# Unlike the clusters' colours, so that no match is suggested. The first of each is its darkest.
+_PALETTES = [
+    ["#264653", "#e9c46a", "#2a9d8f", "#e76f51", "#a8dadc", "#9b5de5"],
+    ["#6d597a", "#b5e48c", "#e56b6f", "#355070", "#eaac8b", "#00b4d8"],
+    ["#7f5539", "#90e0ef", "#606c38", "#ffafcc", "#bc6c25", "#3a0ca3"],
+]
+
+
+def _markers(facts: Facts, count: int | None) -> list[tuple[View, np.ndarray]]:
+    """The columns to draw of each view that has weight, grouped by the cluster that they mark."""
+    views, chosen = facts.telling_views[: _ROWS // _FEWEST_ROWS], []
+    for view in (view for view in facts.views if view in views):
+        effects = facts.contrasts[view.name].effects
+        columns = strongest(effects, count or min(_ROWS // len(views), _PER_CLUSTER * len(effects)))
+        columns = columns[effects[:, columns].any(axis=0)]
+        # Of two clusters, a feature marks both; it goes with the one where it is high.
+        own = effects[:, columns] + 1e-9 * np.abs(effects[:, columns]) * (effects[:, columns] > 0)
+        marked = np.abs(own).argmax(axis=0)
+        chosen.append((view, columns[np.lexsort((-own[marked, np.arange(len(columns))], marked))]))
+    return chosen
+
+
+def _rows(markers: list[tuple[View, np.ndarray]], n_annotations: int) -> float:
+    return (
+        sum(len(columns) + _HEADING for _, columns in markers) + (_HEADING + 1) * (n_annotations + 1) + _KEY
+    )
+
+
+def height(facts: Facts, n_annotations: int, n_markers: int | None = None) -> float:
+    """In inches, at which every name can be read."""
+    return _rows(_markers(facts, n_markers), n_annotations) * LINE / 72 + 0.6
+
+
+def _deviations(facts: Facts, view: View, columns: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    gauge = facts.gauges[view.name]
+    values = gauge.table(view.take(samples), columns)
+    if gauge.is_skewed:
+        values = np.log(values + np.min(values, initial=1.0, where=values > 0))
+    means, variances = column_moments(values)
+    return ((values - means) * reciprocal(np.sqrt(variances))).T
+
+
+def _bar(values: pd.Series, palette: list[str], letters: float) -> tuple[np.ndarray, list[tuple[Any, str]]]:
+    """Each sample's colour, and a key that takes at most so many letters."""
+    if is_measurement(values):
+        low, high = values.min(), values.max()
+        dark, pale = np.array(to_rgb(palette[0])), 0.92 + 0.08 * np.array(to_rgb(palette[0]))
+        shares = ((values - low) / (high - low)).to_numpy(float, na_value=np.nan)[:, None]
+        return pale + shares * (dark - pale), [(tuple(pale), f"{low:.4g}"), (tuple(dark), f"{high:.4g}")]
+    counts = values.astype(object).value_counts(sort=False).sort_index(key=lambda index: index.astype(str))
+    room = int(np.clip(letters // 9, 2, len(palette)))
+    levels = counts.index if len(counts) <= room else counts.nlargest(room - 1).index
+    key = list(zip(palette, (f"{v:g}" if isinstance(v, float) else str(v) for v in levels), strict=False))
+    shades = np.array([*(to_rgb(colour) for colour, _ in key), to_rgb("grey")])
+    key += [("grey", f"{len(counts) - len(levels)} more")] * (len(levels) < len(counts))
+    painted = np.where(
+        values.isna().to_numpy()[:, None], np.nan, shades[levels.get_indexer(values.astype(object))]
+    )
+    fits = sum(len(text) + 4 for _, text in key) <= letters
+    return painted, [
+        (colour, literal(text, letters if fits else letters / len(key) - 4)) for colour, text in key
+    ]
+
+
+def _draw_key(ax: Axes, key: list[tuple[Any, str]], y: float, size: float) -> None:
+    entries: list[Any] = [
+        HPacker(
+            children=[
+                TextArea("■", textprops={"color": colour, "size": size}),
+                TextArea(text, textprops={"size": size}),
+            ],
+            sep=2,
+            pad=0,
+            align="baseline",
+        )
+        for colour, text in key
+    ]
+    row = HPacker(children=entries, sep=8, pad=0, align="baseline")
+    ax.add_artist(AnnotationBbox(row, (-0.5, y), box_alignment=(0, 0), frameon=False, pad=0))
+
+
+def heatmap(
+    model: Any,
+    X: Any,
+    ax: Axes | None = None,
+    *,
+    annotations: Any = None,
+    names: Names = None,
+    n_markers: int | None = None,
+) -> Axes:
+    """Each view's best markers in up to about 600 samples, ordered by cluster, under bars for `annotations`.
+
+    `annotations` is a DataFrame or a Series, indexed by sample or in the samples' order. `n_markers` is the
+    number of rows for each view; by default the views share 48.
+    """
+    facts = Facts.of(model, X)
+    markers = _markers(facts, None if n_markers is None else check_count("n_markers", n_markers))
+    if not markers:
+        raise ValueError("there are no markers to draw: there is one cluster, or no view has columns")
+    columns = [for_samples(model, column) for _, column in pd.DataFrame(annotations).items()]
+    ax = axes_for(model, ax, (9, height(facts, len(columns), n_markers)))
+    samples = np.concatenate(some_of_each(model.labels_, DRAWN))
+    ranks = [
+        pd.factorize(column.iloc[samples], sort=True)[0] for column in columns if not is_measurement(column)
+    ]
+    samples = samples[np.lexsort((*ranks[:1], model.labels_[samples]))]
+    labels, (width, tall) = model.labels_[samples], points_across(ax)
+    rows = _rows(markers, len(columns))
+    size = min(9.0, 1.05 * tall / rows)
+    letters = 1.25 * width / (LETTER * size / 10)  # across the names and the map together
+    longest = min(30.0, 0.33 * letters)
+    top, ticks = 0.0, dict[float, str]()
+
+    def block(cells: np.ndarray, titles: list[str], **style: Any) -> Any:
+        nonlocal top
+        start, top = top + _HEADING, top + _HEADING + len(cells)
+        ticks.update({start + row + 0.5: literal(title, longest) for row, title in enumerate(titles)})
+        for edge in np.flatnonzero(np.diff(labels)):
+            ax.plot([edge + 0.5] * 2, [start, top], color="white", linewidth=1, solid_capstyle="butt")
+        extent = (-0.5, len(samples) - 0.5, top, start)
+        return ax.imshow(cells, aspect="auto", interpolation="none", extent=extent, **style)
+
+    shown = cluster_names(model, names, 14)
+    room = np.array([len(name) + 1.5 for name in shown]) / (letters - longest)
+    for middle, name in zip(*spaced_blocks(labels, shown, room), strict=True):
+        ax.text(middle, _HEADING - 0.25, name, ha="center", va="bottom", size=size, weight="bold")
+    block(colours(len(shown))[labels][None], ["cluster"])
+    for position, column in enumerate(columns):
+        painted, key = _bar(column, _PALETTES[position % len(_PALETTES)], letters - longest - 4)
+        _draw_key(ax, key, top + _HEADING - 0.15, size)
+        block(np.where(np.isnan(painted), to_rgb(ABSENT), painted)[None, samples], [str(column.name)])
+    scale = matplotlib.colormaps["RdBu_r"].with_extremes(bad=ABSENT)
+    for view, chosen in markers:
+        title = literal(view.name, 0.8 * (letters - longest))
+        ax.text(-0.5, top + _HEADING - 0.2, title, va="bottom", size=size, weight="bold")
+        cells, titles = _deviations(facts, view, chosen, samples), facts.titles(view, chosen)
+        image = block(cells, titles, cmap=scale, vmin=-_REACH, vmax=_REACH)
+    ax.set_yticks(list(ticks), list(ticks.values()), size=size)
+    ax.set(xticks=[], xlim=(-0.5, len(samples) - 0.5), ylim=(rows, 0))
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    share = min(0.8, 150 / width)
+    legend = ax.inset_axes(((1 - share) / 2, (_KEY - 1.6) / rows, share, 0.7 / rows))
+    ax.figure.colorbar(image, cax=legend, orientation="horizontal", ticks=[-2, 0, 2]).outline.set_visible(
+        False
+    )
+    legend.set_xlabel("standard deviations from the mean", size=size, labelpad=1)
+    legend.tick_params(labelsize=size, length=2, pad=1)
+    return ax

@@ -1,0 +1,178 @@
+"""The methods paragraph: each sentence comes from what this run did."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import kernelclust
+from kernelclust.estimators._base import inspection
+from kernelclust.plot.facts import Facts
+from kernelclust.report.association import CATEGORIES, RANKS
+from kernelclust.report.descriptions import percent
+from kernelclust.report.findings import Findings
+
+_MOST_LISTED = 8
+_METHODS = {
+    "WeightedKernelPCA": "spectral clustering in the form of weighted kernel principal component analysis",
+    "RMKC": "ratio-based multiple kernel clustering, which minimises the ratio of variance to margin",
+    "KernelKMeans": "kernel k-means",
+    "MVKKM": "multi-view kernel k-means",
+    "MVSpec": "multi-view spectral clustering",
+    "SimpleMKKM": "simple multiple kernel k-means",
+    "IterSVR": "maximum margin clustering with iterated support vector regression",
+    "MMC": "maximum margin clustering",
+}
+_MEMBERS = {
+    "communities": "Louvain communities in resampled neighbour graphs",
+    "mixture": "a Gaussian mixture",
+    "ward": "Ward's method",
+    None: "spectral clustering",
+}
+_SCALINGS = {"standard": "standardised", "common": "kept on one scale", "none": "left unscaled"}
+
+
+def listed(items: Iterable[Any]) -> str:
+    *first, last = words = list(map(str, items))
+    if len(words) > _MOST_LISTED:
+        first, last = words[: _MOST_LISTED - 1], f"{len(words) - _MOST_LISTED + 1} more"
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _data(facts: Facts, summary: Mapping[str, Any]) -> Iterator[str]:
+    views, n = summary["views"], summary["n_samples"]
+    kernels = {view.name for view in facts.views if view.form == "kernel"}
+    sizes = [
+        f"{v['name']} ({'a kernel' if v['name'] in kernels else count(v['n_features'], 'feature')})"
+        for v in views
+    ]
+    yield (
+        f"We clustered {count(n, 'sample')} on {count(len(views), 'table')}, {listed(sizes)}, with "
+        f"kernelclust {kernelclust.__version__} ({summary['estimator']}, seed {summary['seed']})."
+    )
+    model, done = facts.model, dict[str, list[str]]()
+    for view in (view for view in views if view["name"] not in kernels):
+        if found := re.fullmatch(r"Prepared as (\S+), since .*?(?:: (.*))?\.", view.get("preparation", "")):
+            step = f"prepared as “{found[1]}” data" + (f" ({found[2]})" if found[2] else "")
+            done.setdefault(step, []).append(view["name"])
+        elif scaling := _SCALINGS.get(getattr(model, "scalings_", {}).get(view["name"], "")):
+            done.setdefault(scaling, []).append(view["name"])
+    for step, names in list(done.items())[:_MOST_LISTED]:
+        yield f"The features of {listed(names)} were {step}."
+    used = [view for view in views if view["weight"]]
+    if lacking := [view for view in used if view["n_missing"] or view["n_samples"] < n]:
+        fate = (
+            "were filled in from the nearest samples"
+            if hasattr(model, "preparation_")
+            else "were compared on the tables that they have"
+        )
+        what = "Missing values in" if hasattr(model, "preparation_") else "Samples absent from"
+        yield f"{what} {listed(view['name'] for view in lacking)} {fate}."
+
+
+def _batches(summary: Mapping[str, Any]) -> Iterator[str]:
+    if (batch := summary.get("batch")) and batch["views"]:
+        shares = [f"{percent(v['before'])} to {percent(v['after'])} in {v['name']}" for v in batch["views"]]
+        yield (
+            f"To remove the effect of {listed(batch['columns'])}, each batch's offset in the prepared "
+            "features was estimated within provisional clusters, so that batches may hold different mixtures "
+            "of them, and subtracted. The share of the variance that the batch held went from "
+            f"{listed(shares)}."
+        )
+
+
+def _clustering(model: Any, summary: Mapping[str, Any], n_known: int) -> Iterator[str]:
+    if members := getattr(model, "recipe_", {}).get("candidates"):
+        kinds = dict.fromkeys(_MEMBERS.get(each.get("method"), each.get("method")) for each in members)
+        how = f"a weighted vote among {len(members)} partitions from " * (len(members) > 1) + listed(kinds)
+    else:
+        kernels = Counter(re.sub(r"[(\[].*", "", name).rpartition(":")[2] for name in model.kernel_names_)
+        on = listed(count(number, f"{name} kernel") for name, number in kernels.items())
+        how = f"{_METHODS[summary['estimator']]}, on {on}"
+    if summary["n_clusters"] > 1:
+        yield f"Clusters were found by {how}."
+    if len(views := summary["views"]) > 1:
+        given = any(
+            not isinstance(getattr(model, name, None), str | None) for name in ("view_weights", "weights")
+        )
+        if len({round(view["weight"], 9) for view in views}) == 1:
+            yield "The tables had equal weight."
+        else:
+            shares = listed(f"{view['name']} {percent(view['weight'])}" for view in views)
+            yield f"The tables' weights, {'set by us' if given else 'found from the data'}, were {shares}."
+    if n_known:
+        yield f"The known classes of {count(n_known, 'sample')} guided the fit, and were kept."
+    if model.landmarks_ is not None:
+        yield f"The fit worked on {count(len(model.landmarks_), 'landmark')} that stood for all the samples."
+
+
+def _number(model: Any, summary: Mapping[str, Any]) -> Iterator[str]:
+    asked, found = model.n_clusters, f"The number of clusters, {summary['n_clusters']},"
+    if isinstance(asked, list) and len(asked) > 1:
+        whole = sorted(asked) == list(range(min(asked), max(asked) + 1))
+        among = f"from {min(asked)} to {max(asked)}" if whole else f"among {listed(asked)}"
+    elif asked is None or asked == "auto":
+        among = f"up to {most}" if (most := getattr(model, "max_clusters", None)) else "from the data"
+    else:
+        among = ""
+    how = "by the agreement among partitions of random 80% subsets of the samples"
+    if among and summary["n_clusters"] == 1:
+        yield "The data were no easier to divide than noise, so all samples were left in one cluster."
+    else:
+        yield f"{found} was chosen {among} {how}." if among else f"{found} was fixed in advance."
+    level = summary["levels"][0] if summary["levels"] else {}
+    if inspection.keeps_levels(model) and summary["n_clusters"] > 1 and level["above_noise"]:
+        verdict = {"weak": ", which is weak structure", "none": ", which is no evidence of structure"}
+        yield (
+            f"The clusters had a stability of {level['stability']:.2f} (the mean adjusted Rand index with "
+            f"partitions of 80% subsets), and were {level['above_noise']:.1f} times as well separated as "
+            f"Gaussian noise of the same covariance{verdict.get(summary['structure'], '')}."
+        )
+
+
+def _tests(facts: Facts, findings: Findings, summary: Mapping[str, Any]) -> Iterator[str]:
+    if facts.telling_views:
+        counted = [name for name, gauge in facts.gauges.items() if gauge.to_one_depth]
+        depth = f", after the counts of {listed(counted)} were brought to one depth" if counted else ""
+        yield (
+            "Features were ranked by the difference between their means inside and outside each cluster, in "
+            f"standard deviations{depth}."
+        )
+    if links := [link for link in findings.links if link.test]:
+        permuted = any(link.test and link.test.permutations for link in links)
+        tests = {
+            CATEGORIES: "the chi-squared test for categories"
+            + " (by permutation where counts were small)" * permuted,
+            RANKS: "the Kruskal–Wallis test for measurements",
+        }
+        used = listed(test for measure, test in tests.items() if any(x.measure == measure for x in links))
+        adjusted = ", and the p-values were adjusted by the Benjamini–Hochberg method" * (len(links) > 1)
+        yield f"The clusters were compared with {count(len(links), 'annotation')} by {used}{adjusted}."
+    if survival := summary.get("survival"):
+        test, left_out = survival["logrank"], survival["n_left_out"]
+        compared = " and compared by the log-rank test" if test else ""
+        compared += f" with {test['permutations']:,} permutations" if test and test["permutations"] else ""
+        yield (
+            f"Survival ({survival['time']}), which played no part in the clustering, was estimated by the "
+            f"Kaplan–Meier method{compared} ({count(survival['n_samples'], 'sample')}, "
+            f"{count(survival['n_events'], 'event')}"
+            + f"; {left_out:,} without follow-up left out" * bool(left_out)
+            + ")."
+        )
+
+
+def paragraph(facts: Facts, findings: Findings, summary: Mapping[str, Any]) -> str:
+    model = facts.model
+    return " ".join(
+        [
+            *_data(facts, summary),
+            *_batches(summary),
+            *_clustering(model, summary, summary["n_known"]),
+            *_number(model, summary),
+            *_tests(facts, findings, summary),
+        ]
+    )

@@ -1,0 +1,66 @@
+"""Brings counts to one depth in their own units, for describing clusters and not for finding them."""
+
+import attrs
+import numpy as np
+
+from kernelclust._numeric.arrays import (
+    cells,
+    dense,
+    has_gaps,
+    mapped,
+    reciprocal,
+    scaled_rows,
+    without_nan,
+)
+from kernelclust.protocols import Matrix
+
+_STEADY = 0.1  # of the columns, the highest; their logarithms move with depth, where a zero's does not
+
+
+@attrs.frozen(eq=False)
+class Totals:
+    """Scales each sample to the mean total. Logarithms are undone first, and taken again."""
+
+    profile: np.ndarray
+    """Each column's mean count; 0 for one that is no part of the total."""
+    log_of_base: float = 0.0
+
+    @staticmethod
+    def counts(rows: Matrix, log_of_base: float) -> Matrix:
+        return mapped(rows, lambda logs: np.expm1(log_of_base * logs)) if log_of_base else rows
+
+    def __call__(self, rows: Matrix) -> Matrix:
+        counts, usual = self.counts(rows, self.log_of_base), self.profile.sum()
+        if has_gaps(counts):
+            usual = usual - mapped(counts, np.isnan) @ self.profile
+        scaled = scaled_rows(counts, usual * reciprocal(without_nan(counts) @ np.sign(self.profile)))
+        return mapped(scaled, lambda each: np.log1p(each) / self.log_of_base) if self.log_of_base else scaled
+
+
+@attrs.frozen(eq=False)
+class Ratios:
+    """For a few columns, where one bright one is most of the total: scales by the geometric mean."""
+
+    profile: np.ndarray
+    """Each column's mean of log(1 + count)."""
+
+    def __call__(self, rows: Matrix) -> Matrix:
+        return scaled_rows(rows, np.exp(-_levels(np.log1p(dense(rows)), self.profile)))
+
+
+@attrs.frozen(eq=False)
+class Levels:
+    """For logarithms of an unknown base: shifts the values above zero by the sample's overall level."""
+
+    profile: np.ndarray
+    """Each column's mean."""
+
+    def __call__(self, rows: Matrix) -> Matrix:
+        steady = np.flatnonzero(self.profile >= np.quantile(self.profile, 1 - _STEADY))
+        levels = _levels(dense(rows[:, steady]), self.profile[steady])
+        shifts = cells(scaled_rows(mapped(rows, np.sign), levels))
+        return mapped(rows, lambda logs: (logs - shifts).clip(min=0))
+
+
+def _levels(logs: np.ndarray, profile: np.ndarray) -> np.ndarray:
+    return np.nansum(logs - profile, axis=1) * reciprocal(np.sum(~np.isnan(logs), axis=1))
