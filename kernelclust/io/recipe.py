@@ -5,7 +5,6 @@ import platform
 import tomllib
 from collections.abc import Mapping
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 import attrs
@@ -14,8 +13,8 @@ import tomli_w
 
 import kernelclust
 from kernelclust import registry
+from kernelclust._messages import human_size
 from kernelclust.estimators._base.parameters import PART_KINDS, is_group
-from kernelclust.io.limits import check_size
 
 METHODS = {
     "auto": "AutoCluster",
@@ -29,6 +28,8 @@ METHODS = {
     "mmc": "MMC",
 }
 _LIBRARIES = ("kernelclust", "numpy", "scipy", "scikit-learn", "pandas", "numba")
+_TEXT_INPUTS = ("labels", "known_labels", "annotations", "sep")
+_LARGEST = 10_000_000  # bytes
 _NONE = "None"  # TOML has no null
 
 
@@ -53,6 +54,8 @@ def _from_toml(value: Any) -> Any:
         return {key: _from_toml(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_from_toml(item) for item in value]
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:  # TOML's own limit, which tomllib ignores
+        raise ValueError("a whole number is too large")
     return None if value == _NONE else value
 
 
@@ -68,8 +71,33 @@ def parse_value(text: str) -> Any:
     """A value as TOML writes it, or else the text itself."""
     try:
         return _from_toml(tomllib.loads(f"value = {text}")["value"])
-    except tomllib.TOMLDecodeError:
+    except (tomllib.TOMLDecodeError, RecursionError):
         return _from_toml(text)
+
+
+def _table(entries: dict[str, Any], name: str) -> dict[str, Any]:
+    if not isinstance(table := entries.pop(name, {}), dict):
+        raise ValueError(f"{name} must be a table, not {table!r}")
+    return table
+
+
+def _check_input(options: dict[str, Any]) -> None:
+    """The command line can give only text for these, so the readers expect nothing else."""
+    for name in _TEXT_INPUTS:
+        if not isinstance(value := options.get(name, ""), str) and not (name == "sep" and value is None):
+            raise ValueError(f"{name} under [input] must be text in quotes, not {value!r}")
+    per_file = _table(dict(options), "per_file")
+    for file in per_file:
+        _check_input(_table(dict(per_file), file))
+
+
+def _switch(name: str, value: Any) -> bool:
+    """Any text would count as true, even "False"."""
+    if isinstance(value, int):
+        return bool(value)
+    if (word := str(value).lower()) not in ("true", "false"):
+        raise ValueError(f"{name} must be true or false, not {value!r}")
+    return word == "true"
 
 
 def _parts_in(kind: str, spec: Any) -> list[Any]:
@@ -91,17 +119,24 @@ class Recipe:
 
     @classmethod
     def read(cls, path: Any) -> "Recipe":
-        check_size(path, Path(path).stat().st_size, "10MB")
+        with open(path, "rb") as file:
+            content = file.read(_LARGEST + 1)  # a pipe has no size to ask for
         try:
-            entries = _from_toml(tomllib.loads(Path(path).read_text(encoding="utf-8-sig")))
+            if len(content) > _LARGEST:
+                raise ValueError(
+                    f"it is over the limit of {human_size(_LARGEST)} for a recipe, which holds only "
+                    "settings; check that this is the right file"
+                )
+            entries = _from_toml(tomllib.loads(content.decode("utf-8-sig")))
             if not entries:
                 raise ValueError("the recipe is empty")
-            entries.update(entries.pop("parameters", {}))
+            entries.update(_table(entries, "parameters"))
             method = method_name(entries.pop("method", "auto"))
             seed = entries.pop("seed", entries.pop("random_state", 0))
             if type(seed) is not int or not 0 <= seed < 2**32:
                 raise ValueError(f"seed must be a whole number from 0, not {seed!r}")
-            tables = {name: dict(entries.pop(name, {})) for name in ("input", "versions")}
+            tables = {name: _table(entries, name) for name in ("input", "versions")}
+            _check_input(tables["input"])
             recipe = cls(method, seed, entries, **tables)
             recipe.build()
         except (ValueError, TypeError, RecursionError) as error:
@@ -118,6 +153,8 @@ class Recipe:
                 if takers := [m for m in METHODS if head in inspect.signature(estimator_class(m)).parameters]:
                     raise ValueError(f"method {self.method} has no {head}; that is for {', '.join(takers)}")
                 raise ValueError(f"method {self.method}: {registry.unknown_name('parameter', name, known)}")
+            if name in known and isinstance(known[name].default, bool):
+                parameters[name] = _switch(name, value)
             if value == "none" and name in ("norm", "memory_budget"):
                 parameters[name] = None
         model = cls(random_state=self.seed).set_params(**parameters)
