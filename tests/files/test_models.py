@@ -16,7 +16,7 @@ from scipy import sparse
 
 import kernelclust as kc
 from kernelclust import registry
-from kernelclust.io.model import archive, compat, state, tree
+from kernelclust.io.model import archive, compat, integrity, state, tree
 from kernelclust.protocols import BasisKernel
 from kernelclust.views.table import ViewLayout
 
@@ -136,10 +136,12 @@ def saved():
 
 
 def rewrite(path, old, new):
+    """As if it had been saved so, with a checksum to match."""
     with zipfile.ZipFile(path) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
-    assert old.encode() in members["model.json"]
-    members["model.json"] = members["model.json"].replace(old.encode(), new.encode())
+        assert old.encode() in members["model.json"]
+        changed = json.loads(members["model.json"].replace(old.encode(), new.encode()))
+        members["model.json"] = json.dumps(changed | {"checksum": integrity.checksum(changed, archive)})
     with zipfile.ZipFile(path, "w") as archive:
         for name, content in members.items():
             archive.writestr(name, content)

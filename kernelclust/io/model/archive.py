@@ -12,12 +12,15 @@ import numpy as np
 
 import kernelclust
 from kernelclust.io.limits import MAX_SIZE, check_archive, check_size, read_member_array
+from kernelclust.io.model import integrity, requests
+from kernelclust.io.model.compat import unsealed
 from kernelclust.io.model.state import check_state
 from kernelclust.io.model.tree import MissingPartError, Reader, Writer
-from kernelclust.io.output import staging_beside
+from kernelclust.io.output import staging_beside, writing
 
 FORMAT = "kernelclust model"
 FORMAT_VERSION = 2
+_LAST_UNSEALED = 2  # the last format that was released without a checksum
 _DOCUMENT = "model.json"
 _JSON_GROWTH = 8  # parsed JSON takes about this many times the memory of its text
 
@@ -30,17 +33,19 @@ def write_model(model: Any, path: Any, notes: Mapping[str, Any]) -> None:
         "format": FORMAT,
         "version": FORMAT_VERSION,
         "kernelclust": kernelclust.__version__,
-        "model": writer.write(model, type(model).__name__),
+        "model": writer.write(requests.without(model), type(model).__name__),
+        "requests": requests.of(model),
         "notes": writer.write(notes, "notes"),
         "objects": writer.objects,
     }
-    with staging_beside(Path(path)) as folder:
+    with writing(Path(path)), staging_beside(Path(path)) as folder:
         with zipfile.ZipFile(folder / "model", "w") as archive:
             # A bare ZipInfo has a fixed date, so that equal models give equal files.
-            archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document), zipfile.ZIP_DEFLATED)
             for number, array in enumerate(writer.arrays):
                 with archive.open(zipfile.ZipInfo(f"arrays/{number}.npy"), "w", force_zip64=True) as member:
                     np.lib.format.write_array(member, array, allow_pickle=False)
+            document["checksum"] = integrity.checksum(document, archive)
+            archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document), zipfile.ZIP_DEFLATED)
         os.replace(folder / "model", path)
 
 
@@ -49,15 +54,18 @@ def _document(path: Any, archive: zipfile.ZipFile, max_size: Any) -> dict[str, A
         raise ValueError(f"{path} is not a kernelclust model: it is a zip archive without {_DOCUMENT}")
     check_archive(path, archive, max_size)
     check_size(path, _JSON_GROWTH * archive.getinfo(_DOCUMENT).file_size, max_size)
+    integrity.check_contents(archive)
     try:
         document = json.loads(archive.read(_DOCUMENT))
     except (ValueError, RuntimeError) as error:
         raise zipfile.BadZipFile(error) from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ValueError(f"{path} is not a kernelclust model: its {_DOCUMENT} is of another kind")
-    if document.get("version") not in range(1, FORMAT_VERSION + 1):
+    if type(version := document.get("version")) is not int or version < 1:
+        raise zipfile.BadZipFile(f"its format version is {version!r}")
+    if version > FORMAT_VERSION:
         raise ValueError(
-            f"{path} is in a newer format (version {document.get('version')}, from kernelclust "
+            f"{path} is in a newer format (version {version}, from kernelclust "
             f"{document.get('kernelclust')}); this release reads up to version {FORMAT_VERSION}: upgrade it"
         )
     return document
@@ -72,9 +80,18 @@ def _build(path: Any, archive: zipfile.ZipFile, document: dict[str, Any]) -> tup
         )
         model, notes = reader.read(document["model"]), dict(reader.read(document["notes"]))
         check_state(model)
+        if "checksum" in document or "requests" in document or document["version"] > _LAST_UNSEALED:
+            integrity.check_unchanged(document, archive)
+            requests.restore(model, document["requests"])
+        else:
+            unsealed.check(model, notes, document, len(integrity.arrays(archive)))
     except MissingPartError as error:
         raise ValueError(f"{path} {error}") from None
-    except (ValueError, TypeError, LookupError, AttributeError, RuntimeError, OverflowError) as error:
+    except MemoryError:
+        raise
+    except KeyError as error:
+        raise zipfile.BadZipFile(f"it lacks {error}") from error
+    except Exception as error:  # NumPy, SciPy and pandas each have their own ways to refuse nonsense
         raise zipfile.BadZipFile(error) from error
     return model, notes
 
@@ -82,17 +99,18 @@ def _build(path: Any, archive: zipfile.ZipFile, document: dict[str, Any]) -> tup
 def read_model(path: Any, max_size: Any = MAX_SIZE) -> tuple[Any, dict[str, Any]]:
     """The model and its notes."""
     with open(path, "rb") as file:
-        if not b"PK\x03\x04".startswith(file.read(4)):
+        if not integrity.SIGNATURE.startswith(file.read(4)) and not zipfile.is_zipfile(file):
             raise ValueError(f"{path} is not a kernelclust model (pickles, too, are never loaded)")
         try:
             with zipfile.ZipFile(file) as archive:
+                integrity.check_directory(archive, file)
                 return _build(path, archive, _document(path, archive, max_size))
         except (
             zipfile.BadZipFile,
             zlib.error,
             EOFError,
             OSError,
-            NotImplementedError,
+            RuntimeError,
             UnicodeError,
         ) as error:
             raise ValueError(f"{path} is truncated or damaged: {error}") from None
@@ -106,7 +124,7 @@ def save(model: Any, path: Any) -> None:
 def load(path: Any, *, max_size: Any = MAX_SIZE) -> Any:
     """Read an estimator that `save` wrote. Nothing in the file is run or imported.
 
-    Raises ValueError if the file is truncated, is in a newer format, needs a plugin that is not installed,
-    or unpacks to more than `max_size` (bytes, or a text such as "8GB").
+    Raises ValueError if the file is damaged or edited, is in a newer format, needs a plugin that is not
+    installed, or unpacks to more than `max_size` (bytes, or a text such as "8GB").
     """
     return read_model(path, max_size)[0]
