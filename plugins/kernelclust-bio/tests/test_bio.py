@@ -52,6 +52,13 @@ def test_bray_curtis_is_scipys(relative):
     np.testing.assert_allclose(block("bray_curtis", COUNTS[:4], COUNTS[4:], relative=relative), expected)
 
 
+def test_bray_curtis_takes_sparse_indices_of_64_bits():
+    table = sparse.csr_array(COUNTS)
+    table.indices, table.indptr = table.indices.astype(np.int64), table.indptr.astype(np.int64)
+    expected = 1 - cdist(COUNTS, COUNTS, "braycurtis")
+    np.testing.assert_allclose(block("bray_curtis", table, table, relative=False), expected)
+
+
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_aitchison_is_a_gaussian_on_centred_log_ratios(form):
     ratios = np.log((COUNTS + 0.5) / stats.gmean(COUNTS + 0.5, axis=1, keepdims=True))

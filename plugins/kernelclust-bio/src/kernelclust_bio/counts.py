@@ -18,6 +18,13 @@ def _counts(rows: Matrix) -> Matrix:
     return rows
 
 
+def _for_scikit_learn(table: Matrix) -> sparse.csr_array:
+    """Its sparse distances take only 32-bit indices, and would sort the caller's in place."""
+    rows = sparse.csr_array(table).sorted_indices()
+    rows.indices, rows.indptr = rows.indices.astype(np.int32), rows.indptr.astype(np.int32)
+    return rows
+
+
 @attrs.define
 class BrayCurtis(BasisKernel):
     """One minus the Bray-Curtis dissimilarity: 2 Σ min(x, x′) / Σ (x + x′).
@@ -32,8 +39,8 @@ class BrayCurtis(BasisKernel):
     def block(self, rows: Matrix, training: Matrix, state: State) -> np.ndarray:
         tables = [normalize(_counts(t), "l1") if self.relative else _counts(t) for t in (rows, training)]
         totals = np.add.outer(*(np.asarray(table.sum(axis=1)).ravel() for table in tables))
-        if any(map(sparse.issparse, tables)):  # scikit-learn would sort the caller's indices in place
-            tables = [sparse.csr_array(table).sorted_indices() for table in tables]
+        if any(map(sparse.issparse, tables)):
+            tables = [_for_scikit_learn(table) for table in tables]
         return 1 - manhattan_distances(*tables) / np.where(totals > 0, totals, 1.0)
 
     def diagonal(self, rows: Matrix, state: State) -> np.ndarray:
