@@ -2,8 +2,9 @@
 
 import functools
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
 from joblib import Parallel, delayed
@@ -36,10 +37,22 @@ def single_threaded() -> Iterator[None]:
                 limit.restore_original_limits()
 
 
+def _keeping_filters() -> AbstractContextManager[Any]:
+    """Libraries and plugins use `catch_warnings`, which on overlapping threads leaves its filters behind."""
+    outermost = threading.current_thread() is threading.main_thread()
+    return warnings.catch_warnings() if outermost else nullcontext()
+
+
+def _run_one(function: Callable[[Any], Result], argument: Any) -> Result:
+    with single_threaded():  # a worker process has a limit of its own
+        return function(argument)
+
+
 def run_all(function: Callable[[Any], Result], arguments: Iterable[Any], n_jobs: int | None) -> list[Result]:
     """`function` of each argument, in order, with the same result for any `n_jobs`."""
-    with single_threaded():
-        return Parallel(n_jobs=n_jobs, prefer="threads")(delayed(function)(each) for each in arguments)
+    with single_threaded(), _keeping_filters():
+        pool = Parallel(n_jobs=n_jobs, prefer="threads")
+        return pool(delayed(_run_one)(function, each) for each in arguments)
 
 
 def stream_all(
@@ -51,4 +64,5 @@ def stream_all(
             yield from map(function, blocks)
         else:
             pool = Parallel(n_jobs=n_jobs, backend="threading", return_as="generator")
-            yield from pool(delayed(function)(block) for block in blocks)
+            with _keeping_filters():
+                yield from pool(delayed(function)(block) for block in blocks)

@@ -8,7 +8,7 @@ from attrs.validators import in_
 from scipy import sparse, stats
 
 from kernelclust._numeric.arrays import column_moments, dense, known_counts, without_nan
-from kernelclust._numeric.scales import automatic_scaling, scale_factors
+from kernelclust._numeric.scales import automatic_scaling, magnified, scale_factors
 from kernelclust.preparations.evidence import CERTAIN, DISTINCT, FALLBACK, UNSUITED
 from kernelclust.protocols import Matrix, State, TrainingView, ViewPreparation
 
@@ -60,6 +60,7 @@ def fit_columns(values: Matrix, scaling: str, indicators: np.ndarray | None = No
     if not sparse.issparse(values):
         state["fences"] = fences = _fences(values)
         values = np.where((values < fences[0]) | (values > fences[1]), np.nan, values)
+    values, enlarged = magnified(values)
     means, variances = column_moments(values)
     if scaling == "auto":
         scaling = _scaling_of(values, variances) if indicators is None else "standard"
@@ -70,7 +71,7 @@ def fit_columns(values: Matrix, scaling: str, indicators: np.ndarray | None = No
         spans = np.fmax.reduce(values, axis=0) - np.fmin.reduce(values, axis=0)
         variances = np.fmax(variances, (spans / _NORMAL_RANGE) ** 2)
     factor[measured] = scale_factors(variances[measured], scaling)
-    return state | {"scaling": scaling, "offset": means, "factor": factor}
+    return state | {"scaling": scaling, "offset": means / enlarged, "factor": factor * enlarged}
 
 
 def scale_columns(rows: Matrix, state: State) -> Matrix:
@@ -120,7 +121,7 @@ class Components(Measurements):
     scaling: str = scaling_field("common")
 
     def suitability(self, view: TrainingView) -> tuple[float, str]:
-        scores = np.nan_to_num(dense(view.rows[:, :_COMPARED]))
+        scores = magnified(np.nan_to_num(dense(view.rows[:, :_COMPARED])))[0]
         (n, width), spreads = scores.shape, scores.std(axis=0)
         if width < 5 or n <= width or not spreads.all() or (np.abs(scores.mean(axis=0)) > spreads / 2).any():
             return UNSUITED

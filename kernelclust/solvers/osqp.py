@@ -1,5 +1,12 @@
 """An adapter for OSQP (Stellato et al.), a general solver of quadratic programs."""
 
+import ctypes
+import functools
+import signal
+import threading
+from collections.abc import Callable
+from typing import Any
+
 import attrs
 import numpy as np
 from scipy import linalg, sparse
@@ -7,6 +14,29 @@ from scipy import linalg, sparse
 from kernelclust._numeric.validators import counting, positive
 from kernelclust.protocols import Box, DualSolution, DualSolver
 from kernelclust.solvers.kkt import solution_from
+
+# While it solves, OSQP puts a handler of its own in place of the process's for Ctrl-C. Two solves at once
+# would each put back the other's, and leave Ctrl-C dead.
+_one_at_a_time = threading.Lock()
+
+
+@functools.cache
+def _interrupt_flag(library: str) -> Callable[[], int]:
+    """OSQP's status misses a Ctrl-C in the last iteration. This flag, where it is exported, does not."""
+    return getattr(ctypes.CDLL(library), "osqp_is_interrupted", lambda: 0)
+
+
+def _solve(program: Any) -> Any:
+    """Hands a Ctrl-C that OSQP caught on to Python, and goes on if nothing comes of it."""
+    flag = _interrupt_flag(program.ext.__file__)
+    while True:
+        with _one_at_a_time:
+            result = program.solve(raise_error=False)
+            stopped = result.info.status == "interrupted"
+            if stopped or flag():
+                signal.raise_signal(signal.SIGINT)
+        if not stopped:
+            return result
 
 
 class _PreparedOSQP:
@@ -43,7 +73,7 @@ class _PreparedOSQP:
         # Its residuals are not our KKT gap, so it is run on, more tightly, until that gap closes.
         for tightening in (1e-1, 1e-2, 1e-3, 1e-4):
             self.program.update_settings(eps_abs=self.tol * tightening, eps_rel=0.0)
-            result = self.program.solve(raise_error=False)
+            result = _solve(self.program)
             # One projection step lands exactly on the bounds whose multipliers are active.
             variable = np.clip(result.x + result.y[1:], lower, upper)
             free = (lower < variable) & (variable < upper)

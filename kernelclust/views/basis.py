@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 from scipy import sparse
 
+from kernelclust._messages import warn
 from kernelclust._numeric.arrays import dense
 from kernelclust.protocols import KernelBlocks, KernelRows, Matrix, Samples, State, checked, describe
 from kernelclust.views.block_store import BlockStore
@@ -16,6 +17,9 @@ from kernelclust.views.convert import as_objects
 from kernelclust.views.precomputed import looks_definite
 from kernelclust.views.scaling import Scaler, fit_scaler
 from kernelclust.views.table import View, Views
+
+_NARROW = 0.02  # of a sample's likeness to itself; if all others together have less, the diagonal decides
+_PROBE_ROWS = 100
 
 
 def form_for(name: str, kernels: list[Any]) -> str:
@@ -70,6 +74,8 @@ class FittedKernel:
     divisor: float
     definite: bool
     constant: bool
+    narrow: bool = False
+    """Is it nearly the identity on the training samples?"""
 
 
 @contextmanager
@@ -100,6 +106,12 @@ def _spread(block: Matrix, definite: bool) -> float:
         return float(abs(block).sum()) / n
     variance = float(block.diagonal().mean(dtype=float) - block.sum(dtype=float) / n**2)
     return variance if variance > 1e-13 * level else 0.0
+
+
+def _is_narrow(block: Matrix) -> bool:
+    some = slice(None, None, -(-block.shape[0] // _PROBE_ROWS))
+    own = np.abs(block.diagonal()[some])
+    return block.shape[0] > 1 and bool(np.mean(abs(block[some]).sum(axis=1) - own < _NARROW * own) > 0.5)
 
 
 def _members(kernels: list[Any], inputs: ViewInputs) -> list[Any]:
@@ -154,6 +166,16 @@ class Basis:
         widths = [rows.shape[1] for rows in tables if isinstance(rows, np.ndarray) and rows.ndim == 2]
         widths += [np.max(np.asarray(rows.positions)) for rows in tables if isinstance(rows, KernelRows)]
         return self.n_samples * len(self.kernels) + int(sum(widths))
+
+    def warn_of_narrow_kernels(self) -> None:
+        """Not of the narrow end of a range of widths, which is there to be tried."""
+        wide = {(kernel.view, type(kernel.part)) for kernel in self.kernels if not kernel.narrow}
+        for kernel in (k for k in self.kernels if (k.view, type(k.part)) not in wide):
+            remedy = "raise sigma, or leave it unset" if hasattr(kernel.part, "sigma") else "use a wider one"
+            warn(
+                f"kernel {kernel.name!r} is so narrow that it is nearly the identity: most samples resemble "
+                f"no other, so the result may be arbitrary; {remedy}"
+            )
 
     def blocks(self, views: Views) -> KernelBlocks:
         """The new × training block of every kernel."""
@@ -244,9 +266,12 @@ class BasisPlan:
                 definite = part.definite and (view.form != "kernel" or looks_definite(block))
                 spread = _spread(block, definite)
                 divisor = divisors[len(fitted)] if divisors else spread if self.normalize and spread else 1.0
+                narrow = definite and _is_narrow(block)
                 store.add(block, diagonal, divisor, view.present, view.present)
                 name = _kernel_name(view.name, part)
-                fitted.append(FittedKernel(name, position, part, state, divisor, definite, not spread))
+                fitted.append(
+                    FittedKernel(name, position, part, state, divisor, definite, not spread, narrow)
+                )
                 del block  # or it would still be held while the next one is built
         basis = Basis(self.inputs, fitted, np.asarray(store.diagonals))
         return basis, basis._assemble(store, self.views)

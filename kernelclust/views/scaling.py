@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
 from kernelclust._numeric.arrays import dense
-from kernelclust._numeric.scales import automatic_scaling, scale_factors
+from kernelclust._numeric.scales import automatic_scaling, magnified, scale_factors
 from kernelclust.protocols import Matrix
 
 SCALINGS = ("auto", "standard", "common", "none")
@@ -53,12 +53,13 @@ def fit_scaler(name: str, training: Matrix, method: Any) -> Scaler:
         raise ValueError(f"view {name!r}: unknown scaling {method!r}. Known: {', '.join(SCALINGS)}.")
     if method == "none":
         return Scaler(method)
-    training = _without_gross_outliers(training)
+    training, enlarged = magnified(_without_gross_outliers(training))
     moments = StandardScaler(with_mean=False).fit(training)
     ranges = dense(training.max(axis=0) - training.min(axis=0)).ravel()
-    varies = ranges > 1e-14 * np.abs(moments.mean_)  # less is rounding error in a constant
+    # Less is rounding error in a constant.
+    varies = (ranges > 1e-14 * np.abs(moments.mean_)) & (moments.var_ > 0)
     factor = np.zeros(len(ranges))
     if method == "auto":
         method = automatic_scaling(ranges[varies])
     factor[varies] = scale_factors(moments.var_[varies], method)
-    return Scaler(method, None if sparse.issparse(training) else moments.mean_, factor)
+    return Scaler(method, None if sparse.issparse(training) else moments.mean_ / enlarged, factor * enlarged)

@@ -18,7 +18,7 @@ from kernelclust.engine.ensemble.communities import joined, sweep
 from kernelclust.engine.ensemble.consensus import agreements, best_overlaps, consensus, steered
 from kernelclust.engine.ensemble.graphs import FLAT, Graphs, LandmarkGraphs, SampleGraphs
 from kernelclust.engine.ensemble.members import Candidate, Method
-from kernelclust.engine.ensemble.resampling import Replicate
+from kernelclust.engine.ensemble.resampling import Replicate, resampled_communities
 from kernelclust.engine.ensemble.structure import is_island
 from kernelclust.engine.spectral.spectrum import Spectrum, fit_spectrum
 from kernelclust.protocols import Matrix
@@ -113,7 +113,9 @@ class Ensemble:
         sizes = self.graphs.sizes[: 2 if self.flat else None]
         kinds = itertools.cycle([(graphs, size) for size in sizes for graphs in self._geometries.values()])
         seeds = np.random.default_rng(self.seed).integers(1 << 31, size=count)
-        return run_all(Replicate.draw, [(*next(kinds), seed) for seed in seeds], self.n_jobs)
+        jobs = [(*next(kinds), seed) for seed in seeds]
+        found = run_all(resampled_communities, jobs, self.n_jobs)
+        return [Replicate(graphs, *each) for (graphs, _, _), each in zip(jobs, found, strict=True)]
 
     @cached_property
     def replicates(self) -> list[Replicate]:

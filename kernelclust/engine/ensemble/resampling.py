@@ -34,6 +34,13 @@ def voted(links: sparse.csr_array, partitions: np.ndarray) -> np.ndarray:
     return _voted(*arrays, np.ascontiguousarray(partitions, dtype=np.int32))
 
 
+def resampled_communities(job: tuple[Graphs, int, int]) -> tuple[Resample, np.ndarray]:
+    """A `Replicate` but for its graphs, of which a worker process could only return a copy."""
+    graphs, n_neighbors, seed = job
+    resample = graphs.resample(n_neighbors, np.random.default_rng(seed))
+    return resample, sweep(resample.graph, RESOLUTIONS)
+
+
 @attrs.frozen(eq=False)
 class Replicate:
     """One resample, and its communities at each of `RESOLUTIONS`."""
@@ -41,12 +48,6 @@ class Replicate:
     graphs: Graphs
     resample: Resample
     partitions: np.ndarray
-
-    @classmethod
-    def draw(cls, job: tuple[Graphs, int, int]) -> "Replicate":
-        graphs, n_neighbors, seed = job
-        resample = graphs.resample(n_neighbors, np.random.default_rng(seed))
-        return cls(graphs, resample, sweep(resample.graph, RESOLUTIONS))
 
     def extended(self, partitions: np.ndarray) -> np.ndarray:
         """To all the nodes: one that was left out takes the vote of its neighbours."""

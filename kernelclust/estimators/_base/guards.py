@@ -32,6 +32,7 @@ def check_distinct(groups: np.ndarray, names: list[str], n_clusters: int) -> Non
 
 def usable_kernels(basis: Basis, groups: np.ndarray, n_clusters: int, guard_discrete: bool) -> np.ndarray:
     """Which kernels may take weight: not constant ones, nor few-valued views beside richer ones."""
+    basis.warn_of_narrow_kernels()
     usable = np.array([not kernel.constant for kernel in basis.kernels])
     owners, counts = basis.view_of_kernel, groups.max(axis=1) + 1
     usable &= counts[owners] > 1
