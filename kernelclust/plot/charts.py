@@ -21,6 +21,7 @@ from kernelclust.plot.style import (
     bars,
     cluster_names,
     colours,
+    in_order,
     literal,
     points_across,
     some_ticks,
@@ -115,10 +116,12 @@ def annotation(model: Any, values: Any, ax: Axes | None = None, *, names: Names 
         ax.set(xlabel="cluster", ylabel=title)
         return ax
     counts = pd.crosstab(model.labels_, values).reindex(range(len(shown)), fill_value=0)
+    if not getattr(values.dtype, "ordered", False):
+        counts = counts.reindex(columns=in_order(counts.columns))
     shares = counts.to_numpy() / np.maximum(counts.to_numpy().sum(axis=1, keepdims=True), 1)
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
     width = max(LINE, width - LETTER * (max(map(len, shown)) - 3))
-    cell = np.array([LINE, LETTER * len(f"{counts.max(axis=None):,}") + 2])
+    cell = np.array([LINE, 0.8 * LETTER * len(f"{counts.max(axis=None):,}") + 1])
     for row, column in np.argwhere(shares > 0) if (cell * counts.shape < (height, width)).all() else ():
         colour = "white" if shares[row, column] > 0.6 else "black"
         ax.text(

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.offsetbox import AnnotationBbox, HPacker, TextArea
+from scipy import linalg
 
 from kernelclust._numeric.arrays import column_moments, reciprocal
 from kernelclust.estimators._base.parameters import check_count
@@ -21,6 +22,7 @@ from kernelclust.plot.style import (
     axes_for,
     cluster_names,
     colours,
+    in_order,
     literal,
     points_across,
     spaced_blocks,
@@ -32,24 +34,25 @@ DRAWN = 600  # samples, about one for each pixel
 _ROWS, _FEWEST_ROWS, _PER_CLUSTER = 48, 6, 8  # markers: in all, of a view, and of a cluster in one view
 _REACH = 2.5  # deviations, at the ends of the colour scale
 _HEADING, _KEY = 1.6, 3.0  # in rows: above a block, and for the colour scale
-# Unlike the clusters' colours, so that no match is suggested. The first of each is its darkest.
-_PALETTES = [
-    ["#264653", "#e9c46a", "#2a9d8f", "#e76f51", "#a8dadc", "#9b5de5"],
-    ["#6d597a", "#b5e48c", "#e56b6f", "#355070", "#eaac8b", "#00b4d8"],
-    ["#7f5539", "#90e0ef", "#606c38", "#ffafcc", "#bc6c25", "#3a0ca3"],
-]
+# Unlike the clusters' colours, so that no match is suggested.
+_PALETTE = ["#264653", "#e9c46a", "#2a9d8f", "#e76f51", "#6d597a", "#b5e48c", "#00b4d8", "#ffafcc", "#7f5539", "#3a0ca3"]
+_DARK = 0, 4, 2, 8, 9  # where in the palette each bar starts
 
 
 def _markers(facts: Facts, count: int | None) -> list[tuple[View, np.ndarray]]:
     """The columns to draw of each view that has weight, grouped by the cluster that they mark."""
     views, chosen = facts.telling_views[: _ROWS // _FEWEST_ROWS], []
+    times_marked = np.zeros(facts.model.labels_.max() + 1)
     for view in (view for view in facts.views if view in views):
         effects = facts.contrasts[view.name].effects
-        columns = strongest(effects, count or min(_ROWS // len(views), _PER_CLUSTER * len(effects)))
+        # If there are fewer rows than clusters, those that earlier views passed over come first.
+        turns = np.lexsort((-np.abs(effects).max(axis=1), times_marked))
+        columns = strongest(effects[turns], count or min(_ROWS // len(views), _PER_CLUSTER * len(effects)))
         columns = columns[effects[:, columns].any(axis=0)]
         # Of two clusters, a feature marks both; it goes with the one where it is high.
         own = effects[:, columns] + 1e-9 * np.abs(effects[:, columns]) * (effects[:, columns] > 0)
         marked = np.abs(own).argmax(axis=0)
+        times_marked[marked] += 1
         chosen.append((view, columns[np.lexsort((-own[marked, np.arange(len(columns))], marked))]))
     return chosen
 
@@ -74,6 +77,14 @@ def _deviations(facts: Facts, view: View, columns: np.ndarray, samples: np.ndarr
     return ((values - means) * reciprocal(np.sqrt(variances))).T
 
 
+def _alike_together(cells: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """An order of the columns: by cluster, and within one along its first principal component."""
+    cells, places = np.nan_to_num(cells).clip(-_REACH, _REACH), np.zeros(len(labels))
+    for own in (labels == cluster for cluster in np.unique(labels)):
+        places[own] = linalg.svd(cells[:, own] - cells[:, own].mean(axis=1, keepdims=True), False)[2][0]
+    return np.lexsort((places, labels))
+
+
 def _bar(values: pd.Series, palette: list[str], letters: float) -> tuple[np.ndarray, list[tuple[Any, str]]]:
     """Each sample's colour, and a key that takes at most so many letters."""
     if is_measurement(values):
@@ -81,18 +92,19 @@ def _bar(values: pd.Series, palette: list[str], letters: float) -> tuple[np.ndar
         dark, pale = np.array(to_rgb(palette[0])), 0.92 + 0.08 * np.array(to_rgb(palette[0]))
         shares = ((values - low) / (high - low)).to_numpy(float, na_value=np.nan)[:, None]
         return pale + shares * (dark - pale), [(tuple(pale), f"{low:.4g}"), (tuple(dark), f"{high:.4g}")]
-    counts = values.astype(object).value_counts(sort=False).sort_index(key=lambda index: index.astype(str))
-    room = int(np.clip(letters // 9, 2, len(palette)))
-    levels = counts.index if len(counts) <= room else counts.nlargest(room - 1).index
+    counts = values.astype(object).value_counts()
+    longest = min(8, max(len(str(level)) for level in counts.index))
+    room = int(np.clip(letters // (longest + 4), 2, len(palette)))
+    levels = in_order(counts.index[: room - (len(counts) > room)])
     key = list(zip(palette, (f"{v:g}" if isinstance(v, float) else str(v) for v in levels), strict=False))
     shades = np.array([*(to_rgb(colour) for colour, _ in key), to_rgb("grey")])
-    key += [("grey", f"{len(counts) - len(levels)} more")] * (len(levels) < len(counts))
+    key += [("grey", "other")] * (len(levels) < len(counts))
     painted = np.where(
         values.isna().to_numpy()[:, None], np.nan, shades[levels.get_indexer(values.astype(object))]
     )
     fits = sum(len(text) + 4 for _, text in key) <= letters
     return painted, [
-        (colour, literal(text, letters if fits else letters / len(key) - 4)) for colour, text in key
+        (colour, literal(text, letters if fits else max(5, letters / len(key) - 4))) for colour, text in key
     ]
 
 
@@ -134,10 +146,9 @@ def heatmap(
     columns = [for_samples(model, column) for _, column in pd.DataFrame(annotations).items()]
     ax = axes_for(model, ax, (9, height(facts, len(columns), n_markers)))
     samples = np.concatenate(some_of_each(model.labels_, DRAWN))
-    ranks = [
-        pd.factorize(column.iloc[samples], sort=True)[0] for column in columns if not is_measurement(column)
-    ]
-    samples = samples[np.lexsort((*ranks[:1], model.labels_[samples]))]
+    deviations = [_deviations(facts, view, chosen, samples) for view, chosen in markers]
+    order = _alike_together(np.vstack(deviations), model.labels_[samples])
+    samples = samples[order]
     labels, (width, tall) = model.labels_[samples], points_across(ax)
     rows = _rows(markers, len(columns))
     size = min(9.0, 1.05 * tall / rows)
@@ -149,8 +160,7 @@ def heatmap(
         nonlocal top
         start, top = top + _HEADING, top + _HEADING + len(cells)
         ticks.update({start + row + 0.5: literal(title, longest) for row, title in enumerate(titles)})
-        for edge in np.flatnonzero(np.diff(labels)):
-            ax.plot([edge + 0.5] * 2, [start, top], color="white", linewidth=1, solid_capstyle="butt")
+        ax.vlines(np.flatnonzero(np.diff(labels)) + 0.5, start, top, color="white", linewidth=1)
         extent = (-0.5, len(samples) - 0.5, top, start)
         return ax.imshow(cells, aspect="auto", interpolation="none", extent=extent, **style)
 
@@ -160,15 +170,16 @@ def heatmap(
         ax.text(middle, _HEADING - 0.25, name, ha="center", va="bottom", size=size, weight="bold")
     block(colours(len(shown))[labels][None], ["cluster"])
     for position, column in enumerate(columns):
-        painted, key = _bar(column, _PALETTES[position % len(_PALETTES)], letters - longest - 4)
+        painted, key = _bar(
+            column, np.roll(_PALETTE, -_DARK[position % len(_DARK)]).tolist(), letters - longest - 4
+        )
         _draw_key(ax, key, top + _HEADING - 0.15, size)
         block(np.where(np.isnan(painted), to_rgb(ABSENT), painted)[None, samples], [str(column.name)])
     scale = matplotlib.colormaps["RdBu_r"].with_extremes(bad=ABSENT)
-    for view, chosen in markers:
+    for (view, chosen), cells in zip(markers, deviations, strict=True):
         title = literal(view.name, 0.8 * (letters - longest))
         ax.text(-0.5, top + _HEADING - 0.2, title, va="bottom", size=size, weight="bold")
-        cells, titles = _deviations(facts, view, chosen, samples), facts.titles(view, chosen)
-        image = block(cells, titles, cmap=scale, vmin=-_REACH, vmax=_REACH)
+        image = block(cells[:, order], facts.titles(view, chosen), cmap=scale, vmin=-_REACH, vmax=_REACH)
     ax.set_yticks(list(ticks), list(ticks.values()), size=size)
     ax.set(xticks=[], xlim=(-0.5, len(samples) - 0.5), ylim=(rows, 0))
     ax.tick_params(length=0)

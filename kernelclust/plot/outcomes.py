@@ -50,8 +50,8 @@ def _draw(ax: Axes, follow_up: FollowUp, labels: np.ndarray, names: list[str]) -
     followed, palette = np.flatnonzero(sizes), colours(len(names))
     named = np.sort(followed[np.argsort(-sizes[followed], kind="stable")[:MOST_NAMED]])
     end = follow_up.time[follow_up.known].max() or 1.0
-    digits = max(len(f"{sizes.max():,}"), len(f"{end:,.0f}")) + 5
-    steps = int(np.clip((width - LETTER * max(map(len, names))) / (LETTER * digits), 2, 7))
+    digits = max(len(f"{sizes.max():,}"), len(f"{end:,.0f}")) + 3
+    steps = int(np.clip((1.15 * width - LETTER * max(map(len, names))) / (LETTER * digits), 3, 8))
     ticks = np.array(
         [t for t in MaxNLocator(steps, steps=[1, 2, 2.5, 5, 10]).tick_values(0, end) if t <= end]
     )

@@ -1,12 +1,14 @@
 """What the plots share: axes, colours, and labels that stay text and have room."""
 
 import itertools
+import re
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
 import matplotlib
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
@@ -75,6 +77,15 @@ def p_text(p_value: float, is_bound: bool = False) -> str:
     return f"{sign} {digit} × 10{str(int(power)).translate(_RAISED)}"
 
 
+def in_order(levels: pd.Index) -> pd.Index:
+    """Categories by name, with plate 2 before plate 10."""
+
+    def padded(level: Any) -> str:
+        return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(level))
+
+    return levels.sort_values() if levels.dtype.kind in "biuf" else pd.Index(sorted(levels, key=padded))
+
+
 def colours(count: int) -> np.ndarray:
     first, more = (np.array(matplotlib.colormaps[name].colors) for name in ("tab20", "tab20b"))  # type: ignore[attr-defined]
     palette = np.concatenate([first[::2], first[1::2], more[::2], more[1::2]])
@@ -95,7 +106,7 @@ def ticks_below(ax: Axes, positions: Any, labels: Sequence[str], room: float) ->
 
 def bars(ax: Axes, labels: list[str], lengths: Any, colour: Any, numbers: str) -> None:
     drawn = ax.barh(np.arange(len(labels)), lengths, color=colour)
-    positions, shown = some_ticks(np.arange(len(labels)), labels, 1.15 * points_across(ax)[1])
+    positions, shown = some_ticks(np.arange(len(labels)), labels, 1.2 * points_across(ax)[1])
     ax.set_yticks(positions, shown)
     ax.set_ylim(len(labels) - 0.4, -0.6)
     ax.margins(x=0.25)

@@ -1,5 +1,7 @@
 """How strongly the clusters go with columns that the fit never saw."""
 
+import re
+
 import attrs
 import numpy as np
 import pandas as pd
@@ -10,6 +12,9 @@ from kernelclust.metrics.chance import Outcome, are_few, by_distribution, by_per
 from kernelclust.metrics.classes import is_measurement
 
 CATEGORIES, RANKS = "Cramér's V", "η of ranks"
+_NUMBERED = re.compile(
+    r"(?i)(.*[\W_])?(batch|plate|site|cent(er|re)|study|lane|chip|run)[\W_]?(id|no|number)?"
+)
 _MOST_CELLS = 20_000  # in a table of clusters × categories
 _COINCIDENT = 0.8  # two clusters reach it if nine samples in ten are with their own site
 EVIDENT, _UNLIKELY = 0.05, 0.01  # adjusted p-values
@@ -53,7 +58,7 @@ def as_numbers(text: pd.Series) -> tuple[pd.Series, np.ndarray]:
 
 
 def _typed(text: pd.Series) -> pd.Series:
-    if isinstance(text.dtype, pd.CategoricalDtype):
+    if isinstance(text.dtype, pd.CategoricalDtype) or _NUMBERED.fullmatch(str(text.name)):
         return text
     numbers, is_text = as_numbers(text)
     numbers = numbers.replace([np.inf, -np.inf], np.nan)
@@ -94,14 +99,14 @@ def _of_ranks(labels: np.ndarray, values: pd.Series) -> Association:
 
 
 def associate(labels: np.ndarray, text: pd.Series) -> Association:
-    """`text` is taken for a measurement if it is all numbers, unless its type is categorical."""
+    """`text` is taken for a measurement if it is all numbers, unless its type or its name says not."""
     values = _typed(text)
     if values.nunique() < 2 or len(np.unique(labels[values.notna().to_numpy()])) < 2:
         return Association(values, "nothing to compare")
     if not is_measurement(values):
         return _of_categories(labels, values)
     ranked = _of_ranks(labels, values)
-    if ranked.strength < _COINCIDENT and not (values.dropna() % 1).any():  # plates are numbered in no order
+    if ranked.strength < _COINCIDENT and not (values.dropna() % 1).any():  # numbers may be mere names
         numbered = _of_categories(labels, text.where(values.notna()))
         return numbered if numbered.strength >= _COINCIDENT else ranked
     return ranked

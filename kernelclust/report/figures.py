@@ -14,6 +14,7 @@ import matplotlib.style
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from kernelclust import plot
 from kernelclust._messages import examples, warn
@@ -54,8 +55,10 @@ class Drawing:
     @functools.cached_property
     def figure(self) -> Figure:
         with _styled():
-            figure = Figure(figsize=(self.width, self.height), layout="constrained")
+            figure = Figure(figsize=(self.width, self.height))
             self.draw(ax=figure.subplots())
+            # Once and for all: a figure that has a layout of its own is drawn twice whenever it is saved.
+            ConstrainedLayoutEngine(w_pad=0.07, h_pad=0.06).execute(figure)
         return figure
 
     def save(self, target: Any, form: str, dpi: int) -> bool:
@@ -75,7 +78,7 @@ class Drawing:
 
 
 def _tall(n_rows: int, margins: float = 0.7) -> float:
-    return max(_HEIGHT, 1.2 * min(n_rows, _MOST_ROWS) * LINE / 72 + margins)
+    return max(_HEIGHT, 1.1 * min(n_rows, _MOST_ROWS) * LINE / 72 + margins)
 
 
 def drawn_links(findings: Findings) -> list[Association]:

@@ -12,16 +12,17 @@ from kernelclust.plot.evidence import PAIRED
 from kernelclust.plot.facts import Facts
 from kernelclust.plot.style import colours, p_text, shortened
 from kernelclust.report import methods
-from kernelclust.report.descriptions import amounts, percent, traits
+from kernelclust.report.descriptions import percent, traits
 from kernelclust.report.figures import Drawing, drawn_links
 from kernelclust.report.findings import Findings
 
-_UNCERTAIN = 8
+_UNCERTAIN = 8  # samples that are listed
+_FIRM = 0.9  # a sample above it is not
 _MOST_LINKS = 60
 
 
 def _duration(time: float | None) -> str:
-    return "not reached" if time is None else f"{time:,.0f}" if time % 1 == 0 else amounts(time, digits=3)[0]
+    return "not reached" if time is None else f"{time:,.0f}" if time >= 100 else f"{time:.3g}"
 
 
 def render(
@@ -65,7 +66,7 @@ def render(
         uncertain=[
             (model.sample_ids_[row], names[model.labels_[row]], value)
             for row, value in facts.certainty.nsmallest(_UNCERTAIN).items()
-            if value < 0.995
+            if value < _FIRM
         ],
         findings=findings,
         drawn_links=drawn_links(findings),

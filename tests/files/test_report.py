@@ -54,7 +54,7 @@ def test_the_report_in_a_browser(awkward_run, tmp_path):
     browser = shutil.which("chromium") or shutil.which("google-chrome")
     if not browser and not os.environ.get("CI"):
         pytest.skip("needs Chromium")
-    options = "--headless --no-sandbox --disable-gpu --disable-background-networking --window-size=1280,1000"
+    options = "--headless --no-sandbox --disable-gpu --disable-background-networking --window-size=1280,1900"
     command = [
         browser,
         *options.split(),
