@@ -67,9 +67,14 @@ reading = _together(
         metavar="NAME",
         help="The column (or its number) that names the samples.",
     ),
+    _reading(
+        "--id-pattern",
+        metavar="REGEX",
+        help="Keep only this part of each identifier: 'TCGA-..-....' matches samples to patients.",
+    ),
     _reading("--no-ids", is_flag=True, help="No column names the samples; match rows by position."),
     _reading("--shared-only", is_flag=True, help="Keep only the samples that are in every view."),
-    _reading("--transpose/--no-transpose", help="Features are in rows, and samples in columns."),
+    _reading("--transpose/--no-transpose", help="Whether features are in rows, and samples in columns."),
     _reading("--drop", multiple=True, metavar="NAME", help="Leave a column out."),
     _reading(
         "--categorical", multiple=True, metavar="NAME", help="Read a column as categories, even if numeric."

@@ -34,6 +34,11 @@ def check_size(place: Any, n_bytes: float, max_size: Any) -> None:
         )
 
 
+def check_width(place: Any, n_columns: int) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise ValueError(f"{place} has more than {MAX_COLUMNS:,} columns, which is the limit")
+
+
 def check_expansion(place: Any, packed: int, unpacked: int) -> None:
     """For compressed text, which costs far more to parse than to unpack."""
     if unpacked > max(_HARMLESS, MAX_EXPANSION * packed):

@@ -1,6 +1,8 @@
 """What a user can say about how files are to be read, and what a reader hands back."""
 
-from collections.abc import Iterable
+import enum
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 import attrs
@@ -24,9 +26,10 @@ def _separator(sep: str | None) -> str | None:
 class ReadOptions:
     """Each field is a command-line option of the same name. None means: tell it from the file."""
 
-    transpose: bool = False
+    transpose: bool | None = None
     precomputed: bool = False
     id_column: tuple[str, ...] = attrs.field(default=(), converter=as_names)
+    id_pattern: str | None = attrs.field(default=None)
     no_ids: bool = False
     header: bool | None = None
     skip_rows: int | None = None
@@ -37,6 +40,13 @@ class ReadOptions:
     drop: tuple[str, ...] = attrs.field(default=(), converter=as_names)
     categorical: tuple[str, ...] = attrs.field(default=(), converter=as_names)
     max_size: Any = MAX_SIZE
+
+    @id_pattern.validator
+    def _check_pattern(self, _: Any, pattern: str | None) -> None:
+        try:
+            re.compile("" if pattern is None else pattern)
+        except (re.error, TypeError) as error:
+            raise ValueError(f"--id-pattern {pattern!r} is not a regular expression: {error}") from None
 
     @decimal.validator
     def _check_decimal(self, _: Any, mark: str | None) -> None:
@@ -56,6 +66,11 @@ class Request:
     """The columns that a fitted model uses, when reading for a prediction."""
     describes: bool = False
     """Is it a file of labels or annotations? Then every cell stays as typed."""
+    turned: Mapping[str, bool] = attrs.field(factory=dict)
+    """By place, whether the other files show that a table has its features in rows."""
+
+    def with_options(self, **options: Any) -> "Request":
+        return attrs.evolve(self, options=attrs.evolve(self.options, **options))
 
     @property
     def stream_limit(self) -> Any:
@@ -73,6 +88,16 @@ class Request:
         return {*self.set_aside, *self.options.categorical}
 
 
+class Orientation(enum.Enum):
+    """What a file by itself says about which way round a table is."""
+
+    UPRIGHT = "its rows are samples"
+    TURNED = "its rows were features, and it has been turned"
+    ASSUMED = "nothing speaks against rows of samples, but the other files may"
+    SUSPECT = "as ASSUMED, but the user is warned unless the other files settle it"
+    UNKNOWN = "it is not read unless the other files settle it"
+
+
 @attrs.frozen(eq=False)
 class Table:
     """One view, or one set of labels, as a file holds it."""
@@ -83,7 +108,15 @@ class Table:
     """DataFrames of consecutive samples, or a single array. Read it before asking for the next table."""
     name: str | None = None
     """None where the file's own name serves."""
-    role: Literal["view", "kernel", "labels", "aside"] = "view"
+    role: Literal["view", "kernel", "labels", "annotations", "aside"] = "view"
     """A table that is "aside" is used only if it is asked for as labels."""
     has_header: bool = True
     dropped: tuple[str, ...] = ()
+    """Headings that are neither samples nor features, which an option may have named."""
+    orientation: Orientation = Orientation.UPRIGHT
+    one_sample: bool = False
+    """Does it make one view together with the other files that hold one sample each?"""
+    of_patients: bool = False
+    """Does its format say that its rows are patients, whose identifiers begin their samples'?"""
+    numbered: bool = False
+    """Has it an unnamed pandas index of integers, by which pandas would match it to another such?"""

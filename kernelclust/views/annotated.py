@@ -1,6 +1,6 @@
 """AnnData and MuData as views. They are known by their members, so neither library is imported."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import attrs
@@ -9,6 +9,13 @@ import pandas as pd
 from scipy import sparse
 
 from kernelclust._messages import examples
+
+
+def sparse_frame(matrix: Any, index: pd.Index, columns: pd.Index | None = None) -> pd.DataFrame:
+    frame = pd.DataFrame.sparse.from_spmatrix(matrix, index=index, columns=columns)
+    if frame.shape[1] and pd.isna(frame.dtypes.iloc[0].fill_value):  # pandas 3.0 makes NaN of the zeros
+        return frame.astype(pd.SparseDtype(matrix.dtype, 0))
+    return frame
 
 
 @attrs.frozen(eq=False)
@@ -34,10 +41,8 @@ class NamedMatrix:
         return self.take_columns(self.columns.get_indexer_for(names))
 
     def to_frame(self) -> pd.DataFrame:
-        make: Callable[..., pd.DataFrame] = (
-            pd.DataFrame.sparse.from_spmatrix if sparse.issparse(self.values) else pd.DataFrame
-        )
-        return make(self.values, index=self.index, columns=self.columns)
+        make = sparse_frame if sparse.issparse(self.values) else pd.DataFrame
+        return make(self.values, self.index, self.columns)
 
 
 def is_annotated(data: Any) -> bool:
@@ -54,6 +59,11 @@ def modalities(data: Any) -> dict[str, Any]:
     return dict(data.mod) if is_multimodal(data) else {"X": data}
 
 
+def layer_names(data: Any) -> list[str]:
+    """What may stand in for X. Since anndata 0.13, X itself is the layer None."""
+    return [name for name in (*data.layers, *data.obsm) if name is not None]
+
+
 def matrix_of(name: str, data: Any, layer: str | None = None, order: pd.Index | None = None) -> NamedMatrix:
     """An AnnData's X, or an entry of its `layers` or `obsm`."""
     if is_multimodal(data):
@@ -63,7 +73,7 @@ def matrix_of(name: str, data: Any, layer: str | None = None, order: pd.Index | 
     if matrix is None:
         raise ValueError(
             f"view {name!r} has no X; choose one of its layers with kernelclust.io.as_views: "
-            f"{examples([*data.layers, *data.obsm], 20)}"
+            f"{examples(layer_names(data), 20)}"
         )
     columns = getattr(matrix, "columns", pd.RangeIndex(matrix.shape[1])) if in_obsm else data.var_names
     for load in ("to_memory", "compute"):  # backed by a file, or by Dask

@@ -1,6 +1,5 @@
 """Checks one view and brings it to the form that its kernels take."""
 
-import contextlib
 from typing import Any
 
 import numpy as np
@@ -20,10 +19,18 @@ def identifiers(table: Any) -> pd.Index | None:
     return table.index if isinstance(table, pd.DataFrame | pd.Series | NamedMatrix) else None
 
 
+def is_sparse_frame(table: Any) -> bool:
+    """Does it stand for a sparse matrix? Not if the cells that it leaves out are other than 0."""
+    dtypes = set(table.dtypes) if isinstance(table, pd.DataFrame) else set()
+    return bool(dtypes) and all(
+        isinstance(dtype, pd.SparseDtype) and pd.notna(dtype.fill_value) and dtype.fill_value == 0
+        for dtype in dtypes
+    )
+
+
 def _frame_values(name: str, frame: pd.DataFrame) -> Any:
-    if frame.shape[1] and all(isinstance(dtype, pd.SparseDtype) for dtype in set(frame.dtypes)):
-        with contextlib.suppress(ValueError):  # its gaps are not zeros, so it is read as a dense frame
-            return frame.sparse.to_coo()
+    if is_sparse_frame(frame):
+        return frame.sparse.to_coo()
     if all(isinstance(dtype, np.dtype) and dtype.kind in "fiubc" for dtype in set(frame.dtypes)):
         values = frame.to_numpy()
         return values.astype(float) if values.dtype == object else values

@@ -1,5 +1,6 @@
 """Tells the views in the argument X apart."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,17 @@ def _is_table(item: Any) -> bool:
     if isinstance(item, list | tuple):
         return len(item) > 0 and np.ndim(item[0]) == 1
     return is_annotated(item) or getattr(item, "ndim", 0) == 2
+
+
+def _computed(table: Any) -> Any:
+    """A Dask DataFrame as a pandas one, so that its identifiers and column names count."""
+    frames = sys.modules.get("dask.dataframe")  # if it was never imported, nobody holds one
+    if frames is None or not isinstance(table, frames.DataFrame | frames.Series):
+        return table
+    frame = table.compute()
+    index = frame.index
+    restarts = index.name is None and index.dtype.kind == "i" and index.has_duplicates  # in each partition
+    return frame.reset_index(drop=True) if restarts else frame
 
 
 def _column_group(table: Any, name: str, columns: Any) -> Any:
@@ -35,6 +47,7 @@ def _column_group(table: Any, name: str, columns: Any) -> Any:
 
 def split_views(X: Any, groups: Mapping[str, Any] | None, precomputed: bool) -> tuple[dict[str, Any], bool]:
     """The views by name, and whether the user gave those names."""
+    X = _computed(X)
     if is_multimodal(X):
         if groups is not None:
             raise ValueError("views= needs one two-dimensional X; the views of a MuData are its modalities")
@@ -66,4 +79,4 @@ def split_views(X: Any, groups: Mapping[str, Any] | None, precomputed: bool) -> 
         views, named = {f"view{position}": item for position, item in enumerate(items)}, False
     if not views:
         raise ValueError("X holds no view")
-    return {name: matrix_of(name, v) if is_annotated(v) else v for name, v in views.items()}, named
+    return {name: matrix_of(name, v) if is_annotated(v) else _computed(v) for name, v in views.items()}, named

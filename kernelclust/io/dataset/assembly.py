@@ -9,11 +9,20 @@ import numpy as np
 import pandas as pd
 
 from kernelclust._messages import examples, warn
-from kernelclust.io.dataset.labels import columns_named, find_labels, read_annotations, read_batch
+from kernelclust.io.dataset.labels import (
+    columns_named,
+    find_labels,
+    read_annotations,
+    read_batch,
+    sheets_named,
+    with_own_annotations,
+)
 from kernelclust.io.dataset.loading import Loaded, Reading, load_all
 from kernelclust.io.dataset.matching import for_samples, in_every_view, match_samples
 from kernelclust.io.dataset.sources import Source
 from kernelclust.io.options import ReadOptions, Request, as_names
+from kernelclust.views.annotated import sparse_frame
+from kernelclust.views.convert import is_sparse_frame as is_sparse_frame
 
 _LIKE_LABELS = re.compile(r"(?i)(true[ _]?)?(labels?|class|cluster|target|truth|diagnosis|subtype)")
 
@@ -46,12 +55,8 @@ def take_samples(view: Any, rows: np.ndarray, is_kernel: bool) -> Any:
         return view.iloc[rows, view.columns.get_indexer(view.index[rows]) if by_name else rows]
     if is_sparse_frame(view):  # pandas would go column by column
         matrix = view.sparse.to_coo().tocsr()[rows]
-        return pd.DataFrame.sparse.from_spmatrix(matrix, index=view.index[rows], columns=view.columns)
+        return sparse_frame(matrix, view.index[rows], view.columns)
     return view.iloc[rows]
-
-
-def is_sparse_frame(view: Any) -> bool:
-    return isinstance(view, pd.DataFrame) and isinstance(view.dtypes.iloc[0], pd.SparseDtype)
 
 
 def _with_categories(table: Loaded) -> Any:
@@ -59,7 +64,7 @@ def _with_categories(table: Loaded) -> Any:
     if not isinstance(table.data, pd.DataFrame):
         return table.data
     frame = table.data.copy(deep=False)
-    for position in np.flatnonzero(frame.dtypes == np.dtype(object)):
+    for position in np.flatnonzero([pd.api.types.is_string_dtype(dtype) for dtype in frame.dtypes]):
         column = frame.iloc[:, position].dropna()
         is_text = pd.api.types.infer_dtype(column) == "string"
         if is_text and (column.name in table.columns_met or not column.is_unique):
@@ -67,9 +72,20 @@ def _with_categories(table: Loaded) -> Any:
     return frame
 
 
-def _check_columns(tables: Sequence[Loaded], reading: Reading) -> None:
+def _check_pattern(tables: Sequence[Loaded]) -> None:
+    cut = [table for table in tables if table.uncut is not None]
+    if cut and not any(
+        re.search(str(table.id_pattern), str(each)) for table in cut for each in pd.Index(table.uncut)
+    ):
+        raise ValueError(
+            f"--id-pattern {cut[0].id_pattern!r} matches no identifier; they are like "
+            f"{examples(cut[0].uncut, 3)}"
+        )
+
+
+def _check_columns(tables: Sequence[Loaded], sheets: Sequence[Loaded], reading: Reading) -> None:
     """A misspelt --drop would leave the column among the features."""
-    met = {name for table in tables for name in table.columns_met}
+    met = {name for table in (*tables, *sheets) for name in table.columns_met}
     for settings in (reading.common, *reading.per_file.values()):
         options = ReadOptions(**settings)
         named_ids = [name for name in options.id_column if not name.isdecimal()]
@@ -110,23 +126,26 @@ def read_views(
     sources = [*map(Source.parse, files), *filter(None, map(Source.find, extras))]
     reading.check_files(sources)
     label_columns = columns_named(named, files)
-    tables = load_all(files, reading, Request(ReadOptions(), label_columns=label_columns))
+    sheets = sheets_named(named, annotations, files, reading)
+    tables = load_all(files, reading, Request(ReadOptions(), label_columns=label_columns), described=sheets)
     # A sheet that was named as labels or annotations is not a view as well.
     described = {f"{source.path}:{source.part}" for source in sources[len(files) :]}
-    views = [table for table in tables if table.role in ("view", "kernel") and table.place not in described]
+    views = [table for table in tables if table.is_view and table.place not in described]
     if not views:
         raise ValueError(f"{files[0]} holds nothing but labels")
-    _check_columns(tables, reading)
+    _check_columns(tables, sheets, reading)
+    _check_pattern([*views, *sheets])
     samples, rows = match_samples(views)
     found: dict[str, Any] = {}
-    if annotations is not None:
-        found["annotations"] = read_annotations(annotations, reading, samples)
+    given_annotations = None if annotations is None else read_annotations(annotations, reading, samples)
+    if (all_annotations := with_own_annotations(given_annotations, tables, samples)) is not None:
+        found["annotations"] = all_annotations
     for key, given in ("labels", labels), ("known_labels", known_labels):
         if given is not None:
             option = f"--{key.replace('_', '-')}"
-            found[key] = find_labels(option, str(given), tables, reading, samples, found.get("annotations"))
+            found[key] = find_labels(option, str(given), tables, reading, samples, all_annotations)
     if batch:
-        found["batch"] = read_batch(batch, reading, samples, tables, found.get("annotations"))
+        found["batch"] = read_batch(batch, reading, samples, tables, all_annotations)
     for table in tables:
         if table.role == "labels" and "labels" not in found and table.name not in label_columns:
             found["labels"] = for_samples(table, samples).iloc[:, 0]

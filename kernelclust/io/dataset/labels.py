@@ -14,12 +14,49 @@ from kernelclust.io.options import Request, as_names
 from kernelclust.registry import unknown_name
 
 # The rest describe the layout of the views' files, which such a file need not share.
-_INHERITED = ("encoding", "id_column", "missing", "max_size")
+_INHERITED = ("encoding", "id_column", "id_pattern", "missing", "max_size")
 
 
 def _describing(source: Source, reading: Reading, wanted: Sequence[str] = ()) -> list[Loaded]:
-    request = Request(reading.for_source(source, _INHERITED), label_columns=tuple(wanted), describes=True)
-    return [table for table in load_source(source, request) if isinstance(table.data, pd.DataFrame)]
+    if (key := (source, *wanted)) not in reading.sheets:
+        request = Request(reading.for_source(source, _INHERITED), label_columns=tuple(wanted), describes=True)
+        tables = load_source(source, request)
+        reading.sheets[key] = [table for table in tables if isinstance(table.data, pd.DataFrame)]
+    return reading.sheets[key]
+
+
+def _holding(source: Source, reading: Reading) -> list[Loaded]:
+    """For a file of labels, where the part after the colon may be a column."""
+    return _describing(attrs.evolve(source, part=None), reading, [source.part] if source.part else [])
+
+
+def sheets_named(
+    labels: Iterable[Any], annotations: Any, files: Sequence[Any], reading: Reading
+) -> list[Loaded]:
+    """The tables in the files that options such as --labels name, other than the views' own files."""
+    views = [Source.parse(file).path for file in files]
+    sources = [(source, _holding) for source in map(Source.find, labels) if source]
+    sources += [] if annotations is None else [(Source.parse(annotations), _describing)]
+    return [
+        table
+        for source, read in sources
+        if not any(map(source.path.samefile, views))
+        for table in read(source, reading)
+    ]
+
+
+def with_own_annotations(
+    given: pd.DataFrame | None, tables: Sequence[Loaded], samples: pd.Index
+) -> pd.DataFrame | None:
+    """The user's annotations, then what the views' own files say about their samples under other names."""
+    columns: dict[Any, pd.Series] = {}
+    for table in (table for table in tables if table.role == "annotations"):
+        for name, column in for_samples(table, samples).items():
+            if given is None or name not in given:
+                columns[name] = (
+                    columns[name].where(columns[name].notna(), column) if name in columns else column
+                )
+    return pd.concat([given, pd.DataFrame(columns, dtype=object)], axis=1) if columns else given
 
 
 def read_annotations(given: Any, reading: Reading, samples: pd.Index) -> pd.DataFrame:
@@ -33,7 +70,7 @@ def read_annotations(given: Any, reading: Reading, samples: pd.Index) -> pd.Data
 def _from_file(option: str, source: Source, reading: Reading, samples: pd.Index) -> pd.Series:
     """The part after the colon is a sheet, a variable or a column."""
     column = source.part
-    tables = _describing(attrs.evolve(source, part=None), reading, [column] if column else [])
+    tables = _holding(source, reading)
     if column is None:
         tables = [table for table in tables if table.role == "labels"] or tables
     elif any(table.name == column for table in tables) and source.has_parts:
@@ -107,6 +144,8 @@ def read_batch(
 
     `tables` are the views' files, loaded with `columns_named` as their label columns.
     """
+    if annotations is None and as_names(given):
+        annotations = with_own_annotations(None, tables, samples)
     found = {
         each: find_labels("--batch", each, tables, reading, samples, annotations) for each in as_names(given)
     }

@@ -7,9 +7,12 @@ from typing import Any
 import attrs
 import pandas as pd
 
+from kernelclust._messages import warn
 from kernelclust.io.dataset.sources import Source, open_tables
+from kernelclust.io.dataset.spellings import cut
+from kernelclust.io.dataset.turning import settle
 from kernelclust.io.limits import check_size
-from kernelclust.io.options import ReadOptions, Request, Table
+from kernelclust.io.options import Orientation, ReadOptions, Request, Table
 from kernelclust.registry import unknown_name
 
 
@@ -19,6 +22,8 @@ class Reading:
 
     common: Mapping[str, Any]
     per_file: Mapping[str, Mapping[str, Any]]
+    sheets: dict[Any, list["Loaded"]] = attrs.field(factory=dict, init=False, eq=False, repr=False)
+    """The files of labels and annotations that have been read, as each is consulted more than once."""
 
     def for_source(self, source: Source, inherited: Iterable[str] | None = None) -> ReadOptions:
         """`inherited` limits the common options that apply."""
@@ -53,6 +58,23 @@ class Loaded:
     """The names that options referred to and that it has."""
     renamed: bool = False
     """Did the user give it its name?"""
+    id_pattern: str | None = None
+    uncut: pd.Index | None = None
+    """The identifiers as the file has them, if `id_pattern` has cut them."""
+    orientation: Orientation = Orientation.UPRIGHT
+    one_sample: bool = False
+    of_patients: bool = False
+    numbered: bool = False
+    """These four are as in `Table`."""
+
+    @property
+    def is_view(self) -> bool:
+        return self.role in ("view", "kernel")
+
+    def set_ids(self, ids: pd.Index) -> None:
+        for frame in (self.data, self.aside):
+            if frame is not None:
+                frame.index = ids
 
     @property
     def ids(self) -> pd.Index | None:
@@ -77,7 +99,9 @@ def _load(table: Table, source: Source, request: Request, collect: Collector) ->
 
     def features() -> Iterator[Any]:
         for chunk in table.chunks:
-            if isinstance(chunk, pd.DataFrame) and table.role in ("view", "kernel") and not request.describes:
+            if request.describes and isinstance(chunk, pd.DataFrame):
+                met.add(str(chunk.index.name))
+            elif isinstance(chunk, pd.DataFrame) and table.role in ("view", "kernel"):
                 met.update(chunk.columns[chunk.columns.isin(request.verbatim)], [str(chunk.index.name)])
                 if (unwanted := chunk.columns.isin(request.set_aside)).any():
                     labels.append(chunk.loc[:, chunk.columns.isin(request.label_columns)])
@@ -89,25 +113,83 @@ def _load(table: Table, source: Source, request: Request, collect: Collector) ->
     data = collect(table.place, features(), request.options)
     role = "kernel" if table.role == "view" and request.options.precomputed else table.role
     aside = pd.concat(labels) if labels else data if role in ("labels", "aside") else None
-    if not data.shape[1]:  # a sheet of nothing but labels
+    if not data.shape[1] and role != "annotations":  # a sheet of nothing but labels
         role = "aside"
-    return Loaded(table.name or source.stem, table.place, role, data, aside, met)
+    facts = {key: getattr(table, key) for key in ("orientation", "one_sample", "of_patients", "numbered")}
+    pattern = request.options.id_pattern
+    loaded = Loaded(
+        table.name or source.stem, table.place, role, data, aside, met, id_pattern=pattern, **facts
+    )
+    if pattern is not None and (ids := loaded.ids) is not None:
+        loaded.uncut = ids
+        loaded.set_ids(cut(ids, pattern))
+        if role == "kernel" and data.columns.dtype == object:
+            data.columns = cut(data.columns, pattern)
+    return loaded
 
 
 def load_source(source: Source, request: Request, collect: Collector = in_memory) -> list[Loaded]:
     return [_load(table, source, request, collect) for table in open_tables(source, request)]
 
 
+def _stacked(samples: list[tuple[Source, Loaded]]) -> Loaded:
+    """One view of the files that hold a sample each. Files of one name are told apart by their folders."""
+    first = samples[0][1]
+    data = pd.concat([table.data for _, table in samples])
+    uncut = pd.Index(
+        [(table.data.index if table.uncut is None else table.uncut)[0] for _, table in samples], dtype=object
+    )
+    if uncut.has_duplicates:
+        uncut = pd.Index([source.path.absolute().parent.name for source, _ in samples], dtype=object)
+    if odd := [table.place for _, table in samples if table.data.shape[1] < data.shape[1]]:
+        warn(f"{odd[0]} lacks features that the other samples' files have; they are read as gaps")
+    data.index = cut(uncut, first.id_pattern)
+    place = f"{first.place} and the files like it"
+    return attrs.evolve(
+        first, name="counts", place=place, data=data, uncut=uncut if first.id_pattern else None
+    )
+
+
+def _with_samples_stacked(read: list[tuple[Source, list[Loaded]]]) -> list[tuple[Source, list[Loaded]]]:
+    groups: dict[Any, list[tuple[Source, list[Loaded]]]] = {}
+    for position, (source, tables) in enumerate(read):
+        alone = len(tables) == 1 and tables[0].one_sample
+        groups.setdefault(source.name if alone else position, []).append((source, tables))
+    return [
+        group[0]
+        if len(group) == 1
+        else (group[0][0], [_stacked([(source, own[0]) for source, own in group])])
+        for group in groups.values()
+    ]
+
+
 def load_all(
-    files: Sequence[Any], reading: Reading, request: Request, collect: Collector = in_memory
+    files: Sequence[Any],
+    reading: Reading,
+    request: Request,
+    collect: Collector = in_memory,
+    described: Sequence[Loaded] = (),
 ) -> list[Loaded]:
-    """Every table of every file, the views under distinct names."""
+    """Every table of every file, the right way round, and the views under distinct names.
+
+    `described` are the files of labels and annotations, which show what the samples are called.
+    """
     if not files:
         raise ValueError("no file was given; name one for each view")
+
+    def load(source: Source, turned: Mapping[str, bool]) -> list[Loaded]:
+        return load_source(
+            source, attrs.evolve(request, options=reading.for_source(source), turned=turned), collect
+        )
+
+    read = _with_samples_stacked([(source, load(source, {})) for source in map(Source.parse, files)])
+    turned = settle([table for _, loaded in read for table in loaded if table.is_view], described)
     tables, views = [], []
-    for source in map(Source.parse, files):
-        loaded = load_source(source, attrs.evolve(request, options=reading.for_source(source)), collect)
-        own = [table for table in loaded if table.role in ("view", "kernel")]
+    for source, loaded in read:
+        if any(table.place in turned for table in loaded):
+            loaded[:] = []  # it may be large
+            loaded += load(source, turned)
+        own = [table for table in loaded if table.is_view]
         if not own:
             raise ValueError(f"{source.path} holds no table of features")
         for table in own if source.name else ():

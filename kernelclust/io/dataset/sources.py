@@ -11,18 +11,50 @@ import attrs
 
 from kernelclust.io.options import Request, Table
 
+_TEXT = ("delimited", "read_delimited")
+_FOLDER = "10x"
 # Imported on demand: a CSV file should not wait for h5py and openpyxl.
 _READERS = {
-    **dict.fromkeys([".csv", ".tsv", ".txt", ".tab", ".dat", ".data", ""], ("delimited", "read_delimited")),
+    **dict.fromkeys([".csv", ".tsv", ".txt", ".tab", ".dat", ".data", ""], _TEXT),
+    **dict.fromkeys([".gct", ".counts", ".count", ".htseq"], _TEXT),
+    **dict.fromkeys([".rds", ".rda", ".rdata"], ("r_files", "read_r_file")),
+    **dict.fromkeys([".biom", ".qza"], ("biom", "read_biom")),
     **dict.fromkeys([".xlsx", ".xlsm"], ("excel", "read_workbook")),
     **dict.fromkeys([".parquet", ".pq"], ("parquet", "read_parquet")),
     **dict.fromkeys([".h5ad", ".h5mu"], ("annotated", "read_annotated")),
     ".npy": ("arrays", "read_npy"),
     ".npz": ("arrays", "read_npz"),
-    ".mtx": ("arrays", "read_matrix_market"),
+    ".mtx": ("tenx", "read_mtx"),
+    ".h5": ("tenx", "read_h5"),
+    _FOLDER: ("tenx", "read_folder"),
     ".mat": ("matlab", "read_matlab"),
 }
-_WITH_PARTS = (".xlsx", ".xlsm", ".npz", ".mat", ".h5ad", ".h5mu")
+_WITH_PARTS = (
+    ".xlsx",
+    ".xlsm",
+    ".npz",
+    ".mat",
+    ".h5ad",
+    ".h5mu",
+    ".rds",
+    ".rda",
+    ".rdata",
+    ".mtx",
+    ".h5",
+    _FOLDER,
+)
+_TENX_FILES = ("*matrix.mtx*", "*barcodes.tsv*", "*features.tsv*", "*genes.tsv*")
+
+
+def _members(path: Path) -> list[Path]:
+    """The files that a 10x folder holds, or that lie beside its matrix."""
+    folder = path if path.is_dir() else path.parent if path.match(_TENX_FILES[0]) else None
+    return [member for name in _TENX_FILES for member in folder.glob(name)] if folder else []
+
+
+def _is_readable(location: str) -> bool:
+    """A folder counts only if it is 10x's, so that `--labels kind` is not taken for one called kind."""
+    return bool(_members(Path(location))) if os.path.isdir(location) else os.path.isfile(location)
 
 
 @attrs.frozen
@@ -40,9 +72,9 @@ class Source:
         name, _, rest = text.partition("=")
         for label, location in ((None, text), (name, rest)):
             file, _, part = location.rpartition(":")
-            if os.path.isfile(location):
+            if _is_readable(location):
                 return cls(Path(location), label)
-            if os.path.isfile(file):
+            if _is_readable(file):
                 return cls(Path(file), label, part)
         return None
 
@@ -50,6 +82,12 @@ class Source:
     def parse(cls, given: Any) -> "Source":
         if source := cls.find(given):
             return source
+        if os.path.isdir(given):
+            inner = sorted(
+                path.parent for depth in ("*/", "*/*/") for path in Path(given).glob(depth + _TENX_FILES[0])
+            )
+            advice = f"did you mean {inner[0]}?" if inner else "name the files in it"
+            raise ValueError(f"{given}: not a regular file, nor a folder with a 10x matrix.mtx; {advice}")
         raise ValueError(f"{given}: {'not a regular file' if os.path.exists(given) else 'no such file'}")
 
     @property
@@ -58,11 +96,11 @@ class Source:
 
     @property
     def stem(self) -> str:
-        return self._unzipped.stem
+        return self.path.resolve().name if self.path.is_dir() else self._unzipped.stem
 
     @property
     def format(self) -> str:
-        return self._unzipped.suffix.lower()
+        return _FOLDER if self.path.is_dir() else self._unzipped.suffix.lower()
 
     @property
     def has_parts(self) -> bool:
@@ -75,16 +113,17 @@ class Source:
 @contextmanager
 def _blaming(source: Source) -> Iterator[None]:
     """Libraries answer a damaged file with exceptions of every kind; make each name the file."""
+    own = tuple(map(str, [source.path, *_members(source.path)]))
     try:
         yield
     except (MemoryError, Warning):
         raise
     except Exception as error:
-        if type(error) is ValueError and str(error).startswith(str(source.path)):
+        if type(error) is ValueError and str(error).startswith(own):
             raise
-        kind = f"a {source.format} file" if source.format else "text"
+        kind = {"": "text", _FOLDER: "a 10x folder"}.get(source.format, f"a {source.format} file")
         raise ValueError(
-            f"{source.path} cannot be read as {kind}: {error or type(error).__name__}"
+            f"{source.path} cannot be read as {kind}: {str(error) or type(error).__name__}"
         ) from error
 
 
@@ -95,7 +134,7 @@ def _guarded(source: Source, items: Iterable[Any]) -> Iterator[Any]:
 
 def open_tables(source: Source, request: Request) -> Iterator[Table]:
     if source.format not in _READERS:
-        known = ", ".join(sorted(filter(None, _READERS)))
+        known = ", ".join(sorted(name for name in _READERS if name.startswith(".")))
         raise ValueError(f"{source.path}: {source.format} files are not read; save it as one of {known}")
     if source.part is not None and not source.has_parts:
         raise ValueError(f"{source.path} holds one table, so :{source.part} chooses nothing")

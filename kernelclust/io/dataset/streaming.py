@@ -1,6 +1,7 @@
 """Predicts for files of any length, holding their identifiers and one block of samples in memory."""
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
@@ -12,15 +13,18 @@ from sklearn.base import is_clusterer
 from kernelclust._messages import examples
 from kernelclust._numeric.arrays import row_blocks
 from kernelclust.estimators._base import inspection
-from kernelclust.io.dataset.assembly import is_sparse_frame, take_samples
-from kernelclust.io.dataset.labels import columns_named, read_batch
+from kernelclust.io.dataset.assembly import take_samples
+from kernelclust.io.dataset.labels import columns_named, read_batch, sheets_named
 from kernelclust.io.dataset.loading import Loaded, Reading, load_all
 from kernelclust.io.dataset.matching import check_complete, in_every_view, match_samples
 from kernelclust.io.dataset.sources import Source
+from kernelclust.io.formats.features import numbered
 from kernelclust.io.options import ReadOptions, Request
+from kernelclust.views.convert import is_sparse_frame
 from kernelclust.views.table import ViewLayout
 
 _BLOCK_CELLS = 1_000_000
+_PADDED = re.compile(r"-?\d+\.\d{3}0")  # how releases up to 0.2 read a spreadsheet's heading 101.125
 
 
 class Spool:
@@ -48,11 +52,22 @@ class Spool:
         return pd.concat([frame, texts], axis=1).sort_index(axis=1).set_axis(self.columns, axis=1)
 
 
-def _fits(table: Loaded, layout: ViewLayout) -> bool:
+def _share(table: Loaded, layout: ViewLayout) -> float:
+    """How much of the view's columns the table has."""
     columns = getattr(table.data, "columns", None)
     if layout.columns is None or columns is None or isinstance(columns, pd.RangeIndex):
-        return layout.width in (None, table.data.shape[1])
-    return set(map(str, layout.columns)) <= set(columns)
+        return float(layout.width in (None, table.data.shape[1]))
+    return float(pd.Index(layout.columns, dtype=object).isin(_as_fitted(columns, layout.columns)).mean())
+
+
+def _as_fitted(columns: pd.Index, fitted: Sequence[Any]) -> pd.Index:
+    """The columns under the model's names, which may be numbers, or repeat, or end in a needless 0."""
+    texts = [str(name) for name in fitted]
+    if columns.tolist() == numbered(texts):
+        return pd.Index(fitted, dtype=object)
+    padded = {text[:-1]: name for text, name in zip(texts, fitted, strict=True) if _PADDED.fullmatch(text)}
+    own = padded | dict(zip(texts, fitted, strict=True))
+    return pd.Index([own.get(name, name) for name in columns], dtype=object)
 
 
 def _name_as_fitted(tables: list[Loaded], layouts: Sequence[ViewLayout]) -> None:
@@ -62,9 +77,11 @@ def _name_as_fitted(tables: list[Loaded], layouts: Sequence[ViewLayout]) -> None
     while waiting:
         choices = {}
         for table in waiting:
-            fitting = [name for name, layout in free.items() if _fits(table, layout) and not table.renamed]
+            shares = {name: _share(table, layout) for name, layout in free.items() if not table.renamed}
+            fitting = [name for name, share in shares.items() if share == 1]
+            partly = [name for name, share in shares.items() if share > 0]
             alike = [name for name in free if name in table.name and not table.renamed]
-            choices[table] = [name for name in fitting if name in alike] or fitting or alike
+            choices[table] = [name for name in fitting if name in alike] or fitting or alike or partly
             if len(layouts) == len(tables) == 1:
                 choices[table] = list(free)
         settled = next((table for table in waiting if len(choices[table]) == 1), None)
@@ -113,8 +130,8 @@ class NewSamples:
             str(name) for layout in inspection.layouts(model) for name in layout.columns or ()
         )
         request = Request(ReadOptions(), label_columns=columns_named(batch, files), features=features)
-        loaded = load_all(files, reading, request, collect)
-        tables = [table for table in loaded if table.role in ("view", "kernel")]
+        loaded = load_all(files, reading, request, collect, sheets_named(batch, None, files, reading))
+        tables = [table for table in loaded if table.is_view]
         wide = model.views is not None and len(tables) == 1  # fitted on column groups of one table
         if wide:
             tables = [attrs.evolve(tables[0], name=name) for name in model.view_names_]
@@ -135,13 +152,17 @@ class NewSamples:
         part = (
             data.take(rows[present]) if isinstance(data, Spool) else take_samples(data, rows[present], False)
         )
-        part = inspection.split(self.model, part)[0][table.name] if self.wide else part
-        if not isinstance(part, pd.DataFrame):
-            return part
-        layout = next(layout for layout in inspection.layouts(self.model) if layout.name == table.name)
-        # A model fitted in Python may have numbers for column names.
-        typed = {str(name): name for name in layout.columns or () if not isinstance(name, str)}
-        return (part.rename(columns=typed) if typed else part).set_axis(self.samples[block][present])
+        fitted = next(
+            layout.columns for layout in inspection.layouts(self.model) if layout.name == table.name
+        )
+        by_name = fitted is not None and isinstance(part, pd.DataFrame) and part.columns.dtype == object
+        if by_name:
+            part = part.set_axis(_as_fitted(part.columns, fitted or ()), axis=1)
+        if self.wide and by_name and part.columns.isin(fitted).any():  # even if it lacks some of them
+            part = part.loc[:, part.columns.isin(fitted)]
+        elif self.wide:
+            part = inspection.split(self.model, part)[0][table.name]
+        return part.set_axis(self.samples[block][present]) if isinstance(part, pd.DataFrame) else part
 
     def predictions(self, diagonals: pd.DataFrame | None = None) -> Iterator[pd.DataFrame]:
         """Blocks of `sample`, `cluster`, and whatever else the model says of each sample."""

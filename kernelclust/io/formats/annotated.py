@@ -9,11 +9,11 @@ from typing import Any
 import h5py
 import pandas as pd
 
-from kernelclust.io.formats.parquet import as_text
+from kernelclust.io.formats.frames import as_text
 from kernelclust.io.limits import check_hdf5
 from kernelclust.io.options import Request, Table
 from kernelclust.registry import unknown_name
-from kernelclust.views.annotated import NamedMatrix, is_annotated, matrices, modalities
+from kernelclust.views.annotated import NamedMatrix, is_annotated, layer_names, matrices, modalities
 
 
 def chosen_matrices(data: Any, layer: str | dict[str, str] | None) -> dict[str, NamedMatrix]:
@@ -23,7 +23,7 @@ def chosen_matrices(data: Any, layer: str | dict[str, str] | None) -> dict[str, 
     for name, wanted in layers.items():
         if name not in members:
             raise ValueError(unknown_name("modality", name, members))
-        if wanted not in (None, *(known := [*members[name].layers, *members[name].obsm])):
+        if wanted not in (None, *(known := layer_names(members[name]))):
             raise ValueError(f"view {name!r}: {unknown_name('layer', wanted, known)}")
     return matrices(data, layers)
 

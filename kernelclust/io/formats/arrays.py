@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import attrs
 import numpy as np
@@ -45,8 +46,12 @@ def read_npz(path: Path, request: Request) -> Iterator[Table]:
         yield from tables_of(path, arrays, request)
 
 
-def read_matrix_market(path: Path, request: Request) -> Iterator[Table]:
+def load_matrix_market(path: Path, request: Request) -> Any:
     check_text_file(path, request.options.max_size)
     rows, columns, entries, *_ = scipy.io.mminfo(path)
     check_size(path, 8 * (rows + columns + entries), request.options.max_size)
-    yield from _single(path, scipy.io.mmread(path, spmatrix=False), request)
+    return scipy.io.mmread(path, spmatrix=False)
+
+
+def read_matrix_market(path: Path, request: Request) -> Iterator[Table]:
+    yield from _single(path, load_matrix_market(path, request), request)

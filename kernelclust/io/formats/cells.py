@@ -11,7 +11,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 # Among categories "None" and "-" are often real values, so fewer spellings count there.
-MISSING_TEXT = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "?")
+MISSING_TEXT: tuple[str, ...] = (
+    "",
+    "NA",
+    "N/A",
+    "n/a",
+    "#N/A",
+    "<NA>",
+    "NaN",
+    "nan",
+    "NULL",
+    "null",
+    "\\N",
+    "?",
+)
+MISSING_TEXT += ("[Not Available]", "[Not Applicable]")  # TCGA's
 MISSING_NUMBER = (*MISSING_TEXT, "n.a.", "#NV", "none", "nil", "missing", "unknown", ".", "-", "--", "–", "—")
 
 _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
@@ -23,11 +37,68 @@ QUANTITY = re.compile(
     r"[<>≤≥~($€£¥]\s?[-+]?[\d.,]*\d\)?|[-+]?[\d.,]*\d(\s?[%$€£¥°*]+|\s\S{1,8})|-?\d+[.,]\d+\D*"
 )
 """A number with a unit, a currency or a detection limit attached."""
+CENSORED = re.compile(
+    r"(?i)[<>≤≥]\s?(l?lo[dq]|uloq|m?dl|limit.*)|n[./]?[dq]\.?|b[dq]l|blo?[dq]|l?lo[dq]|trace|undetermined|"
+    r"not? (detected|detectable|quantified)|(below|above) .*(limit|lo[dq]|detection).*"
+)
+"""A measurement that was out of the instrument's range."""
+# Other letters after a number make a category: stage 3a, chromosome arm 5q.
+_WITH_UNIT = re.compile(
+    r"[-+]?[\d.,]*\d((?i:[kmµμunpdc]?(g|l|m|mol)|lbs?|oz|ft|in|m?s|sec|min|h|hrs?|d|wks?|mo|y|yrs?|"
+    r"(day|week|month|year)s?|°[cf]|mmhg|bpm|k?cal|k?hz|k?pa|iu|ppm|[kmg]?bp?)(/\w+)?)"
+)
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    rf"(\d{{4}}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d\d){{1,2}}|\d\d?[- ]?{_MONTH}[- ]?(\d\d){{1,2}}|"
+    rf"{_MONTH} \d\d?,? \d{{4}})([T ]\d\d?:.*)?"
+)
+_ANY_NUMBER = re.compile(r"[-+−]?[\d.,\s']*\d[.,]?([eE][+-]?\d+)?|(?i:true|false|-?inf)")
+_OTHER_SPACES = str.maketrans("\u00a0\u202f\u2007\u2009", "    ", "\u200b\ufeff")
+
+
+class Stored(str):
+    """A cell that a spreadsheet holds as a number, so that no decimal mark has to be guessed for it."""
+
+    __slots__ = ()
+
+
+def is_number(cell: str) -> bool:
+    """In any spelling."""
+    return bool(_ANY_NUMBER.fullmatch(cell))
+
+
+def unlike_categories(words: Sequence[str]) -> str | None:
+    """One of the words, if most are dates, or measurements with a unit or beyond a limit."""
+    kinds = QUANTITY, _WITH_UNIT, CENSORED, _DATE
+    words = [word for word in words if not is_number(word)]
+    odd = [word for word in words if any(kind.fullmatch(word) for kind in kinds)]
+    # "not detected" beside "detected" is a category, however rare the other is.
+    is_censored = all(map(CENSORED.fullmatch, odd))
+    return (
+        odd[0] if odd and (len(odd) == len(words) if is_censored else len(odd) > 0.8 * len(words)) else None
+    )
+
+
+def not_a_number(where: str, name: str, cell: str, how: str = "") -> ValueError:
+    return ValueError(
+        f"{where}, column {name!r}: {cell.strip()[:60]!r} is not a number{how}; correct it, or pass "
+        "--missing with that text if it is a gap, --categorical with the name if these are categories, or "
+        "--drop with the name to leave it out"
+    )
 
 
 def composed(cell: str) -> str:
     """A name or category, such that ö is the same whether it was stored as one character or two."""
     return unicodedata.normalize("NFC", cell.strip())
+
+
+def category(cell: str) -> str:
+    """A category or label, such that a space is a space, whether or not a line may break there."""
+    return composed(cell if cell.isascii() else cell.translate(_OTHER_SPACES))
+
+
+def _is_stored(cells: np.ndarray) -> np.ndarray:
+    return np.fromiter((type(cell) is Stored for cell in cells.flat), bool, cells.size).reshape(cells.shape)
 
 
 def _trimmed(cells: np.ndarray) -> Any:
@@ -40,7 +111,8 @@ def _matching(text: Any, pattern: str) -> np.ndarray:
 
 def decimal_mark(place: str, cells: np.ndarray, lines: Sequence[int], sep: str | None) -> str | None:
     """The decimal mark that these cells prove, if any. 1,234 and 1.234 prove nothing by themselves."""
-    text = _trimmed(cells)
+    stored = _is_stored(cells) if sep is None else False
+    text = _trimmed(np.where(stored, "", cells))
     if sep != ";" and not pc.any(pc.match_substring(text, ",")).as_py():
         return None
     sure, unsure = {}, {}
@@ -51,6 +123,8 @@ def decimal_mark(place: str, cells: np.ndarray, lines: Sequence[int], sep: str |
         sure[mark] = int((fraction & ~unsure[mark]).sum() + millions.sum())
     if any(sure.values()):
         return max(sure, key=sure.__getitem__)
+    if sep is None and any("." in cell for cell in cells[stored]):  # text among numbers that a sheet shows so
+        return "."
     unusual = "." if sep == ";" else ","
     if unsure[unusual].any():
         position = int(unsure[unusual].argmax())
@@ -70,6 +144,8 @@ class Spelling:
     missing: tuple[str, ...] = ()
     assumed: bool = False
     """If the decimal mark is only the usual one, the other mark is not trusted to group thousands."""
+    typed: bool = False
+    """May some cells be `Stored`?"""
 
     def _unusual(self, cell: str) -> float | None:
         """Numbers with thousands separators or a real minus sign, and truth values."""
@@ -85,7 +161,8 @@ class Spelling:
 
     def numbers(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The cells' values, NaN where there is none, and a mask of the cells that hold other text."""
-        text = _trimmed(cells)
+        stored = _is_stored(cells) if self.typed else None
+        text = _trimmed(cells if stored is None else np.where(stored, "", cells))
         spellings = pa.array([word.lower() for word in (*MISSING_NUMBER, *self.missing)], pa.large_string())
         gaps = pc.is_in(pc.ascii_lower(text), spellings)
         plain = pc.if_else(gaps, None, text)
@@ -102,6 +179,8 @@ class Spelling:
             meanings = np.array([self._unusual(word) for word in words.dictionary.to_pylist()], dtype=float)
             values[odd] = meanings[np.asarray(words.indices)]
             is_text[odd] = np.isnan(values[odd])
+        if stored is not None:
+            values[stored.ravel()] = cells[stored].astype(float)
         for code in self.missing:  # -999 also stands for -999.0
             if (number := self._unusual(code)) is not None:
                 values[values == number] = np.nan
@@ -110,6 +189,6 @@ class Spelling:
     def texts(self, cells: np.ndarray) -> np.ndarray:
         """The cells as typed, with NaN for gaps."""
         gaps = {*MISSING_TEXT, *self.missing}
-        stripped = (composed(cell) for cell in cells.ravel())
+        stripped = (category(cell) for cell in cells.ravel())
         kept = (np.nan if cell in gaps else cell for cell in stripped)
         return np.fromiter(kept, dtype=object, count=cells.size).reshape(cells.shape)

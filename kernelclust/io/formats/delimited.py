@@ -6,14 +6,19 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from kernelclust.io.formats.grid import Row, read_grid
+from kernelclust.io.formats import htseq
+from kernelclust.io.formats.header import Row
+from kernelclust.io.formats.published import read_rows
 from kernelclust.io.limits import MAX_LINE, check_text_file
-from kernelclust.io.options import Request, Table
+from kernelclust.io.options import Orientation, Request, Table
 
 _NUMBER = re.compile(r"\s*[-+−]?\d[\d.]*(,\d+)?([eE][+-]?\d+)?\s*")
+_QUOTED = re.compile(r'"[^"]*"')
+_TAB_BETWEEN_CELLS = re.compile(r"[^\s,;|]\t+[^\s,;|]")
 _SAMPLE_LINES = 100
 _SAMPLE_CHARACTERS = 2000
 
@@ -31,9 +36,19 @@ def _lines(path: Path, stream: IO[str], encoding: str) -> Iterator[str]:
         raise ValueError(f"{path} is not {encoding.removesuffix('-sig')} text; {advice}") from None
 
 
+@contextmanager
+def open_lines(path: Path, encoding: str) -> Iterator[Iterator[str]]:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    with opener(path, "rt", encoding=encoding, newline="") as stream:
+        yield _lines(path, stream, encoding)
+
+
 def _separator(lines: list[str], candidates: str) -> str:
     """The one that lays bare the most numbers, then the one that gives the most even rows."""
     sample = [line[:_SAMPLE_CHARACTERS].rstrip("\r\n") for line in lines if line.strip()]
+    # No cell holds a bare tab, but some hold more numbers than the row does: featureCounts' 1;200;3000.
+    if sum(bool(_TAB_BETWEEN_CELLS.search(_QUOTED.sub("q", line))) for line in sample) > len(sample) / 2:
+        return "\t"
 
     def score(sep: str) -> tuple[bool, int, int]:
         rows = [next(csv.reader([line], delimiter=sep, skipinitialspace=True)) for line in sample]
@@ -45,32 +60,54 @@ def _separator(lines: list[str], candidates: str) -> str:
     return best if score(best)[0] else ","
 
 
+def _swallows_rows(cells: list[str], sep: str, width: int) -> bool:
+    """Is a cell of several lines the work of stray quotation marks, rather than a long comment?"""
+    lines = re.split(r"\r\n?|\n", sep.join(cells))
+    whole_rows = sum(line.count(sep) == width - 1 for line in lines) if width > 1 else 0
+    return whole_rows > 1 or (len(re.findall(r"\r\n?|\n", cells[-1])) > 1 and sep in cells[-1])
+
+
 def _rows(path: Path, lines: Iterator[str], sep: str) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))  # the default is too short for a genome
     reader = csv.reader(lines, delimiter=sep, skipinitialspace=True)
-    start = 1
+    start, width = 1, 0
     try:
         for cells in reader:
-            if reader.line_num > start and any(cell.count("\n") > 1 and sep in cell for cell in cells[-1:]):
-                raise csv.Error("a quotation mark is opened and not closed")
+            if reader.line_num > start and any(
+                _swallows_rows(cells, sep, each) for each in (width, len(cells))
+            ):
+                raise csv.Error(
+                    f"a quotation mark is opened, and takes in the rows up to line {reader.line_num}"
+                )
             yield start, cells
-            start = reader.line_num + 1
+            start, width = reader.line_num + 1, len(cells) or width
     except csv.Error as error:
         raise ValueError(f"{path}, line {start}: {error}") from None
+
+
+def _is_htseq(path: Path, first: list[str], request: Request) -> bool:
+    if request.describes or not htseq.may_be_counts(first):
+        return False
+    with open_lines(path, request.options.encoding) as lines:
+        return htseq.ends_in_counters(lines)
 
 
 def read_delimited(path: Path, request: Request) -> Iterator[Table]:
     options = request.options
     check_text_file(path, request.stream_limit)
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rt", encoding=options.encoding, newline="") as stream:
-        lines = _lines(path, stream, options.encoding)
+    with open_lines(path, options.encoding) as lines:
         first: list[str] = []
         while len(first) < _SAMPLE_LINES and sum(map(len, first)) < MAX_LINE and (line := next(lines, "")):
             first.append(line)
         spaces = "" if re.search(r"(?i)\.[ct]sv(\.gz)?$", path.name) else " "
         sep = options.sep or _separator(first[options.skip_rows :], "\t;|," + spaces)
-        table = read_grid(str(path), _rows(path, itertools.chain(first, lines), sep), request, sep)
-        if table is None:
-            raise ValueError(f"{path} is empty")
-        yield table
+        form, empty = "HTSeq" if _is_htseq(path, first, request) else None, True
+        for table in read_rows(
+            str(path), _rows(path, itertools.chain(first, lines), sep), request, sep, form
+        ):
+            empty = False
+            turned = form and table.orientation is Orientation.TURNED
+            yield htseq.without_counters(path, table, request) if turned else table
+        if empty:
+            is_matrix = request.describes and any(map(str.strip, first))
+            raise ValueError(f"{path} {'says nothing about its samples' if is_matrix else 'is empty'}")

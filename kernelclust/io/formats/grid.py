@@ -1,7 +1,7 @@
 """Turns rows of text cells, from a text file or a spreadsheet, into DataFrames of a few samples each."""
 
+import functools
 import itertools
-import re
 from collections.abc import Iterator
 from statistics import median_high
 from typing import Any
@@ -11,19 +11,26 @@ import numpy as np
 import pandas as pd
 
 from kernelclust._messages import warn
-from kernelclust.io.formats.cells import INTEGER, QUANTITY, Spelling, composed, decimal_mark
-from kernelclust.io.formats.header import count_titles, filled, has_header, is_one_name_short, reach
+from kernelclust.io.formats.cells import (
+    INTEGER,
+    QUANTITY,
+    Spelling,
+    composed,
+    decimal_mark,
+    not_a_number,
+    unlike_categories,
+)
+from kernelclust.io.formats.features import distinct_names, feature_names, split_columns
+from kernelclust.io.formats.header import Row, count_titles, filled, has_header, is_one_name_short, reach
 from kernelclust.io.formats.identifiers import find_identifier
-from kernelclust.io.limits import MAX_COLUMNS
-from kernelclust.io.options import Request, Table
-
-Row = tuple[int, list[str]]
-"""A line number and its cells."""
+from kernelclust.io.formats.orientation import orient, unread
+from kernelclust.io.formats.remarks import without_remarks
+from kernelclust.io.limits import check_size, check_width
+from kernelclust.io.options import Orientation, Request, Table
 
 CHUNK_CELLS = 500_000
 _CHUNK_ROWS = 5000  # more lists at once only keep the garbage collector busy
 _HEAD_ROWS = (12, 2000)  # the least and the most that the layout is judged from
-_SUMMARY = re.compile(r"(?i)(grand )?(totals?|sum|mean|average):?")
 
 
 def _batch(rows: Iterator[Row], least: int, most: int) -> list[Row]:
@@ -36,103 +43,75 @@ def _batch(rows: Iterator[Row], least: int, most: int) -> list[Row]:
     return batch
 
 
-def _without_notes(place: str, rows: Iterator[Row]) -> Iterator[Row]:
-    """Leaves out remarks between and below the samples, and a last row of totals."""
-    held = None
-    for line, cells in rows:
-        opening = cells[0].strip()
-        if (opening.startswith("#") or " " in opening) and reach(cells) == 1:
-            warn(f"{place}, line {line}: skipped the remark {opening[:60]!r}")
-            continue
-        if held:
-            yield held
-        held = line, cells
-    if held and _SUMMARY.fullmatch(label := filled(held[1])[0]):
-        warn(f"{place}, line {held[0]}: skipped the row {label!r}, which sums up the others")
-    elif held:
-        yield held
-
-
-def _padded(rows: list[Row], width: int) -> np.ndarray:
+def padded(rows: list[Row], width: int) -> np.ndarray:
     return np.array(
         [cells if len(cells) == width else (cells + [""] * width)[:width] for _, cells in rows], dtype=object
     )
 
 
-@attrs.define(eq=False)
-class _Layout:
-    """What each column of a table is, and the conversion that follows from that."""
+@attrs.frozen(eq=False)
+class _Body:
+    """The rows below the header, and what the first of them showed."""
 
     place: str
     request: Request
     names: np.ndarray
+    """The headings, or the columns' numbers."""
     spelling: Spelling
     ragged: bool
     blank: list[int]
-    identifier: int | None
-    features: np.ndarray
-    is_text: np.ndarray
-    """For each of `features`."""
-    samples_read: int = 0
+    head: np.ndarray
+    batches: Iterator[list[Row]]
 
-    def grid(self, rows: list[Row]) -> np.ndarray:
+    @functools.cached_property
+    def used(self) -> np.ndarray:
+        return np.setdiff1d(np.arange(len(self.names)), self.blank)
+
+    @property
+    def headings(self) -> list[str]:
+        return self.names[self.used].tolist()
+
+    def column(self, j: int) -> list[str]:
+        return [cell.strip() for cell in self.head[:, self.used[j]]]
+
+    def named(self, columns: np.ndarray) -> np.ndarray:
+        return np.array([self.names[j] or f"column {j + 1}" for j in columns], dtype=object)
+
+    def grids(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each batch's line numbers and cells."""
         width = len(self.names)
-        for line, cells in rows:
-            if len(cells) != width and (reach(cells) > width or (len(cells) < width and not self.ragged)):
-                raise ValueError(
-                    f"{self.place}, line {line} has {len(cells)} cells, but the table has {width} columns; "
-                    "if the line is not cut short or damaged, check --sep and --skip-rows"
-                )
-        grid = _padded(rows, width)
-        for column in self.blank:
-            for line in (line for (line, _), cell in zip(rows, grid[:, column], strict=True) if cell.strip()):
-                raise ValueError(f"{self.place}, line {line}: column {column + 1} has a value but no name")
-        return grid
+        for rows in self.batches:
+            for line, cells in rows:
+                if len(cells) != width and (reach(cells) > width or (len(cells) < width and not self.ragged)):
+                    raise ValueError(
+                        f"{self.place}, line {line} has {len(cells)} cells, but the table has {width} "
+                        "columns; if the line is not cut short or damaged, check --sep and --skip-rows"
+                    )
+            lines, grid = np.array([line for line, _ in rows]), padded(rows, width)
+            for column in self.blank:
+                for line in (line for line, cell in zip(lines, grid[:, column], strict=True) if cell.strip()):
+                    raise ValueError(
+                        f"{self.place}, line {line}: column {column + 1} has a value but no name"
+                    )
+            yield lines, grid
 
-    def index(self, rows: list[Row], grid: np.ndarray) -> pd.Index:
-        start, self.samples_read = self.samples_read, self.samples_read + len(rows)
-        if self.identifier is None:
-            return pd.RangeIndex(start, self.samples_read)
-        ids = [cell.strip() for cell in grid[:, self.identifier]]
+    def identifiers(self, lines: np.ndarray, grid: np.ndarray, column: int) -> pd.Index:
+        ids = [cell.strip() for cell in grid[:, column]]
         if "" in ids:
             raise ValueError(
-                f"{self.place}, line {rows[ids.index('')][0]} has no identifier in column "
-                f"{self.names[self.identifier] or self.identifier + 1!r}; fill it in, remove the "
-                "line if it is no sample, or see --id-column"
+                f"{self.place}, line {lines[ids.index('')]} has no identifier in column "
+                f"{self.names[column] or column + 1!r}; fill it in, remove the line if it is no sample, "
+                "or see --id-column"
             )
-        return pd.Index(ids, dtype=object, name=self.names[self.identifier])
+        return pd.Index(ids, dtype=object, name=self.names[column])
 
-    def numbers(self, rows: list[Row], cells: np.ndarray, names: np.ndarray) -> np.ndarray:
+    def numbers(self, lines: np.ndarray, cells: np.ndarray, names: np.ndarray) -> np.ndarray:
         values, is_text = self.spelling.numbers(cells)
         if is_text.any():
             row, column = divmod(int(is_text.argmax()), is_text.shape[1])
-            raise ValueError(
-                f"{self.place}, line {rows[row][0]}, column {names[column]!r}: "
-                f"{cells[row, column].strip()[:60]!r} is not a number (with --decimal "
-                f"{self.spelling.decimal!r}); correct it, or pass --missing with that text if it is a gap, "
-                "--categorical with the name if these are categories, or --drop with the name to leave it out"
-            )
+            how = f" (with --decimal {self.spelling.decimal!r})"
+            raise not_a_number(f"{self.place}, line {lines[row]}", names[column], cells[row, column], how)
         return values
-
-    def frame(self, rows: list[Row]) -> pd.DataFrame:
-        grid = self.grid(rows)
-        index = self.index(rows, grid)
-        numeric, textual = self.features[~self.is_text], self.features[self.is_text]
-        numbers = self.numbers(rows, grid[:, numeric], self.names[numeric])
-        return _joined(
-            numbers, self.spelling.texts(grid[:, textual]), self.is_text, index, self.names[self.features]
-        )
-
-    def transposed_frame(self, rows: list[Row]) -> pd.DataFrame:
-        """The rows as columns."""
-        grid = self.grid(rows)
-        columns = self.index(rows, grid)
-        columns = columns + 1 if self.identifier is None else columns
-        is_text = columns.astype(str).isin(self.request.verbatim) | self.request.describes
-        cells, samples = grid[:, self.features], self.names[self.features]
-        numbers = self.numbers(list(itertools.compress(rows, ~is_text)), cells[~is_text], samples)
-        texts = self.spelling.texts(cells[is_text])
-        return _joined(numbers.T, texts.T, is_text, pd.Index(samples, dtype=object), columns.astype(str))
 
 
 def _joined(
@@ -146,16 +125,63 @@ def _joined(
     return frame
 
 
-def _text_columns(cells: np.ndarray, spelling: Spelling) -> np.ndarray:
-    """Columns of words. Measurements with a unit or a stray word are not: they must raise an error."""
+def _text_columns(cells: np.ndarray, spelling: Spelling, predicting: bool) -> np.ndarray:
+    """Columns of words. Measurements with a unit or a stray word are not: they must raise an error.
+
+    In a prediction it is the model that knows whether it took dates and the like for categories.
+    """
     values, is_text = spelling.numbers(cells)
     result = is_text.sum(axis=0) > np.isfinite(values).sum(axis=0)
     for column in np.flatnonzero(result):
         words = [cell.strip() for cell in cells[is_text[:, column], column]]
         numbers = cells[np.isfinite(values[:, column]), column]
         with_units = sum(bool(QUANTITY.fullmatch(word)) for word in words) > 0.8 * len(words)
-        result[column] = not with_units and all(INTEGER.fullmatch(cell.strip()) for cell in numbers)
+        has_fractions = not all(INTEGER.fullmatch(cell.strip()) for cell in numbers)
+        result[column] = not (with_units or has_fractions or (not predicting and unlike_categories(words)))
     return result
+
+
+def _upright(body: _Body, n_leading: int) -> Iterator[pd.DataFrame]:
+    request, start = body.request, 0
+    chosen, ignored = (
+        (0, set(range(n_leading)))
+        if n_leading
+        else find_identifier(body.place, body.headings, body.column, request)
+    )
+    features = np.delete(body.used, [*ignored, *([] if chosen is None else [chosen])])
+    names = body.named(features)
+    is_text = pd.Index(names).isin(request.verbatim) | request.describes
+    is_text |= _text_columns(body.head[:, features], body.spelling, request.features is not None)
+    for lines, grid in body.grids():
+        index = pd.RangeIndex(start, start := start + len(grid))
+        index = index if chosen is None else body.identifiers(lines, grid, int(body.used[chosen]))
+        numbers = body.numbers(lines, grid[:, features[~is_text]], names[~is_text])
+        yield _joined(numbers, body.spelling.texts(grid[:, features[is_text]]), is_text, index, names)
+
+
+def _turned(body: _Body, headed: bool, n_leading: int) -> Table:
+    """The rows as columns, all at once."""
+    place, request = body.place, body.request
+    naming, kept = split_columns(place, body.headings, body.column, request, n_leading)
+    columns = body.used[kept]
+    samples, pieces, count = body.named(columns), [], 0
+    for lines, grid in body.grids():
+        own = [[cell.strip() for cell in grid[:, body.used[j]]] for j in naming]
+        names = feature_names(*own) if naming else [str(count + j + 1) for j in range(len(grid))]
+        check_size(place, 8 * (count := count + len(grid)) * len(samples), request.options.max_size)
+        is_text = pd.Index(names).isin(request.verbatim) | request.describes
+        cells = grid[:, columns]
+        numbers, texts = (
+            body.numbers(lines[~is_text], cells[~is_text], samples),
+            body.spelling.texts(cells[is_text]),
+        )
+        pieces.append(_joined(numbers.T, texts.T, is_text, pd.RangeIndex(len(samples)), names))
+    frame = pd.concat(pieces, axis=1)
+    frame.columns = distinct_names(place, frame.columns.tolist())
+    if headed:
+        frame.index = pd.Index(samples, dtype=object)
+    aside = tuple(np.delete(body.names, columns))
+    return Table(place, [frame], has_header=bool(naming), dropped=aside, orientation=Orientation.TURNED)
 
 
 def _names_and_body(
@@ -168,65 +194,67 @@ def _names_and_body(
     width = min(max(reach(cells) for _, cells in head), median_high(len(cells) for _, cells in head))
     if sep is None:  # a spreadsheet's rows end at their last value
         width = max(reach(cells) for _, cells in head)
-    grid = _padded(head, width)
+    grid = padded(head, width)
     decimal = options.decimal
     if decimal is None and not request.describes:
         decimal = decimal_mark(place, grid[1:], [line for line, _ in head[1:]], sep)
-    spelling = Spelling(decimal or ("," if sep == ";" else "."), options.missing, assumed=decimal is None)
+    mark = decimal or ("," if sep == ";" else ".")
+    spelling = Spelling(mark, options.missing, assumed=decimal is None, typed=sep is None)
     headed = options.header
     if headed is None:
         used = (grid != "").any(axis=0)
         headed = short or has_header(place, head[0][0], grid[:, used], spelling)
     if not headed:
         return None, head, width, spelling
-    tidy = str.strip if options.transpose or options.precomputed else composed  # identifiers stay as typed
-    names = [""] * short + [tidy(cell) for cell in first[: max(reach(first), width - short)]]
+    names = [""] * short + [cell.strip() for cell in first[: max(reach(first), width - short)]]
     return names, head[1:], len(names), spelling
 
 
-def read_grid(place: str, rows: Iterator[Row], request: Request, sep: str | None) -> Table | None:
-    """The table in these rows, or None if they are all blank. A spreadsheet has no `sep`."""
-    options = request.options
-    rows = (row for row in rows if row[0] > (options.skip_rows or 0) and any(map(str.strip, row[1])))
+def _head(place: str, rows: Iterator[Row], request: Request) -> tuple[list[Row], Iterator[Row]]:
+    """The table's first rows, without titles and remarks, and the rest."""
     head = _batch(rows, *_HEAD_ROWS)
-    if not head:
-        return None
-    if max(len(cells) for _, cells in head) > MAX_COLUMNS:
-        raise ValueError(f"{place} has more than {MAX_COLUMNS:,} columns, which is the limit")
-    if options.skip_rows is None and (titles := count_titles([cells for _, cells in head])):
+    check_width(place, max(len(cells) for _, cells in head))
+    if request.options.skip_rows is None and (titles := count_titles([cells for _, cells in head])):
         warn(
             f"{place}: the table is taken to start at line {head[titles][0]}, below "
             f"{filled(head[0][1])[0][:60]!r} (--skip-rows sets this)"
         )
         head = head[titles:]
     if median_high(reach(cells) for _, cells in head) > 1:
-        rows = _without_notes(place, itertools.chain(head[1:], rows))
+        rows = without_remarks(place, itertools.chain(head[1:], rows))
         head = [head[0], *_batch(rows, *_HEAD_ROWS)]
-    header, body, width, spelling = _names_and_body(place, head, request, sep)
-    if not body:
+    return head, rows
+
+
+def read_grid(
+    place: str,
+    rows: Iterator[Row],
+    request: Request,
+    sep: str | None,
+    form: str | None = None,
+    n_leading: int = 0,
+) -> Table:
+    """The table in these rows, none of which is blank. A spreadsheet has no `sep`.
+
+    `form` names a format that has features in rows, and `n_leading` columns before its samples.
+    """
+    head, rows = _head(place, rows, request)
+    header, first, width, spelling = _names_and_body(place, head, request, sep)
+    if not first:
         raise ValueError(
             f"{place} has a header but no samples; if line {head[0][0]} is one, pass --no-header"
         )
-    grid = _padded(body, width)
+    grid = padded(first, width)
     names = np.array(header or [str(j + 1) for j in range(width)], dtype=object)
     blank = [j for j in range(width) if not (header and names[j]) and not any(map(str.strip, grid[:, j]))]
     blank = blank if header else list(itertools.takewhile(lambda j: j in blank, range(width)))
-    used = np.setdiff1d(np.arange(width), blank)
-    chosen, ignored = find_identifier(
-        place, names[used].tolist(), lambda j: [cell.strip() for cell in grid[:, used[j]]], request
-    )
-    features = np.delete(used, [*ignored, *([] if chosen is None else [chosen])])
-    unnamed = features[names[features] == ""]
-    names[unnamed] = [f"column {j + 1}" for j in unnamed]
-    is_text = pd.Index(names[features]).isin(request.verbatim) | request.describes
-    identifier = None if chosen is None else int(used[chosen])
-    layout = _Layout(place, request, names, spelling, sep is None, blank, identifier, features, is_text)
-    batches = itertools.chain([body], iter(lambda: _batch(rows, 1, _CHUNK_ROWS), []))
-    if not options.transpose:
-        layout.is_text = is_text | _text_columns(grid[:, features], spelling)
-        return Table(place, map(layout.frame, batches), has_header=header is not None)
-    dropped = pd.Index(names[features]).isin(options.drop)
-    layout.features = features[~dropped]
-    frame = pd.concat(map(layout.transposed_frame, batches), axis=1)
-    frame = frame if header else frame.reset_index(drop=True)
-    return Table(place, [frame], has_header=identifier is not None, dropped=tuple(names[features[dropped]]))
+    batches = itertools.chain([first], iter(lambda: _batch(rows, 1, _CHUNK_ROWS), []))
+    body = _Body(place, request, names, spelling, sep is None, blank, grid, batches)
+    orientation = orient(place, body.headings if header else [], body.column, request, form)
+    if orientation is Orientation.UNKNOWN:
+        return unread(place, body.headings, body.column)
+    if orientation is Orientation.TURNED:
+        return _turned(body, header is not None, n_leading)
+    if not request.options.precomputed:  # a kernel's headings are identifiers, which stay as typed
+        body = attrs.evolve(body, names=np.array([composed(name) for name in names], dtype=object))
+    return Table(place, _upright(body, n_leading), has_header=header is not None, orientation=orientation)

@@ -9,6 +9,9 @@ import numpy as np
 from kernelclust.io.formats.cells import Spelling
 from kernelclust.io.formats.identifiers import heads_identifiers, names_samples
 
+Row = tuple[int, list[str]]
+"""A line number and its cells."""
+
 _ANY_NUMBER = re.compile(r"\s*[-+]?\d[\d.,]*([eE][+-]?\d+)?\s*")
 
 
@@ -24,23 +27,36 @@ def reach(cells: list[str]) -> int:
     return length
 
 
+def _has_numbers(cells: list[str]) -> bool:
+    return any(map(_ANY_NUMBER.fullmatch, cells))
+
+
+def _looks_like_a_title(row: list[str], following: list[str], usual: int, length: int) -> bool:
+    """`usual` and `length` count the filled cells, and all the cells, of a row well within the table."""
+    cells = filled(row)
+    if cells[0].startswith("#"):
+        return len(row) != length or len(cells) == 1
+    if len(cells) == 1 and usual == 2:  # R and pandas head a single column with just its name
+        return bool(row[0].strip()) and (" " in cells[0] or not _ANY_NUMBER.fullmatch(following[-1]))
+    return len(cells) <= usual / 2 or len(row) < length - 1
+
+
+def _is_a_sample_with_gaps(row: list[str], below: list[list[str]], usual: int) -> bool:
+    """A row with numbers is one, unless a heading is still to come."""
+    return _has_numbers(row) and not any(
+        len(filled(each)) >= usual and not _has_numbers(each) for each in below
+    )
+
+
 def count_titles(rows: list[list[str]]) -> int:
     """How many rows at the top are titles or comments."""
     lower = rows[len(rows) // 2 :][-9:]
     usual, length = median_low(len(filled(row)) for row in lower), median_low(map(len, lower))
     for position, (row, following) in enumerate(itertools.pairwise(rows)):
-        cells = filled(row)
-        if cells[0].startswith("#"):
-            title = len(row) != length or len(cells) == 1
-        elif len(cells) == 1 and usual == 2:  # R and pandas head a single column with just its name
-            title = bool(row[0].strip()) and (" " in cells[0] or not _ANY_NUMBER.fullmatch(following[-1]))
-        else:
-            title = len(cells) <= usual / 2 or len(row) < length - 1
-        # A row with numbers is a sample with gaps, unless a heading is still to come.
-        if title and any(map(_ANY_NUMBER.fullmatch, cells)):
-            below = rows[position + 1 : position + 10]
-            title = any(len(filled(r)) >= usual and not any(map(_ANY_NUMBER.fullmatch, r)) for r in below)
-        if not title:
+        below = rows[position + 1 : position + 10]
+        if not _looks_like_a_title(row, following, usual, length) or _is_a_sample_with_gaps(
+            row, below, usual
+        ):
             return position
     return len(rows) - 1
 
@@ -65,32 +81,57 @@ def _rising(values: np.ndarray) -> bool:
     return bool((steps > 0).all() or (steps < 0).all())
 
 
+def _has_a_corner(grid: np.ndarray, values: np.ndarray) -> bool:
+    """Is the first cell a heading such as `id`, or blank above a column of names?"""
+    if corner := grid[0, 0].strip():
+        return heads_identifiers(corner)
+    return all(map(str.strip, grid[1:, 0])) and not (values[1:, 0] % 1 > 0).any()
+
+
+def _opens_like_the_rest(grid: np.ndarray) -> bool:
+    """As s1 above s2 and s3."""
+    corner = grid[0, 0].strip()
+    return corner != _pattern(corner) and _pattern(corner) in set(map(_pattern, grid[1:, 0]))
+
+
+def _stands_out(top: np.ndarray, below: np.ndarray) -> bool:
+    """Distinct whole numbers above fractions."""
+    return bool((top % 1 == 0).all() and (below % 1 > 0).mean() > 0.8 and len(set(top)) == len(top))
+
+
+def _numbers_the_columns(top: np.ndarray, below: np.ndarray) -> bool:
+    """0, 1, 2, …, as pandas heads unnamed columns, and unlike any row below."""
+    counts_up = top[0] in (0, 1) and (np.diff(top) == 1).all()
+    return counts_up and (_stands_out(top, below) or len(top) > 3) and not (below == top).all(axis=1).any()
+
+
+def _may_be_a_scale(top: np.ndarray, below: np.ndarray) -> bool:
+    """As wavelengths, years or doses head their columns."""
+    ordered = len(top) >= 8 and _rising(top) and not _rising(below[0])
+    return ordered or (_stands_out(top, below) and len(top) > 2)
+
+
+@np.errstate(invalid="ignore", over="ignore")  # a table may hold infinities
 def has_header(place: str, line: int, grid: np.ndarray, spelling: Spelling) -> bool:
-    """Does the first row of this rectangular grid name the columns?"""
+    """Does the first row of this rectangular grid name the columns? The first rule that applies decides."""
     first, body = grid[0], grid[1:]
     values, is_text = spelling.numbers(grid)
-    corner = first[0].strip()
     if not len(body):
         return bool(is_text[0, -1])
+    if _has_a_corner(grid, values):
+        return True
     numeric = np.isfinite(values[1:]).sum(axis=0) > is_text[1:].sum(axis=0)
-    unnamed_index = not corner and all(map(str.strip, body[:, 0])) and not (values[1:, 0] % 1 > 0).any()
-    if unnamed_index or (corner and heads_identifiers(corner)):
-        return True
-    like_the_rest = corner != _pattern(corner) and _pattern(corner) in set(map(_pattern, body[:, 0]))
     if not numeric.any():
-        return not like_the_rest and not (body == first).any()
-    share = is_text[0, numeric].mean()
-    if share > 0.5:
+        return not _opens_like_the_rest(grid) and not (body == first).any()
+    words_above_numbers = is_text[0, numeric].mean()
+    if words_above_numbers > 0.5:
         return True
-    top, below = values[0, numeric], values[1:, numeric]
-    stands_out = (top % 1 == 0).all() and (below % 1 > 0).mean() > 0.8 and len(set(top)) == len(top)
-    counts_up = top[0] in (0, 1) and (np.diff(top) == 1).all() and (stands_out or len(top) > 3)
-    if is_text[0, 0] and like_the_rest:
+    if is_text[0, 0] and _opens_like_the_rest(grid):
         return False
-    if counts_up and not (below == top).all(axis=1).any():
+    top, below = values[0, numeric], values[1:, numeric]
+    if _numbers_the_columns(top, below):
         return True
-    ordered = len(top) >= 8 and _rising(top) and not _rising(below[0])
-    if share > 0 or ordered or (stands_out and len(top) > 2):
+    if words_above_numbers > 0 or _may_be_a_scale(top, below):
         raise ValueError(
             f"{place}, line {line}: cannot tell whether {', '.join(first[:4])}{', …' * (len(first) > 4)} "
             "are the names of the columns or the first sample; pass --header or --no-header"

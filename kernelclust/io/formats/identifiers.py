@@ -1,10 +1,12 @@
 """Finds the column that names the samples."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+
+import attrs
 
 from kernelclust._messages import warn
-from kernelclust.io.formats.cells import INTEGER, MISSING_NUMBER
+from kernelclust.io.formats.cells import INTEGER, MISSING_NUMBER, is_number
 from kernelclust.io.options import Request
 
 _SUBJECTS = "sample|patient|subject|participant|specimen|person|individual|donor|mouse|animal|customer|user"
@@ -16,7 +18,11 @@ _NAMES_A_SAMPLE = re.compile(
 # These are also the names of measurements, so they count only over text or whole numbers.
 _MAY_NAME = re.compile(r"(?i)name|case|code|key|record|item|cell|gene|probe|feature|symbol")
 _COUNTER = re.compile(r"(?i)|unnamed: 0|\.\.\.1|index|row|no\.?|nr\.?|#")
-_NUMBER = re.compile(r"[-+−]?[\d.,\s']*\d[.,]?([eE][+-]?\d+)?|(?i:true|false|-?inf)")
+_NAMES_A_FEATURE = re.compile(
+    r"(?i)#?\s*(((hugo|hgnc|mgi|entrez|ensembl|ncbi|external)[\W_]?)?(gene|transcript|probe([\W_]?set)?|"
+    r"mirna|cpg|otu|asv)s?([\W_]?(id|name|symbol)s?)?|(hugo|hgnc|mgi)[\W_]?symbol|(entrez|ensembl)([\W_]?id)?|"
+    r"id_ref|tracking_id|composite.element.ref)"
+)
 _SEARCHED = 30  # columns from the left in which an identifier without a telling name is looked for
 _LONGEST = 60  # longer text is a sequence or a comment
 
@@ -26,9 +32,23 @@ def names_samples(name: str) -> bool:
     return bool(_ENDS_IN_ID.fullmatch(name) or _NAMES_A_SAMPLE.fullmatch(name))
 
 
+def heads_features(name: str) -> bool:
+    """Is this a column heading such as `gene`, `Hugo_Symbol` or `probe_id`?"""
+    return bool(_NAMES_A_FEATURE.fullmatch(name))
+
+
+def heads_row_numbers(name: str) -> bool:
+    return bool(_COUNTER.fullmatch(name))
+
+
 def heads_identifiers(name: str) -> bool:
     """Could this be the corner cell of a table, rather than the identifier of its first sample?"""
-    return names_samples(name) or bool(_MAY_NAME.fullmatch(name) or _COUNTER.fullmatch(name))
+    return (
+        names_samples(name)
+        or heads_features(name)
+        or heads_row_numbers(name)
+        or bool(_MAY_NAME.fullmatch(name))
+    )
 
 
 def _distinct(cells: Sequence[str], share: float = 1.0) -> bool:
@@ -42,8 +62,14 @@ def _whole(cells: Sequence[str]) -> bool:
 def _reads_as_names(cells: Sequence[str]) -> bool:
     """Text, or numbers with leading zeros; not measurements with a stray word among them."""
     filled = [cell for cell in cells if cell not in MISSING_NUMBER]
-    words = sum(not _NUMBER.fullmatch(cell) for cell in filled)
+    words = sum(not is_number(cell) for cell in filled)
     return words > len(filled) / 2 or any(re.fullmatch(r"0\d+", cell) for cell in filled)
+
+
+def reads_as_keys(cells: Sequence[str]) -> bool:
+    """Names or whole numbers, mostly distinct: neither measurements nor categories."""
+    filled = [cell for cell in cells if cell not in MISSING_NUMBER]
+    return bool(filled) and _distinct(filled, 0.6) and (_reads_as_names(filled) or _whole(filled))
 
 
 def _counts_up(cells: Sequence[str]) -> bool:
@@ -53,7 +79,7 @@ def _counts_up(cells: Sequence[str]) -> bool:
     return numbers == sorted(numbers) and numbers[-1] - numbers[0] == len(cells) - 1
 
 
-def _asked_for(names: Sequence[str], request: Request) -> int | None:
+def asked_for(names: Sequence[str], request: Request) -> int | None:
     for wanted in request.options.id_column:
         if wanted in names:
             return names.index(wanted)
@@ -62,62 +88,97 @@ def _asked_for(names: Sequence[str], request: Request) -> int | None:
     return None
 
 
-def _detected(
-    place: str, names: Sequence[str], free: list[int], column: Callable[[int], list[str]], request: Request
-) -> int | None:
-    named = [j for j in free if names_samples(names[j]) and _distinct(column(j), 0.5)]
-    texts = [
-        j
-        for j in free
-        if (j < _SEARCHED or j == len(names) - 1)
-        and _reads_as_names(cells := column(j))
-        and _distinct(cells, 0.6 if j == 0 and not named else 1.0)
-        and (j == 0 or (len(cells) > 2 and max(map(len, cells)) <= _LONGEST))
-    ]
-    if 0 in free:
-        first = column(0)
-        if _COUNTER.fullmatch(names[0]) and _whole(first):
-            # R and pandas write row numbers in front of the real identifiers; those would match by position.
-            return next(iter([*named, *(j for j in texts if j == 1 and len(names) > 2), 0]))
-        if not names[0] or names_samples(names[0]) or request.describes or 0 in texts:
-            return 0 if not named or 0 in named or not names[0] or _distinct(first) else named[0]
-        if heads_identifiers(names[0]) and _whole(first) and _distinct(first, 0.6):
-            return 0
-    if named or texts:
-        return [*named, *texts][0]
-    for j in (j for j in free if j < _SEARCHED or j == len(names) - 1):
-        cells = column(j)
-        whole = [cell for cell in cells if INTEGER.fullmatch(cell)]
-        if (j == 0 and len(whole) > max(1, len(cells) / 2) and _distinct(cells, 0.9)) or _counts_up(cells):
-            if request.features and names[j] != str(j + 1):  # named, and unknown to the model
-                return j
-            raise ValueError(
-                f"{place}: column {names[j]!r} holds distinct whole numbers ({', '.join(cells[:3])}, …), "
-                f"so it may name the {'features' if request.options.transpose else 'samples'}; if it does, "
-                f"pass --id-column {j + 1}, and if it is a measurement, --no-ids"
-            )
-    return None
+@attrs.frozen(eq=False)
+class _Columns:
+    """A table's headings and first cells, and the rules by which one column is its identifier."""
+
+    names: Sequence[str]
+    cells: Callable[[int], list[str]]
+    free: list[int]
+    """The columns that no option and no model has a claim on."""
+
+    def searched(self) -> list[int]:
+        return [j for j in self.free if j < _SEARCHED or j == len(self.names) - 1]
+
+    def headed_as_identifiers(self) -> list[int]:
+        return [j for j in self.free if names_samples(self.names[j]) and _distinct(self.cells(j), 0.5)]
+
+    def holds_names(self, j: int, may_repeat: bool) -> bool:
+        cells = self.cells(j)
+        short = j == 0 or (len(cells) > 2 and max(map(len, cells)) <= _LONGEST)
+        return short and _reads_as_names(cells) and _distinct(cells, 0.6 if may_repeat else 1.0)
+
+    def opens_with_row_numbers(self) -> bool:
+        return 0 in self.free and heads_row_numbers(self.names[0]) and _whole(self.cells(0))
+
+    def opens_with_numbered_keys(self) -> bool:
+        """Whole numbers under a heading such as `case`."""
+        return heads_identifiers(self.names[0]) and _whole(first := self.cells(0)) and _distinct(first, 0.6)
+
+    def may_be_numbers_of_samples(self, j: int) -> bool:
+        cells = self.cells(j)
+        mostly_whole = sum(bool(INTEGER.fullmatch(cell)) for cell in cells) > max(1, len(cells) / 2)
+        return (j == 0 and mostly_whole and _distinct(cells, 0.9)) or _counts_up(cells)
+
+    def is_second_identifier(self, j: int) -> bool:
+        if not names_samples(self.names[j]):
+            return False
+        cells = self.cells(j)
+        return (_whole(cells) or _reads_as_names(cells)) and _distinct(cells, 0.9)
+
+    def identifier(self, describes: bool) -> int | None:
+        """A file of labels or annotations (`describes`) is taken to open with its identifiers."""
+        headed = self.headed_as_identifiers()
+        texts = [j for j in self.searched() if self.holds_names(j, may_repeat=j == 0 and not headed)]
+        if self.opens_with_row_numbers():
+            # R and pandas write them in front of the real identifiers; they would match by position.
+            return next(iter([*headed, *(j for j in texts if j == 1 and len(self.names) > 2), 0]))
+        if 0 in self.free:
+            corner = self.names[0]
+            if not corner or names_samples(corner) or describes or 0 in texts:
+                yields_to_another = headed and 0 not in headed and corner and not _distinct(self.cells(0))
+                return headed[0] if yields_to_another else 0
+            if self.opens_with_numbered_keys():
+                return 0
+        return next(iter([*headed, *texts]), None)
+
+
+def _doubtful(place: str, columns: _Columns, request: Request) -> int | None:
+    """Whole numbers may be identifiers or measurements. Only a model that lacks the column can tell."""
+    j = next(filter(columns.may_be_numbers_of_samples, columns.searched()), None)
+    if j is None or (request.features and columns.names[j] != str(j + 1)):
+        return j
+    raise ValueError(
+        f"{place}: column {columns.names[j]!r} holds distinct whole numbers "
+        f"({', '.join(columns.cells(j)[:3])}, …), so it may name the "
+        f"{'features' if request.options.transpose else 'samples'}; if it does, pass --id-column {j + 1}, "
+        "and if it is a measurement, --no-ids"
+    )
 
 
 def find_identifier(
-    place: str, names: Sequence[str], column: Callable[[int], list[str]], request: Request
+    place: str,
+    names: Sequence[str],
+    column: Callable[[int], list[str]],
+    request: Request,
+    chosen: int | None = None,
+    quietly: Collection[int] = (),
 ) -> tuple[int | None, set[int]]:
     """The identifier's position, and those of row numbers and second identifiers, which are no features.
 
-    `column` gives the first cells of a column as text.
+    `column` gives the first cells of a column as text. The identifier may be `chosen` already, and
+    nothing is said about the columns in `quietly`.
     """
     if request.options.no_ids or len(names) == 1:
         return None, set()
     taken = request.verbatim | (request.features or set())
-    free = [j for j, name in enumerate(names) if name not in taken]
-    chosen = _asked_for(names, request)
-    chosen = _detected(place, names, free, column, request) if chosen is None else chosen
-    ignored = set()
-    for j in (j for j in free if j != chosen and not request.describes):
-        counter = j == 0 and _COUNTER.fullmatch(names[j]) and _whole(column(j))
-        second = names_samples(names[j]) and (_whole(column(j)) or _reads_as_names(column(j)))
-        if counter or (second and _distinct(column(j), 0.9)):
-            ignored.add(j)
-            if second:
-                warn(f"{place}: column {names[j]!r} looks like a second identifier, so it is not a feature")
-    return chosen, ignored
+    columns = _Columns(names, column, [j for j, name in enumerate(names) if name not in taken])
+    chosen = asked_for(names, request) if chosen is None else chosen
+    chosen = columns.identifier(request.describes) if chosen is None else chosen
+    chosen = _doubtful(place, columns, request) if chosen is None else chosen
+    if request.describes:
+        return chosen, set()
+    seconds = [j for j in columns.free if j != chosen and columns.is_second_identifier(j)]
+    for j in (j for j in seconds if j not in quietly):
+        warn(f"{place}: column {names[j]!r} looks like a second identifier, so it is not a feature")
+    return chosen, {*seconds, *([0] if chosen != 0 and columns.opens_with_row_numbers() else [])}

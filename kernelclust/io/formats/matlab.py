@@ -10,7 +10,10 @@ import h5py
 import numpy as np
 import scipy.io
 from scipy import sparse
+from scipy.io.matlab import MatlabFunction, MatlabObject, MatlabOpaque, varmats_from_mat
 
+from kernelclust._messages import examples, warn
+from kernelclust.io.formats.frames import as_text
 from kernelclust.io.formats.variables import tables_of
 from kernelclust.io.limits import check_hdf5, check_size
 from kernelclust.io.options import Request, Table
@@ -33,13 +36,28 @@ def _unpacked_size(path: Path) -> int:
     return total
 
 
+def _across_elements(values: list[Any]) -> Any:
+    """One field of a struct array. Where each element holds a row of numbers, the rows make a matrix."""
+    rows = all(
+        isinstance(each, np.ndarray) and each.ndim == 2 and each.shape == (1, values[0].size)
+        for each in values
+    )
+    return np.vstack(values) if rows else values
+
+
 def _from_scipy(value: Any) -> Any:
+    """None for a string, a table or another object."""
+    if isinstance(value, MatlabOpaque | MatlabFunction | MatlabObject):
+        return None
     if sparse.issparse(value):
         if hasattr(value, "check_format"):
             value.check_format()
         return value
+    if value is None:  # a struct without fields
+        return {}
     if value.dtype.names:
-        return {name: _from_scipy(value[name].flat[0]) for name in value.dtype.names if value.size}
+        fields = {name: _from_scipy(value[name]) for name in value.dtype.names if value.size}
+        return {name: each[0] if value.size == 1 else _across_elements(each) for name, each in fields.items()}
     return [_from_scipy(item) for item in value.ravel(order="F")] if value.dtype == object else value
 
 
@@ -47,6 +65,8 @@ def _from_hdf5(node: Any, ancestors: tuple[Any, ...] = ()) -> Any:
     if node in ancestors:
         raise ValueError(f"{node.name} contains itself")
     ancestors = (*ancestors, node)
+    if "MATLAB_object_decode" in node.attrs:  # its numbers only point into MATLAB's own records
+        return None
     if "MATLAB_sparse" in node.attrs:
         shape = int(node.attrs["MATLAB_sparse"]), len(node["jc"]) - 1
         data, rows = (node[key][()] if key in node else np.empty(0, int) for key in ("data", "ir"))
@@ -59,7 +79,9 @@ def _from_hdf5(node: Any, ancestors: tuple[Any, ...] = ()) -> Any:
         return np.empty((0, 0))
     value = np.asarray(node[()]).T  # MATLAB stores columns first
     if h5py.check_ref_dtype(node.dtype):
-        return [_from_hdf5(node.file[reference], ancestors) for reference in value.ravel(order="F")]
+        members = [_from_hdf5(node.file[reference], ancestors) for reference in value.ravel(order="F")]
+        is_field = "MATLAB_class" not in node.attrs and node.parent.attrs.get("MATLAB_class") == b"struct"
+        return _across_elements(members) if is_field else members
     if node.attrs.get("MATLAB_class") == b"char":
         return np.array(["".join(map(chr, row)).rstrip() for row in value])
     return value
@@ -74,6 +96,32 @@ def _flattened(variables: dict[str, Any]) -> dict[str, Any]:
     return flat
 
 
+def _loaded(path: Path, version: int) -> Iterator[tuple[str, Any]]:
+    """One variable at a time, because SciPy calls every object "None" and would keep only the last."""
+    with open(path, "rb") as file:
+        parts = [part for _, part in varmats_from_mat(file)] if version else [file]
+        while parts:
+            for name, value in scipy.io.loadmat(parts.pop(0), spmatrix=False).items():
+                if isinstance(value, MatlabOpaque):
+                    yield as_text([value[0][0]])[0] if name == "None" else name, None
+                elif not name.startswith("__"):
+                    yield name, _from_scipy(value)
+
+
+def _without_objects(path: Path, variables: dict[str, Any], select: str | None) -> dict[str, Any]:
+    objects = [
+        name
+        for name, value in variables.items()
+        if value is None or (isinstance(value, list) and value and all(each is None for each in value))
+    ]
+    remedy = "strings, tables and other objects are not read; save them with cellstr() or table2array()"
+    if select in objects:
+        raise ValueError(f"{path}:{select}: {remedy}")
+    if objects:
+        warn(f"{path}: skipped {examples(objects)}, as {remedy}")
+    return {name: value for name, value in variables.items() if name not in objects}
+
+
 def read_matlab(path: Path, request: Request) -> Iterator[Table]:
     version = scipy.io.matlab.matfile_version(path)[0]
     if version == 2:
@@ -82,6 +130,5 @@ def read_matlab(path: Path, request: Request) -> Iterator[Table]:
             variables = _from_hdf5(file)
     else:
         check_size(path, _unpacked_size(path) if version else path.stat().st_size, request.options.max_size)
-        loaded = scipy.io.loadmat(path, spmatrix=False)
-        variables = {name: _from_scipy(value) for name, value in loaded.items() if not name.startswith("__")}
-    yield from tables_of(path, _flattened(variables), request)
+        variables = dict(_loaded(path, version))
+    yield from tables_of(path, _without_objects(path, _flattened(variables), request.select), request)

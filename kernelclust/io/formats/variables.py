@@ -10,10 +10,11 @@ import pandas as pd
 from scipy import sparse
 
 from kernelclust._messages import warn
-from kernelclust.io.formats.parquet import as_text
+from kernelclust.io.formats.frames import as_text
 from kernelclust.io.limits import check_size
 from kernelclust.io.options import Request, Table
 from kernelclust.registry import unknown_name
+from kernelclust.views.annotated import sparse_frame
 
 _LABELS = re.compile(r"(?i)y|gt|gnd|(ground_?)?truth|(true_?)?labels?|class(es)?|targets?|y_?true")
 _IDENTIFIERS = re.compile(r"(?i)ids?|samples|sample_?(ids?|names)|obs_names")
@@ -84,7 +85,7 @@ def _with_ids(view: Any, ids: np.ndarray | None, is_kernel: bool) -> Any:
         return view
     index = pd.Index(as_text(ids), dtype=object)
     if sparse.issparse(view):
-        return pd.DataFrame.sparse.from_spmatrix(view, index=index)
+        return sparse_frame(view, index)
     return pd.DataFrame(view, index=index, columns=index if is_kernel and len(ids) == view.shape[1] else None)
 
 

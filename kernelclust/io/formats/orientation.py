@@ -1,0 +1,111 @@
+"""Tells from one table whether its rows are samples. `dataset/turning.py` asks the other files."""
+
+import re
+from collections.abc import Sequence
+from pathlib import PurePath
+
+import numpy as np
+import pandas as pd
+
+from kernelclust._messages import examples, warn
+from kernelclust.io.formats.features import Column
+from kernelclust.io.formats.identifiers import asked_for, heads_features, heads_row_numbers, reads_as_keys
+from kernelclust.io.options import Orientation, Request, Table
+
+_SIGNATURES = {
+    "featureCounts": re.compile(r"Geneid\tChr\tStart\tEnd\tStrand\tLength\t"),
+    "QIIME": re.compile(r"(?i)(#\s*|X\.)(OTU|Feature|ASV)[\W_]?ID\t"),
+    "cBioPortal": re.compile(
+        r"(?i)(Hugo_Symbol\tEntrez_Gene_Id|Entrez_Gene_Id\tHugo_Symbol|Composite.Element.REF|ENTITY_STABLE_ID)\t"
+    ),
+}
+_PORTAL_FILE = re.compile(r"data_\w+\.txt(\.gz)?")
+_PORTAL_HEADINGS = ("Hugo_Symbol", "Entrez_Gene_Id")
+_SAMPLE_ACCESSION = re.compile(
+    r"TCGA[-.]\w\w[-.]\w{4}.*|(TARGET|GTEX)[-.]\w+[-.].+|GSM\d{3,}.*|[SED]R[RSX]\d{5,}.*|.+\.bam|"
+    r"(.*_)?[ACGT]{16}[-.]\d+"
+)
+_FEATURE_ACCESSION = re.compile(
+    r"ENS[A-Z]*[GTP]\d{11}.*|cg\d{8}|\d+(_[a-z])?_at|ILMN_\d+|[a-z]{3}-(mi[rR]|let)-.+|FBgn\d+|WBGene\d+|"
+    r"AT\dG\d{5}"
+)
+_GENE_FAMILY = re.compile(r"(?i)(ABC[A-G]|ADAM|ANKRD|CCDC|C\d+orf|FAM|KRT|LINC|RP[LS]|SLC|TMEM|ZNF|ZFP)\d")
+# People also cluster proteins, species and the symbols of shares, so these earn a warning and no more.
+_MAY_HEAD_FEATURES = re.compile(
+    r"(?i)(feature|symbol|protein|peptide|metabolite|lipid|analyte|taxon|taxa|variable)s?([\W_]?(id|name))?"
+)
+TURN_OR_NOT = "pass --transpose if the samples are in columns, or --no-transpose if they are in rows"
+
+
+def say_turned(place: str, reason: str) -> None:
+    warn(f"{place} is turned so that its columns are the samples, as {reason} (--no-transpose prevents this)")
+
+
+def _format_of(place: str, headings: Sequence[str]) -> str | None:
+    if "Tumor_Sample_Barcode" in headings:  # a list of mutations begins as cBioPortal's matrices do
+        return None
+    if headings[0] in _PORTAL_HEADINGS and _PORTAL_FILE.fullmatch(PurePath(place).name):
+        return "cBioPortal"
+    opening = "\t".join(headings[:7])
+    return next((name for name, pattern in _SIGNATURES.items() if pattern.match(opening)), None)
+
+
+def _mostly(pattern: re.Pattern[str], names: Sequence[str]) -> bool:
+    return sum(bool(pattern.fullmatch(name)) for name in names) > len(names) / 2
+
+
+def _lists_features(names: Sequence[str], features: frozenset[str]) -> bool:
+    return len(features.intersection(names)) > min(len(names), len(features)) / 2
+
+
+def _by_accessions(headings: Sequence[str], rows: Sequence[str]) -> str | None:
+    """Why the names that databases give to samples and to features put the features in rows."""
+    if _mostly(_FEATURE_ACCESSION, rows) and not _mostly(_FEATURE_ACCESSION, headings):
+        return f"its rows are named as features are ({examples(rows[:2])})"
+    if _mostly(_SAMPLE_ACCESSION, headings) and not _mostly(_SAMPLE_ACCESSION, rows):
+        return f"its columns are named as samples are ({examples(headings[-2:])})"
+    return None
+
+
+def _has_gene_symbols(rows: Sequence[str]) -> bool:
+    return len({match[1].upper() for name in rows if (match := _GENE_FAMILY.match(name))}) >= 3
+
+
+def orient(
+    place: str, headings: Sequence[str], column: Column, request: Request, form: str | None = None
+) -> Orientation:
+    """`form` names the file's format, if that has features in rows. `headings` is empty if there are none."""
+    options = request.options
+    told = request.turned.get(place, options.transpose)
+    if told is not None or request.describes or options.precomputed:
+        return Orientation.TURNED if told else Orientation.UPRIGHT
+    if form := form or (_format_of(place, headings) if headings else None):
+        say_turned(place, f"{form} tables have features in rows")
+        return Orientation.TURNED
+    if len(headings) < 2 or options.no_ids or (request.features or set()) & set(headings):
+        return Orientation.UPRIGHT
+    first = int(heads_row_numbers(headings[0]) and heads_features(headings[1]))
+    if request.features and any(_lists_features(column(j), request.features) for j in (0, 1)):
+        say_turned(place, "its rows are the model's features")
+        return Orientation.TURNED
+    if asked_for(headings, request) is not None or {*request.label_columns, *options.categorical} & set(
+        headings
+    ):
+        return Orientation.UPRIGHT
+    heading, rows = headings[first], column(first)
+    if heading in options.drop or not reads_as_keys(rows):
+        return Orientation.ASSUMED
+    if reason := _by_accessions(headings[first + 1 :], rows):
+        say_turned(place, reason)
+        return Orientation.TURNED
+    if _MAY_HEAD_FEATURES.fullmatch(heading) or (not heads_features(heading) and _has_gene_symbols(rows)):
+        return Orientation.SUSPECT
+    return Orientation.UNKNOWN if heads_features(heading) else Orientation.ASSUMED
+
+
+def unread(place: str, headings: Sequence[str], column: Column) -> Table:
+    """Just the names of a table that cannot be read before it is known which way round it is."""
+    first = int(heads_row_numbers(headings[0]))
+    rows, columns = pd.Index(column(first), dtype=object, name=headings[first]), headings[first + 1 :]
+    frame = pd.DataFrame(np.zeros((len(rows), len(columns)), bool), rows, pd.Index(columns, dtype=object))
+    return Table(place, [frame], orientation=Orientation.UNKNOWN)
