@@ -22,8 +22,9 @@ def script_of(page):
             lines.append(body)
             continue
         for command in re.findall(r"^\$ kernelclust (.*)", body.replace("\\\n", " "), re.M):
-            arguments = [sys.executable, "-m", "kernelclust", *shlex.split(command, comments=True)]
-            lines.append(f"__import__('subprocess').run({arguments!r}, check=True)")
+            program = "__import__('importlib').import_module('kernelclust.cli').main"  # started once a page
+            arguments = shlex.split(command, comments=True)
+            lines.append(f"assert not {program}({arguments!r}, standalone_mode=False)")
     return "\n".join(lines)
 
 

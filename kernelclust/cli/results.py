@@ -14,7 +14,7 @@ from kernelclust.estimators._base.profiles import COLUMNS, Profiles
 from kernelclust.io.dataset.sources import Source
 from kernelclust.io.model.archive import write_model
 from kernelclust.io.options import as_names
-from kernelclust.io.output import write_csv
+from kernelclust.io.output import write_csv, write_text
 from kernelclust.io.recipe import Recipe
 from kernelclust.report import FIGURE_FILES
 from kernelclust.report.findings import Findings
@@ -100,8 +100,8 @@ def write_results(
             names = np.array(fit.names, dtype=object)[facts.markers["cluster"].to_numpy(int)]
             write_csv(facts.markers.assign(cluster=names), folder / "markers.csv")
             page = render(facts, fit.names, findings, drawn, summary, text)
-            (folder / "report.html").write_text(page, encoding="utf-8")
+            write_text(page, folder / "report.html")
     _write_tables(folder, training, fit, profiles)
     write_model(model, folder / "model.kcm", {"names": fit.names, **_for_prediction(training, recipe.input)})
-    (folder / "recipe.toml").write_text(text, encoding="utf-8")
-    (folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
+    write_text(text, folder / "recipe.toml")
+    write_text(json.dumps(summary, indent=2) + "\n", folder / "summary.json")

@@ -35,7 +35,18 @@ _ROWS, _FEWEST_ROWS, _PER_CLUSTER = 48, 6, 8  # markers: in all, of a view, and 
 _REACH = 2.5  # deviations, at the ends of the colour scale
 _HEADING, _KEY = 1.6, 3.0  # in rows: above a block, and for the colour scale
 # Unlike the clusters' colours, so that no match is suggested.
-_PALETTE = ["#264653", "#e9c46a", "#2a9d8f", "#e76f51", "#6d597a", "#b5e48c", "#00b4d8", "#ffafcc", "#7f5539", "#3a0ca3"]
+_PALETTE = [
+    "#264653",
+    "#e9c46a",
+    "#2a9d8f",
+    "#e76f51",
+    "#6d597a",
+    "#b5e48c",
+    "#00b4d8",
+    "#ffafcc",
+    "#7f5539",
+    "#3a0ca3",
+]
 _DARK = 0, 4, 2, 8, 9  # where in the palette each bar starts
 
 
@@ -165,7 +176,7 @@ def heatmap(
         return ax.imshow(cells, aspect="auto", interpolation="none", extent=extent, **style)
 
     shown = cluster_names(model, names, 14)
-    room = np.array([len(name) + 1.5 for name in shown]) / (letters - longest)
+    room = np.array([1.15 * len(name) + 1.5 for name in shown]) / (letters - longest)
     for middle, name in zip(*spaced_blocks(labels, shown, room), strict=True):
         ax.text(middle, _HEADING - 0.25, name, ha="center", va="bottom", size=size, weight="bold")
     block(colours(len(shown))[labels][None], ["cluster"])

@@ -8,7 +8,7 @@ _FIGURES = "embedding levels tree consensus stability kernel curve weights sizes
 
 
 def figure_file(name: str, form: str) -> str:
-    return f"figure-{name}.{form}"
+    return f"figures/{name}.{form}"
 
 
 FIGURE_FILES = [

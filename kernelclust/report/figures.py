@@ -19,6 +19,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from kernelclust import plot
 from kernelclust._messages import examples, warn
 from kernelclust.estimators._base import inspection
+from kernelclust.io.output import writing
 from kernelclust.plot import heat, outcomes
 from kernelclust.plot.facts import Facts, has_curve, selection_curve
 from kernelclust.plot.style import LINE, shortened
@@ -56,9 +57,10 @@ class Drawing:
     def figure(self) -> Figure:
         with _styled():
             figure = Figure(figsize=(self.width, self.height))
-            self.draw(ax=figure.subplots())
+            self.draw(ax=(ax := figure.subplots()))
             # Once and for all: a figure that has a layout of its own is drawn twice whenever it is saved.
-            ConstrainedLayoutEngine(w_pad=0.07, h_pad=0.06).execute(figure)
+            for _ in range(1 if ax.get_aspect() == "auto" else 3):  # a square takes some rounds to settle
+                ConstrainedLayoutEngine(w_pad=0.07, h_pad=0.06).execute(figure)
         return figure
 
     def save(self, target: Any, form: str, dpi: int) -> bool:
@@ -144,8 +146,10 @@ def drawings(facts: Facts, names: Sequence[str], findings: Findings) -> dict[str
 
 
 def write_figures(found: dict[str, Drawing], folder: Path, form: str) -> None:
-    lacking = [
-        name for name, each in found.items() if not each.save(folder / figure_file(name, form), form, 300)
-    ]
+    lacking = []
+    for name, drawing in found.items():
+        with writing(path := folder / figure_file(name, form)):
+            path.parent.mkdir(exist_ok=True)
+            lacking += [] if drawing.save(path, form, 300) else [name]
     if lacking and form == "pdf":
         warn(f"the font of the figures {examples(lacking)} lacks some characters; --figures svg keeps them")

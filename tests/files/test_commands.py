@@ -141,6 +141,7 @@ def test_a_result_is_replaced_only_by_force_and_only_by_a_whole_one(cli, study):
     assert "--force" in cli(f"{FIT} --out a", status=2).stderr
     cli(f"{FIT} -k 100 --force --out a", status=2)
     assert "input of this run" in cli(f"{FIT} --labels a/labels.csv:cluster --force --out a", status=2).stderr
+    assert "input of this run" in cli("fit --recipe a/recipe.toml --force --out a", status=2).stderr
     assert tree("a") == before
     cli(f"{FIT} -k 2 --force --out a")
     assert (kc.load("a/model.kcm").n_clusters, Path("a/notes.txt").read_text()) == (2, "mine")
@@ -189,6 +190,7 @@ def test_help_has_examples_and_loads_nothing_heavy(cli):
 def test_demo(cli):
     first, second = json.loads(cli("demo --json").stdout).values()
     assert first["scores"]["accuracy"] > 0.75
+    assert len(first["levels"]) > 1  # it chose among them
     assert second["scores"]["accuracy"] > 0.95
     assert first["views"][2]["weight"] < 0.1
     assert not tree()

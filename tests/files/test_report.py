@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import itertools
 import os
 import re
 import shutil
@@ -14,12 +15,18 @@ import matplotlib.image
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from matplotlib.figure import Figure
-from scipy import stats
+from matplotlib.text import Text
+from sklearn.datasets import make_blobs
 
 import kernelclust as kc
+from kernelclust.io.dataset.assembly import Dataset
+from kernelclust.plot.facts import Facts
 from kernelclust.plot.style import colours
-from kernelclust.report.association import associate
+from kernelclust.report.figures import drawings
+from kernelclust.report.findings import Findings
+from kernelclust.report.outcomes import Survival
 
 SCRIPT = "<script>document.write('ran')</script>"
 
@@ -77,7 +84,7 @@ def test_the_report_in_a_browser(awkward_run, tmp_path):
         "Cramér",
     ):
         assert words in page.text
-    assert len(page.addresses) == 8
+    assert len(page.addresses) == 7
     assert all(address.startswith("data:image/svg+xml") for address in page.addresses)
     pixels = matplotlib.image.imread("page.png")[..., :3]
     for colour in colours(3):  # the bars of the three clusters were really drawn
@@ -150,11 +157,98 @@ def test_a_report_for_one_cluster_and_for_many(cli, study, options):
     assert f"{options[3]} cluster" in Path("run/report.html").read_text()
 
 
-def test_association_with_annotations():
-    labels = np.repeat([0, 1], 20)
-    assert associate(labels, pd.Series(["a"] * 20 + ["b"] * 20)).strength == pytest.approx(1)
-    assert associate(labels, pd.Series(["a", "b"] * 20)).strength == pytest.approx(0)
-    ages = np.random.default_rng(0).normal(50 + 5 * labels, 5)
-    found = associate(labels, pd.Series(ages).astype(str))
-    explained = stats.spearmanr(labels, ages).statistic ** 2
-    assert found.strength**2 == pytest.approx(1 - (1 - explained) * 39 / 38)  # as an adjusted R²
+def test_the_page_follows_the_readers_questions_and_its_figures_go_with_it(cli, study):
+    kinds = study[1]
+    months = np.random.default_rng(0).exponential(kinds.map({"basal": 5, "her2": 20, "luminal": 60}))
+    clinic = pd.DataFrame({"$t$": months, "dead": "yes", "kind": kinds})
+    clinic[3:].to_csv("clinic.csv")
+    line = "fit genes.csv -k 2-4 --annotations clinic.csv --out run"
+    cli(f"{line} --survival $t$,dead --figures svg")
+    text = Page(Path("run/report.html").read_text().partition("<body>")[2]).text
+    parts = [
+        text.index(words) for words in ("What was found", "clusters are\n", "they go with", "How it was")
+    ]
+    assert parts == sorted(parts)
+    assert not re.search(r"(?i)\bcut\b|kernel|njw|\bviews?\b|landmark", text[: parts[-1]])
+    assert "Weight" not in text
+    assert "lack of follow-up: 3 samples" in text
+    methods = text.strip().splitlines()[-1]
+    for words in "60 samples on 1 table", "3, was chosen from 2 to 4", "log-rank", "57 samples, 57 events":
+        assert words in methods
+    assert not re.search("batch|known|landmark|Kruskal|depth|Missing|weights", methods)
+
+    figures = {path.stem: ElementTree.parse(path) for path in Path("run/figures").glob("*.svg")}
+    assert figures.keys() >= {"embedding", "consensus", "heatmap", "survival", "annotation-1"}
+    assert "$t$" in [node.text for node in figures["survival"].iterfind(".//{*}text")]
+    Path("run/figures/mine.svg").write_text("mine")
+    cli(f"{line} -k 1 -m kernel_kmeans --figures pdf --no-report --force")
+    assert sorted(os.listdir("run/figures")) == ["embedding.pdf", "mine.svg"]
+    assert Path("run/figures/embedding.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_the_methods_of_another_run_are_its_own(cli, study):
+    cli(
+        "fit genes.csv lipids.csv -k 3 -m mvkkm --kernel rbf --scaling standard --out run",
+        "--set=n_landmarks=30",
+    )
+    methods = Page(Path("run/report.html").read_text()).text.strip().splitlines()[-1]
+    for words in "were standardised", "kernel k-means, on 2 rbf kernels", "fixed in advance", "30 landmarks":
+        assert words in methods
+    assert not re.search("vote|stability|Survival|annotation|prepared", methods)
+
+
+def test_the_heat_map_has_the_markers_under_their_samples_annotations(study):
+    views, kinds = study
+    model = kc.KernelKMeans(3, random_state=0).fit(views)
+    ax = kc.plot.heatmap(model, views, Figure().subplots(), annotations=kinds[::-1], n_markers=3)
+    clusters, annotation, _, lipids = (np.asarray(image.get_array()) for image in ax.images)
+    labels = np.sort(model.labels_)
+    assert np.allclose(clusters[0], colours(3)[labels])
+    assert kc.metrics.accuracy(labels, np.unique(annotation[0], axis=0, return_inverse=True)[1].ravel()) == 1
+    rows = [label.get_text() for label in ax.get_yticklabels()][-3:]
+    scores = views["lipids"][rows].apply(lambda column: (column - column.mean()) / column.std(ddof=0))
+    assert sorted(rows) == ["l0", "l1", "l2"]
+    assert np.allclose(pd.DataFrame(lipids.T).groupby(labels).mean(), scores.groupby(model.labels_).mean())
+    assert scores.groupby(model.labels_).mean().idxmax().tolist() == [0, 1, 2]
+    with pytest.raises(ValueError, match="no markers"):
+        kc.plot.heatmap(kc.KernelKMeans(1).fit(views), views, Figure().subplots())
+
+
+@pytest.mark.parametrize(("n_clusters", "n_views"), [(2, 1), (40, 5)])
+def test_no_text_of_a_figure_is_overprinted_or_cut_off(n_clusters, n_views):
+    long = "A long name, such as Windows users and MATLAB give, number "
+    X, y = make_blobs(240, 8 * n_views, centers=n_clusters, random_state=0)
+    views = {f"{long}{v}": pd.DataFrame(X[:, v::n_views]).add_prefix(long) for v in range(n_views)}
+    model = kc.KernelKMeans(n_clusters, n_init=1, random_state=0).fit(views)
+    clinic = pd.DataFrame(
+        {"t": 5000 * np.abs(X[:, 0]), "e": 1, long: [f"{long}{k % 5}" for k in y], "x": X[:, 1]}
+    )
+    data = Dataset(views, clinic.index, [], annotations=clinic.astype(str))
+    with pytest.warns(UserWarning, match="coincide"):
+        findings = Findings.of(data, Survival.read("t,e", data.annotations), np.arange(240), model.labels_)
+    found = drawings(Facts(model, views), [f"{long}{k}" for k in range(n_clusters)], findings)
+    for name, drawing in [
+        *found.items(),
+        *((name, found[name].for_phones()) for name in ("heatmap", "survival")),
+    ]:
+        figure, faults = drawing.figure, []
+        figure.draw_without_rendering()
+        axes = [each for ax in figure.axes for each in (*ax.child_axes, ax)]
+        beyond = {  # matplotlib keeps ticks outside an axis's limits, and does not draw them
+            label
+            for axis in (axis for ax in axes for axis in (ax.xaxis, ax.yaxis))
+            for tick, label in zip(axis.get_ticklocs(), axis.get_ticklabels(), strict=True)
+            if not min(axis.get_view_interval()) <= tick <= max(axis.get_view_interval())
+        }
+        texts = [t for t in figure.findobj(Text) if t.get_visible() and t.get_text() and t not in beyond]
+        boxes = [(text.get_text(), text.get_window_extent().padded(-1.5)) for text in texts]
+        faults += [text for text, box in boxes if figure.bbox.count_contains(box.corners()) < 4]
+        faults += [(a, b) for (a, one), (b, other) in itertools.combinations(boxes, 2) if one.overlaps(other)]
+        assert not faults, name
+
+
+def test_the_embedding_under_pandas_output():
+    X = make_blobs(60, 5, centers=5, random_state=0)[0]
+    with sklearn.config_context(transform_output="pandas"):
+        ax = kc.plot.embedding(kc.KernelKMeans(5).fit(X), X, Figure().subplots())
+    assert (ax.get_xlabel(), ax.collections[0].get_offsets().shape) == ("t-SNE 1", (60, 2))
