@@ -74,11 +74,12 @@ class Facts(Profiles):
 def for_samples(model: Any, values: Any) -> pd.Series:
     """A Series that is indexed by sample, or values in the samples' order, with a row for each."""
     check_is_fitted(model, "labels_")
-    if isinstance(values, pd.Series):
-        ids = pd.Index(model.sample_ids_)
-        # Row numbers go by position, unless the samples are known by the same numbers.
-        if not isinstance(values.index, pd.RangeIndex) or ids.isin(values.index).all():
-            values = values if values.index.equals(ids) else values.reindex(ids)
+    if isinstance(values, pd.Series) and not values.index.equals(ids := pd.Index(model.sample_ids_)):
+        counts_rows = isinstance(values.index, pd.RangeIndex) and (values.index.start, values.index.step) == (
+            0,
+            1,
+        )
+        values = values if counts_rows else values.reindex(ids)
     values = pd.Series(values).reset_index(drop=True)
     if len(values) != len(model.labels_) or values.isna().all():
         raise ValueError(

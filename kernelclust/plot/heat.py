@@ -58,6 +58,7 @@ def _markers(facts: Facts, count: int | None) -> list[tuple[View, np.ndarray]]:
         effects = facts.contrasts[view.name].effects
         # If there are fewer rows than clusters, those that earlier views passed over come first.
         turns = np.lexsort((-np.abs(effects).max(axis=1), times_marked))
+        turns = turns[effects[turns].any(axis=1)]
         columns = strongest(effects[turns], count or min(_ROWS // len(views), _PER_CLUSTER * len(effects)))
         columns = columns[effects[:, columns].any(axis=0)]
         # Of two clusters, a feature marks both; it goes with the one where it is high.

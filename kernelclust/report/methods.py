@@ -29,6 +29,7 @@ _MEMBERS = {
     "ward": "Ward's method",
     None: "spectral clustering",
 }
+_LEARN_WEIGHTS = ("AutoCluster", "RMKC", "MVKKM", "MVSpec", "SimpleMKKM")
 _SCALINGS = {"standard": "standardised", "common": "kept on one scale", "none": "left unscaled"}
 
 
@@ -59,19 +60,19 @@ def _data(facts: Facts, summary: Mapping[str, Any]) -> Iterator[str]:
         if found := re.fullmatch(r"Prepared as (\S+), since .*?(?:: (.*))?\.", view.get("preparation", "")):
             step = f"prepared as “{found[1]}” data" + (f" ({found[2]})" if found[2] else "")
             done.setdefault(step, []).append(view["name"])
+        elif summary["estimator"] == "AutoCluster":
+            done.setdefault("replaced by their kernel principal components", []).append(view["name"])
         elif scaling := _SCALINGS.get(getattr(model, "scalings_", {}).get(view["name"], "")):
             done.setdefault(scaling, []).append(view["name"])
     for step, names in list(done.items())[:_MOST_LISTED]:
         yield f"The features of {listed(names)} were {step}."
     used = [view for view in views if view["weight"]]
     if lacking := [view for view in used if view["n_missing"] or view["n_samples"] < n]:
-        fate = (
-            "were filled in from the nearest samples"
-            if hasattr(model, "preparation_")
-            else "were compared on the tables that they have"
-        )
-        what = "Missing values in" if hasattr(model, "preparation_") else "Samples absent from"
-        yield f"{what} {listed(view['name'] for view in lacking)} {fate}."
+        names = [view["name"] for view in lacking]
+        if hasattr(model, "preparation_"):
+            yield f"What was missing in {listed(names)} was imputed from the observed values."
+        else:
+            yield f"Samples that were absent from {listed(names)} were compared on the other tables."
 
 
 def _batches(summary: Mapping[str, Any]) -> Iterator[str]:
@@ -90,20 +91,21 @@ def _clustering(model: Any, summary: Mapping[str, Any], n_known: int) -> Iterato
         kinds = dict.fromkeys(_MEMBERS.get(each.get("method"), each.get("method")) for each in members)
         how = f"a weighted vote among {len(members)} partitions from " * (len(members) > 1) + listed(kinds)
     else:
-        kernels = Counter(re.sub(r"[(\[].*", "", name).rpartition(":")[2] for name in model.kernel_names_)
+        kernels = Counter(re.split(r"[(\[]", name.rpartition(":")[2])[0] for name in model.kernel_names_)
         on = listed(count(number, f"{name} kernel") for name, number in kernels.items())
         how = f"{_METHODS[summary['estimator']]}, on {on}"
     if summary["n_clusters"] > 1:
         yield f"Clusters were found by {how}."
     if len(views := summary["views"]) > 1:
-        given = any(
-            not isinstance(getattr(model, name, None), str | None) for name in ("view_weights", "weights")
+        learned = summary["estimator"] in _LEARN_WEIGHTS and getattr(model, "view_weights", None) in (
+            None,
+            "auto",
         )
         if len({round(view["weight"], 9) for view in views}) == 1:
             yield "The tables had equal weight."
         else:
             shares = listed(f"{view['name']} {percent(view['weight'])}" for view in views)
-            yield f"The tables' weights, {'set by us' if given else 'found from the data'}, were {shares}."
+            yield f"The tables' weights{', learned from the data,' * learned} were {shares}."
     if n_known:
         yield f"The known classes of {count(n_known, 'sample')} guided the fit, and were kept."
     if model.landmarks_ is not None:
@@ -121,7 +123,7 @@ def _number(model: Any, summary: Mapping[str, Any]) -> Iterator[str]:
         among = ""
     how = "by the agreement among partitions of random 80% subsets of the samples"
     if among and summary["n_clusters"] == 1:
-        yield "The data were no easier to divide than noise, so all samples were left in one cluster."
+        yield "The data supported no division, so all samples were left in one cluster."
     else:
         yield f"{found} was chosen {among} {how}." if among else f"{found} was fixed in advance."
     level = summary["levels"][0] if summary["levels"] else {}
