@@ -97,10 +97,8 @@ def _clustering(model: Any, summary: Mapping[str, Any], n_known: int) -> Iterato
     if summary["n_clusters"] > 1:
         yield f"Clusters were found by {how}."
     if len(views := summary["views"]) > 1:
-        learned = summary["estimator"] in _LEARN_WEIGHTS and getattr(model, "view_weights", None) in (
-            None,
-            "auto",
-        )
+        free = getattr(model, "view_weights", None) in (None, "auto")
+        learned = free and summary["estimator"] in _LEARN_WEIGHTS
         if len({round(view["weight"], 9) for view in views}) == 1:
             yield "The tables had equal weight."
         else:

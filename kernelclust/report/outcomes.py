@@ -16,8 +16,8 @@ from kernelclust.report.association import as_numbers
 
 _ENDPOINTS = {"os", "pfs", "pfi", "dfs", "dfi", "dss", "rfs", "efs", "dmfs", "ttp"}
 _OF_SURVIVAL = re.compile(r"^surv|death|followup|^follow$|^fu(time|stat)?$|^rfstime$")
-_DURATION = re.compile(r"time|^(month|day|year|week)s?$")
-_STATUS = re.compile(r"^(status|events?|vital|fustat|death|dead|died|deceased|cens\w*|relapse|recurrence)$")
+_DURATION = re.compile(r"time|^(months|days|years|weeks|duration|tenure)$")
+_STATUS = re.compile(r"^(status|events?|vital|fustat|death|dead|died|deceased|cens\w*|relapse|churn(ed)?)$")
 
 
 def _words(name: Any) -> set[str]:
@@ -101,6 +101,11 @@ class Survival:
 
     def kept_out_of(self, data: Dataset) -> Dataset:
         """The annotations may be a view as well, and survival must not steer the fit."""
+        guides = [*getattr(data.batch, "columns", ()), getattr(data.known_labels, "name", None)]
+        for column in (column for column in self.columns if column in guides):
+            raise ValueError(
+                f"--survival: {column!r} is also a batch or the known labels, which steer the fit"
+            )
         views = dict(data.views)
         for name, view in data.views.items():
             if held := [column for column in self.columns if column in getattr(view, "columns", ())]:

@@ -62,6 +62,7 @@ def test_survival_in_a_view_is_no_feature(cli, study, clinic):
         (("OS_STATUS", "[Not Available]"), "OS_MONTHS,OS_STATUS", "name it with --missing"),
         (("age", 1), "os_month,OS_STATUS", "no column 'os_month'; did you mean 'OS_MONTHS'?"),
         (("age", 1), "OS_STATUS,OS_MONTHS", "the time column 'OS_STATUS' has"),
+        (("age", 1), "OS_MONTHS,OS_STATUS --batch OS_STATUS", "which steer the fit"),
         (("age", 1), "OS_MONTHS", "two columns as TIME,EVENT"),
     ],
 )
@@ -90,7 +91,7 @@ def test_doubtful_survival_gets_a_warning_and_no_event_no_test(cli, clinic):
         ("time age", "status sex", [("time", "status")]),
         ("futime", "fustat", [("futime", "fustat")]),
         ("days_to_death age_at_death", "vital_status", [("days_to_death", "vital_status")]),
-        ("Overall Survival (Months)".replace(" ", "-"), "", [("Overall-Survival-(Months)", None)]),
+        ("Overall-Survival-(Months)", "", [("Overall-Survival-(Months)", None)]),
         ("time dose", "er_status", []),
         ("reaction_time cost", "status", []),
     ],
