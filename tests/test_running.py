@@ -35,13 +35,23 @@ def osqp_problem(n, **settings):
 
 
 @pytest.mark.usefixtures("_python_hears_ctrl_c")
-def test_ctrl_c_stops_osqp():
-    prepared, y = osqp_problem(150, tol=1e-300, max_iter=200_000)
-    timer = threading.Timer(0.05, signal.raise_signal, [signal.SIGINT])
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_ctrl_c_stops_osqp_on_every_thread(n_jobs):
+    problems = [osqp_problem(150, tol=1e-300, max_iter=200_000) for _ in range(n_jobs)]
+    stopped = threading.Semaphore(0)
+
+    def solve(problem):
+        try:
+            problem[0].solve(problem[1], Box(C=1e4, loss="hinge"), 1.0)
+        except KeyboardInterrupt:
+            stopped.release()
+            raise
+
+    timer = threading.Timer(0.2, signal.raise_signal, [signal.SIGINT])
     with pytest.raises(KeyboardInterrupt):  # noqa: PT012
         timer.start()
-        prepared.solve(y, Box(C=1e4, loss="hinge"), 1.0)
-    timer.join()
+        run_all(solve, problems, n_jobs)
+    assert all(stopped.acquire(timeout=10) for _ in problems)
 
 
 @pytest.mark.usefixtures("_python_hears_ctrl_c")

@@ -1,5 +1,6 @@
 """An adapter for OSQP (Stellato et al.), a general solver of quadratic programs."""
 
+import atexit
 import ctypes
 import functools
 import signal
@@ -15,10 +16,6 @@ from kernelclust._numeric.validators import counting, positive
 from kernelclust.protocols import Box, DualSolution, DualSolver
 from kernelclust.solvers.kkt import solution_from
 
-# While it solves, OSQP puts a handler of its own in place of the process's for Ctrl-C. Two solves at once
-# would each put back the other's, and leave Ctrl-C dead.
-_one_at_a_time = threading.Lock()
-
 
 @functools.cache
 def _interrupt_flag(library: str) -> Callable[[], int]:
@@ -26,17 +23,33 @@ def _interrupt_flag(library: str) -> Callable[[], int]:
     return getattr(ctypes.CDLL(library), "osqp_is_interrupted", lambda: 0)
 
 
-def _solve(program: Any) -> Any:
-    """Hands a Ctrl-C that OSQP caught on to Python, and goes on if nothing comes of it."""
-    flag = _interrupt_flag(program.ext.__file__)
-    while True:
-        with _one_at_a_time:
-            result = program.solve(raise_error=False)
-            stopped = result.info.status == "interrupted"
-            if stopped or flag():
-                signal.raise_signal(signal.SIGINT)
-        if not stopped:
-            return result
+class _Turns:
+    """Runs one program at a time, and hands a Ctrl-C that OSQP caught on to Python.
+
+    While it solves, OSQP puts its own handler in place of the process's. Two solves at once would each put
+    back the other's, and leave Ctrl-C dead.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._interruptions = threading.RLock(), 0
+        atexit.register(self._lock.acquire)  # a thread that is still in OSQP at the end aborts the process
+
+    def solve(self, program: Any) -> Any:
+        flag, before = _interrupt_flag(program.ext.__file__), self._interruptions
+        with self._lock:
+            while self._interruptions == before:
+                result = program.solve(raise_error=False)
+                stopped = result.info.status == "interrupted"
+                if stopped or flag():
+                    # A program's own handler, or none, may mean that the work is to go on.
+                    self._interruptions += signal.getsignal(signal.SIGINT) is signal.default_int_handler
+                    signal.raise_signal(signal.SIGINT)
+                if not stopped:
+                    return result
+        raise KeyboardInterrupt  # Python raises it only on the main thread
+
+
+_TURNS = _Turns()
 
 
 class _PreparedOSQP:
@@ -73,7 +86,7 @@ class _PreparedOSQP:
         # Its residuals are not our KKT gap, so it is run on, more tightly, until that gap closes.
         for tightening in (1e-1, 1e-2, 1e-3, 1e-4):
             self.program.update_settings(eps_abs=self.tol * tightening, eps_rel=0.0)
-            result = _solve(self.program)
+            result = _TURNS.solve(self.program)
             # One projection step lands exactly on the bounds whose multipliers are active.
             variable = np.clip(result.x + result.y[1:], lower, upper)
             free = (lower < variable) & (variable < upper)
