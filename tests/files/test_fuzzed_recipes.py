@@ -51,7 +51,9 @@ def recipes(draw, values=VALUES):
     method = draw(st.sampled_from(list(METHODS)))
     recipe = {"method": method, "n_clusters": 2}
     if draw(st.integers(0, 3)) == 3:
-        return recipe | {"input": {draw(st.sampled_from([*READING, "shared_only", "other"])): draw(values)}}
+        return recipe | {
+            "input": {draw(st.sampled_from([*READING, "batch", "shared_only", "other"])): draw(values)}
+        }
     names = [*inspect.signature(estimator_class(method)).parameters, *OTHERS]
     return recipe | {draw(st.sampled_from(names)): draw(values)}
 

@@ -54,6 +54,16 @@ def is_group(spec: Any) -> bool:
     return isinstance(spec, list | tuple) or (isinstance(spec, Mapping) and "name" not in spec)
 
 
+def any_precomputed(spec: Any) -> bool:
+    """Does any of these kernels, for any view, take a matrix of samples × samples?"""
+    if is_group(spec):
+        return any(map(any_precomputed, spec.values() if isinstance(spec, Mapping) else spec))
+    try:
+        return spec is not None and registry.resolve("kernel", spec).takes == "kernel"
+    except ValueError:  # a bad part is reported by fit
+        return False
+
+
 def _nested(kind: str, prefix: str, spec: Any) -> Iterator[tuple[str, Any]]:
     if is_group(spec):
         for key, member in spec.items() if isinstance(spec, Mapping) else enumerate(spec):
