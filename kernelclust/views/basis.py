@@ -171,7 +171,7 @@ class Basis:
         """Not of the narrow end of a range of widths, which is there to be tried."""
         wide = {(kernel.view, type(kernel.part)) for kernel in self.kernels if not kernel.narrow}
         for kernel in (k for k in self.kernels if (k.view, type(k.part)) not in wide):
-            remedy = "raise sigma, or leave it unset" if hasattr(kernel.part, "sigma") else "use a wider one"
+            remedy = "give it a larger sigma" if hasattr(kernel.part, "sigma") else "use a wider one"
             warn(
                 f"kernel {kernel.name!r} is so narrow that it is nearly the identity: most samples resemble "
                 f"no other, so the result may be arbitrary; {remedy}"

@@ -96,6 +96,13 @@ def test_every_bit_that_says_how_long_a_large_array_or_the_document_is():
             check_flip(content, path.stem, place, bit)
 
 
+def test_a_flip_that_hides_the_rest_of_the_directory():
+    content = saved("KernelKMeans")
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        comment_length = archive.start_dir + 33
+    check_flip(content, "KernelKMeans", comment_length, 7)
+
+
 def slots(node):
     for key, child in node.items() if isinstance(node, dict) else enumerate(node):
         if not isinstance(key, int) or key < 3 or isinstance(child, dict):  # not every sample's name

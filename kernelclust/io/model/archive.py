@@ -51,6 +51,8 @@ def write_model(model: Any, path: Any, notes: Mapping[str, Any]) -> None:
 
 def _document(path: Any, archive: zipfile.ZipFile, max_size: Any) -> dict[str, Any]:
     if _DOCUMENT not in archive.namelist():
+        if integrity.arrays(archive) or not archive.namelist():  # one wrong length hides all later entries
+            raise zipfile.BadZipFile(f"it lacks {_DOCUMENT}")
         raise ValueError(f"{path} is not a kernelclust model: it is a zip archive without {_DOCUMENT}")
     check_archive(path, archive, max_size)
     check_size(path, _JSON_GROWTH * archive.getinfo(_DOCUMENT).file_size, max_size)
