@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from kernelclust.cli.training import Fit, Training, text_columns
 from kernelclust.estimators._base import inspection
@@ -93,14 +94,14 @@ def write_results(
         from kernelclust.report.page import render
 
         profiles = facts = Facts(model, training.views)
-        drawn = drawings(facts, fit.names, findings)
-        if figures:
-            write_figures(drawn, folder, figures)
-        if report:
-            names = np.array(fit.names, dtype=object)[facts.markers["cluster"].to_numpy(int)]
-            write_csv(facts.markers.assign(cluster=names), folder / "markers.csv")
-            page = render(facts, fit.names, findings, drawn, summary, text)
-            write_text(page, folder / "report.html")
+        with threadpool_limits(1):  # the work comes in pieces so small that threads only wait for each other
+            drawn = drawings(facts, fit.names, findings)
+            if figures:
+                write_figures(drawn, folder, figures)
+            if report:
+                names = np.array(fit.names, dtype=object)[facts.markers["cluster"].to_numpy(int)]
+                write_csv(facts.markers.assign(cluster=names), folder / "markers.csv")
+                write_text(render(facts, fit.names, findings, drawn, summary, text), folder / "report.html")
     _write_tables(folder, training, fit, profiles)
     write_model(model, folder / "model.kcm", {"names": fit.names, **_for_prediction(training, recipe.input)})
     write_text(text, folder / "recipe.toml")

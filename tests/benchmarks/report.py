@@ -1,15 +1,16 @@
 """What the report costs: the time that it adds to `kernelclust fit`, and its size."""
 
 import contextlib
-import subprocess
-import sys
 import tempfile
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from harness import run_sections, table, timed
 from sklearn.datasets import make_blobs
+
+from kernelclust.cli import fitting, main  # noqa: F401  (so that its imports are not taken for the report's)
 
 SAMPLES = 2000
 
@@ -35,16 +36,9 @@ def _write(n_clusters, n_views, width):
 def _row(n_clusters, n_views, width):
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         options = f"-k {n_clusters} --annotations clinic.csv --survival months,dead --force -q --out run"
-        command = [
-            sys.executable,
-            "-m",
-            "kernelclust",
-            "fit",
-            *_write(n_clusters, n_views, width),
-            *options.split(),
-        ]
+        command = ["fit", *_write(n_clusters, n_views, width), *options.split()]
         bare, full = (
-            timed(lambda flag=flag: subprocess.run([*command, flag], check=True, capture_output=True))[0]
+            timed(lambda flag=flag: main([*command, flag], standalone_mode=False), 2)[0]
             for flag in ("--no-report", "--report")
         )
         return (
@@ -60,6 +54,8 @@ def _row(n_clusters, n_views, width):
 def cost():
     """2,000 samples with survival and three annotations, with the report and without."""
     header = ["Clusters", "Views × features", "Seconds without", "Seconds added", "Ratio", "MB"]
+    loading = timed(lambda: import_module("kernelclust.report.page"))[0]
+    print(f"The shorter of two runs. Loading the plotting code takes {loading:.2f} s more.\n")
     table(header, (_row(*case) for case in [(2, 1, 30), (10, 5, 400), (40, 5, 400)]))
 
 
