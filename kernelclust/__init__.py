@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from kernelclust.registry import part as part
     from kernelclust.registry import register as register
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Loaded on first use, so that `import kernelclust` and `kernelclust --help` stay quick.
 _HOMES = {

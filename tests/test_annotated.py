@@ -69,7 +69,7 @@ def test_genes_are_matched_by_name_in_any_storage(store, tmp_path):
     for X in (adata[:, ::-1], backed, kc.io.as_views(adata)):
         np.testing.assert_allclose(model.transform(X), expected, atol=1e-6)
     backed.file.close()
-    with pytest.raises(ValueError, match="view 'X' lacks columns that the model was fitted on: 'gene0'"):
+    with pytest.warns(kc.KernelclustWarning, match="view 'X' lacks columns .*: 'gene0'"):
         model.predict(adata[:, 1:])
 
 

@@ -334,7 +334,9 @@ def test_the_budget_turns_on_landmarks_which_keep_a_small_cluster():
     np.testing.assert_array_equal(model.predict(X[::7]), model.labels_[::7])
     plain = attrs.evolve(model._districts, served_by=np.ones_like(model._districts.served_by))
     model._districts = plain
-    assert np.mean(np.isclose(model.confidence(X), model.confidence_, atol=1e-3)) > 0.999
+    usual = ~model.is_novel(X)  # the others have less
+    assert usual.mean() > 0.95
+    assert np.mean(np.isclose(model.confidence(X), model.confidence_, atol=1e-3)[usual]) > 0.999
 
 
 def test_landmarks_with_sparse_and_missing_views(study):

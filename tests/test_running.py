@@ -101,6 +101,12 @@ def test_a_kernel_that_is_the_identity_is_named(name, kernel):
     assert any(f"'view0:{kernel}(sigma=0.7)' is so narrow" in str(each.message) for each in caught)
 
 
+def test_autocluster_names_a_kernel_too_narrow_for_its_logarithm():
+    with pytest.warns(KernelclustWarning) as caught:
+        kc.AutoCluster(3, kernels={"name": "rbf", "sigma": 0.2}).fit(groups(45, 60)[0])
+    assert any("is so narrow" in str(each.message) for each in caught)
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("kernels", ["rbf", "rbf_bank", "linear", "laplacian"])
 def test_usual_widths_and_the_narrow_end_of_a_bank_pass_in_silence(kernels):
@@ -121,6 +127,15 @@ def test_the_unit_of_a_column_may_be_tiny(name, storage, tiny):
         assert adjusted_rand_score(truth, model.predict(table)) == 1
         found.append(model.objective_)
     assert found == pytest.approx([found[0]] * 3)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_a_tiny_column_can_be_a_marker(storage):
+    rng, truth = np.random.default_rng(0), np.arange(45) % 3
+    X = rng.normal(size=(45, 3)) + np.outer(truth, [10, 15, 0])
+    usual, tiny = (kc.AutoCluster(3).fit(storage(X * [unit, unit, 1])).markers_ for unit in (1e-60, 1e-200))
+    assert tiny["feature"].tolist() == usual["feature"].tolist()
+    np.testing.assert_allclose(tiny["score"], usual["score"])
 
 
 def test_sparse_indices_may_have_64_bits():

@@ -129,6 +129,10 @@ def fit(**given: Any) -> None:
 @click.option(
     "--diagonals", metavar="FILE", help="For precomputed kernels: k(x, x), with a column for each view."
 )
+@click.option(
+    "--new-cohort", is_flag=True, help="The samples come from another study or platform; align them first."
+)
+@options.batch
 @options.reading
 @options.manners
 def predict(**given: Any) -> None:
@@ -140,6 +144,7 @@ def predict(**given: Any) -> None:
     Examples:
       kernelclust predict run/model.kcm genes2.csv lipids2.csv --out run2
       kernelclust predict run/model.kcm genes=may_a.csv lipids=may_b.csv --out may
+      kernelclust predict run/model.kcm their_genes.csv --new-cohort --out theirs
     """
     from kernelclust.cli import predicting
 

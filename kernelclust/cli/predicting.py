@@ -2,9 +2,11 @@
 
 import tempfile
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import attrs
 import numpy as np
 import pandas as pd
 
@@ -20,7 +22,9 @@ from kernelclust.io.model.archive import read_model
 from kernelclust.io.output import result_folder, write_csv
 
 
-def _reading(given: dict[str, Any], notes: dict[str, Any], sources: list[Source]) -> Reading:
+def _reading(
+    given: dict[str, Any], notes: dict[str, Any], sources: list[Source], batch: Sequence[str]
+) -> Reading:
     """The options of this run, over those that the model remembers from its own."""
     remembered = notes.get("per_file", {})
     per_file = {file: own for file, own in remembered.items() if any(s.is_called(file) for s in sources)}
@@ -29,7 +33,7 @@ def _reading(given: dict[str, Any], notes: dict[str, Any], sources: list[Source]
     common = notes.get("common", {})
     for key in ("categorical", "missing", "drop"):
         given[key] = [*np.atleast_1d(common.get(key, [])), *given.get(key, ())]
-    given["drop"] += notes.get("label_columns", [])
+    given["drop"] += [name for name in notes.get("label_columns", []) if name not in batch]
     return Reading(common | given, per_file)
 
 
@@ -52,19 +56,26 @@ def run(
     files: tuple[str, ...],
     out: Path,
     diagonals: str | None,
+    new_cohort: bool,
     jobs: int | None,
     force: bool,
 ) -> None:
     sources, shared_only = [Source.parse(file) for file in files], reading.pop("shared_only", False)
+    batch, n_novel = reading.pop("batch", ()), 0
     sizes: Counter[str] = Counter()
+    inputs = [source.path for source in (*sources, *filter(None, map(Source.find, batch)))]
     with (
-        result_folder(out, ["labels.csv"], force, [source.path for source in sources]) as folder,
+        result_folder(out, ["labels.csv"], force, inputs) as folder,
         tempfile.TemporaryFile(dir=folder) as scratch,  # not in the temporary folder, which may be memory
     ):
         with console.waiting("Reading"):
             estimator, notes = read_model(model, reading.get("max_size", MAX_SIZE))
-            options = _reading(reading_arguments(reading), notes, sources)
-            new = NewSamples.read(estimator.set_params(n_jobs=jobs), files, options, shared_only, scratch)
+            options = _reading(reading_arguments(reading), notes, sources, batch)
+            new = NewSamples.read(
+                estimator.set_params(n_jobs=jobs), files, options, shared_only, scratch, batch
+            )
+        if new_cohort and new.batch is None:
+            new = attrs.evolve(new, batch=pd.DataFrame({"batch": "new cohort"}, index=new.samples))
         views = [{"name": t.name, "file": t.place, "n_samples": t.data.shape[0]} for t in new.tables]
         n_shared = int(np.all([rows >= 0 for rows in new.rows.values()], axis=0).sum())
         rows = [(view["name"], view["file"], plural(view["n_samples"], "sample")) for view in views]
@@ -74,10 +85,12 @@ def run(
         for name in (name for name in estimator.view_names_ if name not in new.rows):
             console.warn(f"no file was given for the view {name!r}, so the samples are placed without it")
         with console.progress("Predicting", len(new.samples), "sample") as bar:
-            for block in new.predictions(None if diagonals is None else _diagonals(diagonals, new, options)):
+            own = None if diagonals is None else _diagonals(diagonals, new, options)
+            for block in new.predictions(own, new_cohort):
                 block["cluster"] = block["cluster"].replace(dict(enumerate(notes.get("names", ()))))
                 write_csv(block, folder / "labels.csv")
                 sizes.update(block["cluster"].astype(str))
+                n_novel += int(np.sum(block.get("novel", 0)))
                 bar.update(len(block))
     summary = {
         "estimator": type(estimator).__name__,
@@ -85,8 +98,10 @@ def run(
         "n_shared": n_shared,
         "views": views,
         "cluster_sizes": dict(sorted(sizes.items())),
+        **({"n_novel": n_novel} if hasattr(estimator, "is_novel") else {}),
         "warnings": console.warnings,
         "out": str(out),
     }
     placed = f"{plural(len(new.samples), 'sample')} in {plural(len(sizes), 'cluster')}"
-    console.finish(summary, f"{summary['estimator']} put {placed}.\nSee {out / 'labels.csv'}")
+    novel = f"; {n_novel:,} of them resemble no training sample (novel)" if n_novel else ""
+    console.finish(summary, f"{summary['estimator']} put {placed}{novel}.\nSee {out / 'labels.csv'}")

@@ -164,6 +164,8 @@ class Training:
         if not inspection.allows_absent(model):
             check_complete(self.data.sample_ids, self.rows, recipe.method)
         arguments, names = self._known(model)
+        if self.data.batch is not None:
+            arguments["batch"] = self.data.batch
         talks = verbose and hasattr(model, "verbose")
         start = time.perf_counter()
         (model.set_params(verbose=True) if talks else model).fit(self.views, **arguments)

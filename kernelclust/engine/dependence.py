@@ -1,11 +1,11 @@
 """Do views bear each other out? Is one of them noise, or too few-valued to be trusted?"""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import attrs
 import numpy as np
 
-from kernelclust._numeric.arrays import dense, squared_distances, without_nan
+from kernelclust._numeric.arrays import dense, membership, reciprocal, squared_distances, without_nan
 from kernelclust.engine.centring import centre
 from kernelclust.engine.kmeans import KMeans
 from kernelclust.engine.weights import WeightedKernel
@@ -18,6 +18,7 @@ SIGNIFICANT = 5.0
 _FEW_VALUES = 8  # sex, batch, stage: perfectly clustered, whatever they mean
 _REPEATS = 4  # but only if each value is shared by this many samples, on average
 _CLEARER = 2.0
+_LONE = 0.15, 0.02  # the shares of variance that a split holds in its own view, and at most in another
 _FEW_SAMPLES = 40  # among fewer, even related views fall short of significance
 
 
@@ -126,3 +127,41 @@ def is_noise(kernel: WeightedKernel, owners: np.ndarray, view: int, n_clusters: 
         return False
     needed = _CLEARER * _clarity(of_view(view), n_clusters)
     return any(_clarity(of_view(other), n_clusters) > needed for other in others)
+
+
+def _share_along(rows: np.ndarray, scores: np.ndarray) -> float:
+    """Of the variance, beyond what chance gives to any one direction among the samples."""
+    scores = scores - scores.mean()
+    along = np.square(scores @ rows).sum() * reciprocal(scores @ scores * np.square(rows).sum())
+    return float(along - 1 / (len(rows) - 1))
+
+
+def lone_split(
+    views: list[np.ndarray],
+    presence: np.ndarray,
+    labels: np.ndarray,
+    reduce: Callable[[np.ndarray], np.ndarray],
+) -> int | None:
+    """A view whose main contrast among the clusters no other shows, though it agrees with another otherwise.
+
+    Each view has centred rows for the samples that the (V, n) booleans say it has.
+    """
+    views, count = [without_nan(rows) for rows in views], labels.max() + 1
+    for view, (rows, present) in enumerate(zip(views, presence, strict=True)):
+        members = membership(labels[present], count, np.ones(len(rows)))
+        roots = reciprocal(np.sqrt(members.sum(axis=1)))
+        means = members @ rows * roots[:, None]
+        scores = (np.linalg.eigh(means @ means.T)[1][:, -1] * roots)[labels]
+        shares = np.array([_share_along(own, scores[has]) for own, has in zip(views, presence, strict=True)])
+        if shares[view] < _LONE[0] or np.delete(shares, view).max() > _LONE[1]:
+            continue
+        own = scores[present] - scores[present].mean()
+        rest = [rows - np.outer(own, own @ rows) / (own @ own) if each is rows else each for each in views]
+        some = presence[:, : probe_size(len(views))]
+        blocks = (reduce(each)[: has.sum()] for each, has in zip(rest, some, strict=True))
+        if (
+            Agreement.measure((squared_distances(b, b) for b in blocks), some).significance[view].max()
+            > SIGNIFICANT
+        ):
+            return view
+    return None

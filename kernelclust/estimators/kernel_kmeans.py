@@ -88,9 +88,12 @@ class KernelKMeans(KernelClusterer):
     random_state: Any = None
     n_jobs: int | None = None
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster X: one view, or a list or dict of views. `y` is ignored."""
-        return self._fit(X, sample_weight=sample_weight)
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, batch: Any = None) -> Self:
+        """Cluster X: one view, or a list or dict of views. `y` is ignored.
+
+        `batch` names each sample's batch, in one column or several; their effects are removed.
+        """
+        return self._fit(X, sample_weight=sample_weight, batch=batch)
 
     def _default_kernels(self, n_views: int) -> list[Any]:
         return ["rbf"]

@@ -18,12 +18,13 @@ from kernelclust.engine.weights import WeightedKernel
 from kernelclust.estimators._base import distributed, guards
 from kernelclust.estimators._base.margin import MarginEstimator, check_norm
 from kernelclust.estimators._base.parameters import check_choice, check_number, with_parameters
+from kernelclust.views.align import is_row_numbers
 from kernelclust.views.table import Views
 
 
 def _in_sample_order(y: Any, views: Views) -> Any:
     """Classes are matched by identifier when both they and the views carry one."""
-    if views.ids is None or not isinstance(y, pd.Series) or isinstance(y.index, pd.RangeIndex):
+    if views.ids is None or not isinstance(y, pd.Series) or is_row_numbers(y.index):
         return y
     if y.index.has_duplicates:
         raise ValueError(f"y names samples twice: {examples(y.index[y.index.duplicated()])}")
@@ -91,21 +92,25 @@ class MKLClassifier(ClassifierMixin, MarginEstimator):
     random_state: Any = None
     n_jobs: int | None = None
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Learn the classes `y` from X: one view, or a list or dict of views."""
+    def fit(self, X: Any, y: Any, *, batch: Any = None) -> Self:
+        """Learn the classes `y` from X: one view, or a list or dict of views.
+
+        `batch` names each sample's batch, in one column or several; their effects are removed.
+        """
         if y is None:
             raise ValueError("MKLClassifier requires y to be passed, but the target y is None")
-        return self._fit(X, classes=y)
+        return self._fit(X, classes=y, batch=batch)
 
     def _fit_local(self, X: Any, **per_sample: Any) -> None:
         ratio = check_choice("objective", self.objective, ("margin", "ratio")) == "ratio"
         check_norm(self.norm, ratio)
         self._check_descent(self.combiner)
         cost = check_number("C", self.C, above=True)
-        views, kernels = self._read_training(X)
+        views, kernels, correction = self._read_training(X, per_sample["batch"])
         self.classes_, codes = _encoded(_in_sample_order(per_sample["classes"], views))
         if len(codes) != views.n_samples:
             raise ValueError(f"y has {len(codes)} values, but there are {views.n_samples} samples")
+        everyone, classes = views, codes
         if (sampling := self._sample(views, kernels, codes)) is not None:
             views, codes = views.take(sampling.landmarks), codes[sampling.landmarks]
             if len(lost := np.delete(self.classes_, codes)):
@@ -122,13 +127,14 @@ class MKLClassifier(ClassifierMixin, MarginEstimator):
         kernel = WeightedKernel(blocks, self._combiner, self.norm, usable)
         with single_threaded():
             self._keep(alternate(Alternation(kernel, labels, True, self.max_iter, self.tol), 0))
+        self._finish(everyone, kernels, correction, classes)
 
     def _per_sample(self, prepared: Any) -> dict[str, np.ndarray]:
         return {}
 
-    def predict(self, X: Any, *, diagonals: Any = None) -> np.ndarray:
+    def predict(self, X: Any, *, diagonals: Any = None, batch: Any = None) -> np.ndarray:
         """The class of each new sample."""
-        codes = self._map_new(X, diagonals, self._assign)
+        codes = self._map_new(X, diagonals, batch, self._assign)
         if distributed.holds_dask(X):
             return codes.map_blocks(self.classes_.take, dtype=self.classes_.dtype)
         return self.classes_[codes]

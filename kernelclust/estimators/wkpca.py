@@ -104,25 +104,33 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
     random_state: Any = None
     n_jobs: int | None = None
 
-    def fit(self, X: Any, y: Any = None, *, known_labels: Any = None) -> "WeightedKernelPCA":
-        """Cluster X. `y` is ignored; `known_labels` has 0…K−1 where the class is known, and −1 elsewhere."""
-        return self._fit(X, known_labels=known_labels)
+    def fit(
+        self, X: Any, y: Any = None, *, known_labels: Any = None, batch: Any = None
+    ) -> "WeightedKernelPCA":
+        """Cluster X. `y` is ignored; `known_labels` has 0…K−1 where the class is known, and −1 elsewhere.
 
-    def transform(self, X: Any, *, diagonals: Any = None) -> np.ndarray:
+        `batch` names each sample's batch, in one column or several; their effects are removed.
+        """
+        return self._fit(X, known_labels=known_labels, batch=batch)
+
+    def fit_transform(self, X: Any, y: Any = None, **arguments: Any) -> np.ndarray:
+        return self.fit(X, y, **arguments).transform(X, batch=arguments.get("batch"))
+
+    def transform(self, X: Any, *, diagonals: Any = None, batch: Any = None) -> np.ndarray:
         """The spectral embedding of new samples, the leading eigenvector first."""
-        return self._map_new(X, diagonals, self._embed)
+        return self._transform_new(X, diagonals, batch, self._embed)
 
-    def decision_function(self, X: Any, *, diagonals: Any = None) -> np.ndarray:
+    def decision_function(self, X: Any, *, diagonals: Any = None, batch: Any = None) -> np.ndarray:
         """For two clusters, the score less the fitted threshold; else a column per cluster, largest best."""
-        return self._map_new(X, diagonals, self._decide)
+        return self._map_new(X, diagonals, batch, self._decide)
 
-    def membership(self, X: Any, *, diagonals: Any = None) -> np.ndarray:
+    def membership(self, X: Any, *, diagonals: Any = None, batch: Any = None) -> np.ndarray:
         """From 0, midway between two clusters, to 1, at a cluster's prototype."""
-        return self._map_new(X, diagonals, self._membership)
+        return self._map_new(X, diagonals, batch, self._membership)
 
-    def is_novel(self, X: Any, *, diagonals: Any = None) -> np.ndarray:
+    def is_novel(self, X: Any, *, diagonals: Any = None, batch: Any = None) -> np.ndarray:
         """True for a sample that is far from everything seen in training, whose label means little."""
-        return self._map_new(X, diagonals, self._is_novel)
+        return self._map_new(X, diagonals, batch, self._is_novel)
 
     def _default_kernels(self, n_views: int) -> list[Any]:
         return ["neighbors"]

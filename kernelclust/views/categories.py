@@ -25,7 +25,7 @@ def _is_categorical(column: pd.Series) -> bool:
     return bool(values.duplicated().any() and pd.to_numeric(values, errors="coerce").isna().mean() > 0.5)
 
 
-def _as_text(column: pd.Series) -> np.ndarray:
+def as_text(column: pd.Series) -> np.ndarray:
     """One spelling for 2 and 2.0, since a missing cell turns a column of integers into floats."""
     codes, levels = pd.factorize(column)
     names = [str(int(v)) if isinstance(v, float | np.floating) and v.is_integer() else str(v) for v in levels]
@@ -49,7 +49,7 @@ class Categories:
             )
         frame = pd.DataFrame(table if isinstance(table, pd.DataFrame | pd.Series) else dense(view.data))
         levels = [
-            sorted(pd.Series(_as_text(column)).value_counts().index[:_MOST_LEVELS])
+            sorted(pd.Series(as_text(column)).value_counts().index[:_MOST_LEVELS])
             if every_column or _is_categorical(column)
             else []
             for _, column in frame.items()
@@ -67,14 +67,16 @@ class Categories:
         if view.form != "mixed" or not view.present.any() or not (self.levels or view.data.dtype == object):
             return view
         frame = pd.DataFrame(dense(view.data), identifiers(table), view.columns)
+        if view.lacking is not None:
+            frame.isetitem(view.lacking, np.full((len(frame), len(view.lacking)), np.nan))
         parts, names = [], []
         for (label, column), levels in zip(frame.items(), self.levels or [[]] * frame.shape[1], strict=True):
             if levels:
-                matches = _as_text(column)[:, None] == levels
+                matches = as_text(column)[:, None] == levels
                 parts.append(np.where(column.isna().to_numpy()[:, None], np.nan, matches))
             else:
                 parts.append(as_numbers(view.name, column))
             names += [f"{label}={level}" for level in levels] or [label]
         values = np.hstack(parts)
         check_finite(view.name, values, identifiers(table), names, empty_rows(values), allow_nan=True)
-        return attrs.evolve(view, data=values, columns=names)
+        return attrs.evolve(view, data=values, columns=names, lacking=None)

@@ -20,6 +20,7 @@ from kernelclust._numeric.arrays import (
     without_nan,
 )
 from kernelclust.protocols import Matrix
+from kernelclust.views.table import Shift
 
 _COMPONENTS = 50  # enough for a cell type of three in a thousand, whose component ranks low
 WIDE = 2 * _COMPONENTS  # a narrower view would lose more signal than noise
@@ -98,9 +99,11 @@ class Denoiser:
             origin + unit * means, np.ascontiguousarray(axes), signal**2 * tempered, _is_of_one_length(rows)
         )
 
-    def transform(self, rows: Matrix) -> np.ndarray:
+    def transform(self, rows: Matrix, shift: Shift | None = None) -> np.ndarray:
         scores = _filled(rows, self.means) @ self.axes - self.means @ self.axes
         if has_gaps(rows):  # a gap would otherwise pull its sample towards the centre
             scores /= np.maximum(1 - mapped(rows, np.isnan) @ self.axes**2, _LEAST_SEEN)
+        if shift is not None:
+            scores -= shift.members @ (shift.offsets @ self.axes)
         scores *= self.shrinkage
         return normalize(scores) if self.unit_rows else scores

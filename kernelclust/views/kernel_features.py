@@ -49,6 +49,8 @@ class KernelFeatures:
         ):
             floor = float(kernel.min())
             kernel = np.log(kernel)
+        else:  # no logarithm undoes the decay
+            basis.warn_of_narrow_kernels()
         values, vectors = kernel_components(kernel, _COMPONENTS)
         if not values.size:
             return cls(basis, floor, np.zeros((len(anchors), 1)), np.zeros(1), False)
@@ -64,6 +66,13 @@ class KernelFeatures:
 
     def transform(self, view: View) -> np.ndarray:
         """The features of the samples that are present."""
+        rows, shift = self.plain(view), view.shift
+        return rows if shift is None else rows - shift.members[view.present] @ shift.offsets
+
+    def without_batches(self, view: View) -> "KernelFeatures":
+        return self
+
+    def plain(self, view: View) -> np.ndarray:
         present = np.flatnonzero(view.present)
         blocks = row_blocks(len(present), len(self.projection) * len(self.basis.kernels))
         rows = np.vstack([self._project(view.take(present[block])) for block in blocks])

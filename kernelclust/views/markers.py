@@ -18,6 +18,7 @@ from kernelclust._numeric.arrays import (
     row_blocks,
     without_nan,
 )
+from kernelclust._numeric.scales import magnified
 from kernelclust.protocols import Matrix
 from kernelclust.views.table import View, Views
 
@@ -79,16 +80,19 @@ def contrast(view: View, partitions: list[np.ndarray], gauges: Gauges = None) ->
         others += ones @ mapped(values, lambda each: (each < 0) | ((each > 0) & (each != 1)))
         if origin is None:  # or a large mean would swamp the variance
             origin = 0.0 if thin else column_moments(values[:100])[0]
+            enlarged = magnified(values)[1]  # or the squares of a tiny column would underflow
         values = values if thin else values - origin
         counts += own.sum(axis=1)[:, None]
         if has_gaps(values):
             counts, values = counts - dense(own @ mapped(values, np.isnan).astype(float)), without_nan(values)
         sums += dense(own @ values)
+        if enlarged.max() > 1:
+            values = values @ sparse.diags_array(enlarged) if thin else values * enlarged
         squares += ones @ mapped(values, np.square)
     assert origin is not None
     total = counts.sum(axis=0) / len(partitions)
     means = sums.sum(axis=0) / len(partitions) * reciprocal(total)
-    spreads = np.sqrt((squares * reciprocal(total) - means**2).clip(min=0))
+    spreads = np.sqrt((squares * reciprocal(total) - (means * enlarged) ** 2).clip(min=0)) / enlarged
     inside = sums * reciprocal(counts)
     gaps = (inside - means * (counts > 0)) * total * reciprocal(total - counts)
 

@@ -1,5 +1,6 @@
 """Runs a preparation on a view: the options that any of them takes, the part itself, then denoising."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import attrs
@@ -13,7 +14,7 @@ from kernelclust._numeric.validators import counting
 from kernelclust.protocols import Matrix, State, TrainingView, checked, describe
 from kernelclust.views.basis import blaming
 from kernelclust.views.denoise import WIDE, Denoiser
-from kernelclust.views.table import View
+from kernelclust.views.table import Shift, View
 
 _GLIMPSE = 200  # rows
 _BLOCK = 1 << 20  # numbers, few enough to stay in cache through a part's several passes
@@ -206,14 +207,34 @@ class PreparedView:
         pieces = (features_of(name, part, state, rows[block]) for block in blocks)
         return cls(intake, part, state, Denoiser.fit(pieces, rows.shape[0]), absent)
 
-    def transform(self, view: View) -> np.ndarray:
-        """The features of the samples that are present."""
+    def _pieces(self, view: View) -> Iterator[tuple[Matrix, Shift | None]]:
+        """The part's features, a block at a time, and any shift that would have made them dense."""
         present = np.flatnonzero(view.present)
         # A part may make a sparse row dense, but then only a few thousand of its columns.
         width = min(view.data.shape[1], _DENSE_COLUMNS) if self.intake.thin else view.data.shape[1]
-        pieces = []
         for block in row_blocks(len(present), width, _BLOCK):
             some = view if block == slice(0, view.n_samples) else view.take(present[block])
             features = features_of(view.name, self.part, self.state, self.intake(some.read()))
-            pieces.append(dense(features) if self.denoiser is None else self.denoiser.transform(features))
+            if some.shift is None or (sparse.issparse(features) and self.denoiser is not None):
+                yield features, some.shift
+            else:
+                yield dense(features) - some.shift.members @ some.shift.offsets, None
+
+    def plain(self, view: View) -> Matrix:
+        """The features of the samples that are present, before denoising."""
+        return stack([features for features, _ in self._pieces(view)])
+
+    def without_batches(self, view: View) -> "PreparedView":
+        """Denoised afresh, so that no component is spent on the shifts that the view now has."""
+        if view.shift is None or self.denoiser is None:
+            return self
+        pieces = (features for features, _ in self._pieces(view))
+        return attrs.evolve(self, denoiser=Denoiser.fit(pieces, int(view.present.sum())))
+
+    def transform(self, view: View) -> np.ndarray:
+        """The features of the samples that are present."""
+        pieces = [
+            dense(features) if self.denoiser is None else self.denoiser.transform(features, shift)
+            for features, shift in self._pieces(view)
+        ]
         return pieces[0] if len(pieces) == 1 else stack(pieces)

@@ -1,19 +1,28 @@
 """The one door through which users' data enter: split, check, align."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
 import attrs
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from kernelclust._messages import Advised, examples
+from kernelclust._messages import Advised, examples, warn
 from kernelclust.protocols import KernelRows
-from kernelclust.views.align import align
+from kernelclust.views.align import align, is_row_numbers
 from kernelclust.views.annotated import NamedMatrix
 from kernelclust.views.convert import as_mixed, as_numbers, as_objects, check_finite, empty_rows, identifiers
 from kernelclust.views.precomputed import training_rows
 from kernelclust.views.table import View, ViewLayout, Views
+
+_LEAST_SHARED = 0.1  # of a view's features
+
+
+def by_identifier(values: pd.Series, ids: np.ndarray | None, n_samples: int) -> bool:
+    """Are a series' values matched to the samples by its index, and not by position?"""
+    return len(values) != n_samples or (ids is not None and not is_row_numbers(values.index))
 
 
 def name_samples(ids: np.ndarray | None, mask: np.ndarray) -> str:
@@ -22,7 +31,7 @@ def name_samples(ids: np.ndarray | None, mask: np.ndarray) -> str:
 
 
 def _columns(table: Any) -> list[Any] | None:
-    named = isinstance(table, pd.DataFrame | NamedMatrix) and not isinstance(table.columns, pd.RangeIndex)
+    named = isinstance(table, pd.DataFrame | NamedMatrix) and not is_row_numbers(table.columns)
     return table.columns.tolist() if named else None
 
 
@@ -32,9 +41,44 @@ def _with_columns(name: str, frame: pd.DataFrame, wanted: list[Any]) -> pd.DataF
     if frame.columns.has_duplicates:
         repeated = examples(frame.columns[frame.columns.duplicated()])
         raise ValueError(f"view {name!r}: columns cannot be matched by name, as some repeat: {repeated}")
-    if missing := [column for column in wanted if column not in frame.columns]:
-        raise ValueError(f"view {name!r} lacks columns that the model was fitted on: {examples(missing)}")
     return frame[wanted]
+
+
+def _shared_columns(layout: ViewLayout, table: Any) -> np.ndarray:
+    """Which of the model's columns the table has."""
+    wanted = pd.Index(layout.columns, tupleize_cols=False)
+    shared = wanted.isin(table.columns)
+    if shared.all():
+        return shared
+    problem = (
+        f"view {layout.name!r} lacks columns that the model was fitted on: {examples(wanted[~shared])} "
+        f"({np.sum(~shared):,} of {len(wanted):,})"
+    )
+    if shared.mean() < _LEAST_SHARED:
+        raise ValueError(
+            f"{problem}. It needs a tenth of them, under the same names; its own columns are "
+            f"{examples(table.columns, 3)}"
+        )
+    if layout.form == "numbers":
+        remedy = "; a model that was fitted with {} would take them for gaps"
+        raise ValueError(
+            Advised.of(problem, remedy.format('preparation="auto"'), remedy.format("--preparation auto"))
+        )
+    if layout.form != "mixed":
+        raise ValueError(problem)
+    warn(f"{problem}. They are taken for gaps")
+    return shared
+
+
+def _widened(view: View, shared: np.ndarray, columns: list[Any]) -> View:
+    """With gaps in the columns that are not `shared`."""
+    rows, places = view.data, np.flatnonzero(shared)
+    if sparse.issparse(rows):
+        rows = sparse.csr_array((rows.data, places[rows.indices], rows.indptr), (rows.shape[0], len(shared)))
+        return attrs.evolve(view, data=rows, columns=columns, lacking=np.flatnonzero(~shared))
+    wide = np.full((len(rows), len(shared)), np.nan, dtype=np.result_type(rows.dtype, np.float32))
+    wide[:, places] = rows
+    return attrs.evolve(view, data=wide, columns=columns)
 
 
 def _read_view(name: str, form: str, table: Any, training: bool) -> View:
@@ -148,8 +192,12 @@ def read_new_views(
     for layout in (layout for layout in layouts if layout.name in tables):
         table = tables[layout.name]
         if layout.columns is not None and _columns(table) is not None:
-            table = _with_columns(layout.name, table, layout.columns)
-        view = _read_view(layout.name, layout.form, table, training=False)
+            shared = _shared_columns(layout, table)
+            table = _with_columns(layout.name, table, list(itertools.compress(layout.columns, shared)))
+            view = _read_view(layout.name, layout.form, table, training=False)
+            view = view if shared.all() else _widened(view, shared, layout.columns)
+        else:
+            view = _read_view(layout.name, layout.form, table, training=False)
         if layout.width is not None and view.data.shape[1] != layout.width:
             raise ValueError(
                 f"view {layout.name!r}: X has {view.data.shape[1]} features, but {model_name} is expecting "

@@ -7,8 +7,20 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from kernelclust._numeric.arrays import mapped
-from kernelclust.protocols import Samples
+from kernelclust._numeric.arrays import dense, mapped
+from kernelclust.protocols import Matrix, Samples
+
+
+@attrs.frozen(eq=False)
+class Shift:
+    """The effect of each sample's batches, which is to be subtracted."""
+
+    members: sparse.csr_array
+    """Samples × batches."""
+    offsets: np.ndarray
+    """Batches × features."""
+    of_columns: bool
+    """Are the features the view's own columns? Otherwise its preparation subtracts the shift."""
 
 
 @attrs.frozen(eq=False)
@@ -22,6 +34,9 @@ class View:
     columns: list[Any] | None = None
     source: np.ndarray | None = None
     """Each sample's row in `data`, −1 where it is absent; None when the rows are the samples."""
+    shift: Shift | None = None
+    lacking: np.ndarray | None = None
+    """Columns that are gaps throughout, and that sparse `data` leave empty to save the room."""
 
     @property
     def n_samples(self) -> int:
@@ -32,6 +47,9 @@ class View:
         return np.ones(self.n_samples, dtype=bool) if self.source is None else self.source >= 0
 
     def take(self, samples: slice | np.ndarray) -> "View":
+        if self.shift is not None:
+            shift = attrs.evolve(self.shift, members=self.shift.members[samples])
+            return attrs.evolve(attrs.evolve(self, shift=None).take(samples), shift=shift)
         if self.source is not None:
             return attrs.evolve(self, source=self.source[samples])
         if isinstance(samples, slice) and samples == slice(None):
@@ -40,9 +58,20 @@ class View:
             return attrs.evolve(self, data=self.data[samples])
         return attrs.evolve(self, source=samples)
 
+    def with_rows(self, rows: Matrix) -> "View":
+        """Other values for the samples that are present."""
+        source = None if self.present.all() else np.where(self.present, np.cumsum(self.present) - 1, -1)
+        return attrs.evolve(self, data=rows, source=source, lacking=None)
+
     def read(self) -> Samples:
         """The samples that are present, in order; numbers as float64. Not to be written to."""
         rows = self.data if self.source is None else self.data[self.source[self.source >= 0]]
+        if self.lacking is not None:
+            n, count = rows.shape[0], len(self.lacking)
+            cells = np.full(n * count, np.nan), np.tile(self.lacking, n), np.arange(n + 1) * count
+            rows = rows + sparse.csr_array(cells, shape=rows.shape)
+        if self.shift is not None and self.shift.of_columns:
+            return dense(rows) - self.shift.members[self.present] @ self.shift.offsets
         if sparse.issparse(rows) and rows.dtype != float:  # astype would copy and check the indices too
             return mapped(rows, lambda values: values.astype(float))
         return rows.astype(float, copy=False) if self.form != "kernel" and rows.dtype != object else rows
@@ -55,6 +84,8 @@ class Views:
     views: list[View]
     ids: np.ndarray | None = None
     """The samples' identifiers, if the input carried any."""
+    trust: float = 1.0
+    """Below 1 if, taken together, these new samples are unlike the training samples."""
 
     def __iter__(self) -> Iterator[View]:
         return iter(self.views)
@@ -74,7 +105,8 @@ class Views:
         return 1 + sum(2 * t.nnz // t.shape[0] if sparse.issparse(t) else t.shape[1] for t in tables)
 
     def take(self, samples: slice | np.ndarray) -> "Views":
-        return Views([view.take(samples) for view in self], None if self.ids is None else self.ids[samples])
+        ids = None if self.ids is None else self.ids[samples]
+        return Views([view.take(samples) for view in self], ids, self.trust)
 
 
 @attrs.frozen

@@ -1,14 +1,19 @@
 """Dask arrays as views: fit on a bounded sample, then score every chunk where it lives."""
 
 import copy
+import itertools
 import sys
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from kernelclust._messages import human_size
 from kernelclust.engine.kmeans import with_known
+from kernelclust.estimators._base.batching import with_every_batch
+from kernelclust.estimators._base.cohorts import Reception, studied_rows
+from kernelclust.views.batches import batch_table
 from kernelclust.views.budget import FEWEST_LANDMARKS, budget_bytes
 from kernelclust.views.landmarks import POOL
 
@@ -54,39 +59,69 @@ def _row_chunked(X: Any) -> list[Any]:
     return [dask.array.asarray(table).rechunk((rows, -1)) for table in members.values()]
 
 
-def _score_chunk(model: Any, method: str, first_row: int, X: Any) -> Any:
+def _score_chunk(model: Any, method: str, first_row: int, X: Any, batches: Any, reception: Any) -> Any:
     try:
-        return model._map_new(X, None, getattr(model, method))
+        return model._map_views(model._new_views(X, None, batches, reception), getattr(model, method))
     except ValueError as error:
         raise ValueError(f"in the chunk that starts at row {first_row}: {error}") from None
 
 
-def _chunk_tasks(model: Any, X: Any, arrays: list[Any], method: str) -> list[Any]:
+def _chunk_tasks(
+    model: Any, X: Any, arrays: list[Any], method: str, batches: Any, reception: Any
+) -> list[Any]:
+    """With no `reception`, each chunk is checked by itself."""
     import dask
 
-    shared = dask.delayed(model, traverse=False)  # one copy in the graph, not one per chunk
-    starts = np.cumsum((0, *arrays[0].chunks[0][:-1])).tolist()
+    # One copy in the graph, not one per chunk.
+    model, reception = (dask.delayed(each, traverse=False) for each in (model, reception))
+    edges = itertools.pairwise(np.cumsum((0, *arrays[0].chunks[0])).tolist())
     chunks = zip(*(array.to_delayed().ravel() for array in arrays), strict=True)
     return [
-        dask.delayed(_score_chunk)(shared, method, start, _like(X, tables))
-        for start, tables in zip(starts, chunks, strict=True)
+        dask.delayed(_score_chunk)(
+            model, method, start, _like(X, tables), _some(batches, slice(start, stop)), reception
+        )
+        for (start, stop), tables in zip(edges, chunks, strict=True)
     ]
 
 
-def map_rows(model: Any, X: Any, method: str) -> Any:
-    """A lazy Dask array of a scoring method's results."""
+def _some(batches: pd.DataFrame | None, rows: Any) -> pd.DataFrame | None:
+    return None if batches is None else batches.iloc[rows].reset_index(drop=True)
+
+
+def _fetched(X: Any, arrays: list[Any], rows: np.ndarray) -> Any:
+    import dask
+
+    return _like(X, dask.compute(*(array[rows] for array in arrays)))
+
+
+def _batches(batch: Any, n_samples: int) -> pd.DataFrame | None:
+    import dask
+
+    return batch_table(dask.compute(batch)[0] if _is_dask(batch) else batch, None, n_samples)
+
+
+def map_rows(model: Any, X: Any, batch: Any, method: str) -> Any:
+    """A lazy Dask array of a scoring method's results. With `batch`, a few rows are computed at once."""
     import dask.array
 
     arrays = _row_chunked(X)
-    example = _score_chunk(model, method, 0, _like(X, [np.ones((1, array.shape[1])) for array in arrays]))
+    batches, reception = _batches(batch, len(arrays[0])), None
+    if batches is not None:
+        rows = studied_rows(batches, len(batches))
+        reception = model._receive(
+            model._read_new(*model._split(_fetched(X, arrays, rows))), _some(batches, rows)
+        )
+    ones = _like(X, [np.ones((1, array.shape[1])) for array in arrays])
+    example = _score_chunk(model, method, 0, ones, None, Reception())
     # Workers need no result for the training samples, and a later refit must not alter this graph.
     light = copy.copy(model)
     for name in ("sample_ids_", *model._per_sample_names):
         vars(light).pop(name, None)
+    tasks = _chunk_tasks(light, X, arrays, method, batches, reception)
     return dask.array.concatenate(
         [
             dask.array.from_delayed(task, (rows, *example.shape[1:]), example.dtype)
-            for task, rows in zip(_chunk_tasks(light, X, arrays, method), arrays[0].chunks[0], strict=True)
+            for task, rows in zip(tasks, arrays[0].chunks[0], strict=True)
         ]
     )
 
@@ -105,23 +140,27 @@ def fit(model: Any, X: Any, per_sample: Mapping[str, Any], seed: int) -> None:
         raise ValueError(
             f"memory_budget={model.memory_budget!r} is too small for these views; they need {needed}"
         )
-    given = {key: np.asarray(values) for key, values in per_sample.items() if values is not None}
+    batches = _batches(per_sample["batch"], n)
+    given = {key: np.asarray(own) for key, own in per_sample.items() if own is not None and key != "batch"}
     for key, values in given.items():
         if values.shape != (n,):
             raise ValueError(f"{key} has shape {values.shape}; it needs one value for each of {n} samples")
     rng = np.random.default_rng(seed)
     labelled = np.flatnonzero(given.get("known_labels", np.empty(0)) >= 0)
     rows = np.union1d(rng.choice(n, size, replace=False), rng.permutation(labelled)[: size // 10])
-    sample = _like(X, dask.compute(*(array[rows] for array in arrays)))
+    if batches is not None:
+        codes = np.column_stack([column.cat.codes for _, column in batches.items()])
+        rows = np.sort(with_every_batch(codes, rows, len(rows)))
+    sample, own = _fetched(X, arrays, rows), {key: values[rows] for key, values in given.items()}
     try:
-        model._fit_local(sample, **{**per_sample, **{key: values[rows] for key, values in given.items()}})
+        model._fit_local(sample, **{**per_sample, **own, "batch": _some(batches, rows)})
     except ValueError as error:
         raise ValueError(
             f"{error} (rows are counted within a sample of {len(rows):,} of the {n:,})"
         ) from None
     del sample
     if len(rows) < n:
-        results = dask.compute(*_chunk_tasks(model, X, arrays, "_per_sample"))
+        results = dask.compute(*_chunk_tasks(model, X, arrays, "_per_sample", batches, Reception()))
         vars(model).update({key: np.concatenate([each[key] for each in results]) for key in results[0]})
         model.sample_ids_ = np.arange(n)
         model.landmarks_ = rows if model.landmarks_ is None else rows[model.landmarks_]

@@ -1,7 +1,7 @@
 """From checked views to the weighted features on which distance is measured."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import attrs
@@ -15,11 +15,13 @@ from kernelclust._numeric.arrays import squared_norms, without_nan
 from kernelclust.engine.dependence import probe_size
 from kernelclust.engine.ensemble.agreement import learn_weights
 from kernelclust.engine.ensemble.points import Points
+from kernelclust.estimators._base.batching import Correction, correct
 from kernelclust.estimators._base.parameters import check_number
 from kernelclust.estimators._base.plans import Decision, ViewPlan
+from kernelclust.estimators._base.spaces import Space
 from kernelclust.protocols import Matrix
 from kernelclust.views.categories import Categories
-from kernelclust.views.prepare import PreparedView, features_of, refuse_faults, zero_rows
+from kernelclust.views.prepare import PreparedView, refuse_faults, zero_rows
 from kernelclust.views.read import name_samples, read_training_views
 from kernelclust.views.table import View, Views
 
@@ -91,20 +93,31 @@ def _without_zero_rows(preparation: Any, view: View) -> View:
     return attrs.evolve(view, source=np.where(empty[source], -1, source))
 
 
-def _admitted(preparations: list[Any], views: Views) -> Views:
-    kept = Views([_without_zero_rows(*pair) for pair in zip(preparations, views, strict=True)], views.ids)
+def without_zero_rows(preparations: list[Any], views: Views) -> Views:
+    """With those marked absent, where a preparation takes them so."""
+    kept = attrs.evolve(
+        views, views=[_without_zero_rows(*pair) for pair in zip(preparations, views, strict=True)]
+    )
     if (nowhere := ~np.any([view.present for view in kept], axis=0)).any():
         which = name_samples(views.ids, nowhere)
         warn(f"no view holds anything but zeros for {which}, so their clusters are a guess")
     return kept
 
 
-def admit_new(features: list[ViewFeatures], views: Views) -> Views:
-    """New samples, once each preparation is known to take them, with rows of zeros marked absent."""
+def refuse_new_faults(features: list[ViewFeatures], views: Views) -> Views:
+    """The same samples, once each preparation is known to take them."""
     for each, view in zip(features, views, strict=True):
         if isinstance(each.preparation, PreparedView):
             refuse_faults(each.preparation.part, view, views.ids, each.preparation.intake.options)
-    return _admitted([each.preparation for each in features], views)
+    return views
+
+
+def spaces_of(
+    names: list[str], preparations: Iterable[Any], unshifted: Collection[str] = ()
+) -> dict[str, Space]:
+    return {
+        name: Space(own, shifts=name not in unshifted) for name, own in zip(names, preparations, strict=True)
+    }
 
 
 def to_points(features: list[ViewFeatures], views: Views) -> Points:
@@ -151,7 +164,7 @@ def _plain(preparation: Any, view: View) -> Matrix:
     rows = preparation.intake(few.read())
     if preparation.part.name == "links":  # adding the neighbours' links makes any two halves agree
         return normalize(without_nan(rows))
-    return features_of(view.name, preparation.part, preparation.state, rows)
+    return preparation.plain(few)
 
 
 def _learned_weights(
@@ -188,19 +201,34 @@ class Prepared:
     """All the samples, with rows of zeros marked absent."""
     points: Points
     """The samples that were learned from, as `to_points` would give them."""
+    correction: Correction | None
 
     @property
     def weights(self) -> np.ndarray:
         return np.array([each.weight for each in self.features])
 
 
-def prepare(plans: list[ViewPlan], views: Views, rows: np.ndarray, view_weights: Any, seed: int) -> Prepared:
+def prepare(
+    plans: list[ViewPlan],
+    views: Views,
+    rows: np.ndarray,
+    view_weights: Any,
+    seed: int,
+    batches: pd.DataFrame | None = None,
+    unshifted: Collection[str] = (),
+) -> Prepared:
     """Learn from these rows, which are in random order. The weights are learned too if they are None."""
     weights = None if view_weights is None else given_weights(view_weights, views.names)
     fitted, decisions = zip(
         *(p.fit(v, rows, views.ids) for p, v in zip(plans, views, strict=True)), strict=True
     )
-    views = _admitted(list(fitted), views)
+    views, correction = without_zero_rows(list(fitted), views), None
+    if batches is not None:
+        correction = correct(views, batches, spaces_of(views.names, fitted, unshifted), rows)
+        views = correction.views
+        fitted = tuple(
+            each.without_batches(view.take(rows)) for each, view in zip(fitted, views, strict=True)
+        )
     sample = views.take(rows)
     own = [each.transform(view) for each, view in zip(fitted, sample, strict=True)]
     present, variances = (
@@ -218,4 +246,4 @@ def prepare(plans: list[ViewPlan], views: Views, rows: np.ndarray, view_weights:
         for each, variance, weight, block in zip(fitted, variances, weights, blocks, strict=True)
     ]
     used = [each.weighted(block) for each, block in zip(features, blocks, strict=True) if each.weight]
-    return Prepared(features, list(decisions), views, Points(used, present[weights > 0]))
+    return Prepared(features, list(decisions), views, Points(used, present[weights > 0]), correction)

@@ -11,6 +11,8 @@ import attrs
 import numpy as np
 
 from kernelclust._numeric.arrays import dense, row_blocks
+from kernelclust.estimators._base.cohorts import Reception, studied_rows
+from kernelclust.views.batches import batch_table
 from kernelclust.views.table import ViewLayout, Views
 
 _COLUMNS = {"labels_": "cluster", "confidence_": "confidence", "membership_": "membership"}
@@ -31,9 +33,30 @@ def split(model: Any, X: Any) -> tuple[dict[str, Any], bool]:
     return model._split(X)
 
 
-def read(model: Any, tables: Mapping[str, Any], named: bool = True, diagonals: Any = None) -> Views:
-    """The tables, checked and matched to the model's views."""
-    return model._read_new(tables, named, diagonals)
+def rows_to_receive(batch: Any, samples: Any) -> np.ndarray:
+    """Enough of these new samples for `receive`."""
+    return studied_rows(batch_table(batch, np.asarray(samples), len(samples)), len(samples))
+
+
+def receive(
+    model: Any, tables: Mapping[str, Any], diagonals: Any, batch: Any, all_new: bool = False
+) -> Reception:
+    """Check new samples like these, with warnings, and decide how their batches are aligned."""
+    views = model._read_new(tables, True, diagonals)
+    return model._receive(views, batch_table(batch, views.ids, views.n_samples), all_new)
+
+
+def read(
+    model: Any,
+    tables: Mapping[str, Any],
+    named: bool = True,
+    diagonals: Any = None,
+    batch: Any = None,
+    reception: Reception | None = None,
+) -> Views:
+    """The tables as the model scores them. Only `receive` compares them with the training samples."""
+    views = model._read_new(tables, named, diagonals)
+    return model._admit(views, batch_table(batch, views.ids, views.n_samples), reception or Reception())
 
 
 def training_columns(model: Any) -> dict[str, np.ndarray]:
@@ -44,11 +67,15 @@ def training_columns(model: Any) -> dict[str, np.ndarray]:
 def _block_columns(model: Any, prepared: Any) -> dict[str, np.ndarray]:
     results = model._per_sample(prepared)
     columns = {column: results[name] for name, column in _COLUMNS.items() if name in results}
+    if "confidence" in columns:
+        columns["confidence"] = model._confide(prepared)
     return columns | ({"novel": model._is_novel(prepared)} if hasattr(model, "is_novel") else {})
 
 
 def new_columns(model: Any, views: Views) -> dict[str, np.ndarray]:
     """As `training_columns` for new samples, in one pass, and `novel` if the clusterer can tell."""
+    if hasattr(model, "classes_"):
+        return {"cluster": model.classes_[model._map_views(views, model._assign)]}
     return model._map_views(views, functools.partial(_block_columns, model))
 
 

@@ -14,6 +14,7 @@ from kernelclust._numeric.threads import single_threaded
 from kernelclust.engine.ensemble.levels import Survey
 from kernelclust.engine.kmeans import with_known
 from kernelclust.estimators._base import counts, guards, surveying
+from kernelclust.estimators._base.batching import Correction
 from kernelclust.estimators._base.parameters import check_landmarks
 from kernelclust.estimators._base.per_sample import check_per_sample
 from kernelclust.estimators._base.preparing import PreparingEstimator, joint_name
@@ -62,8 +63,8 @@ class KernelEstimator(PreparingEstimator):
                 raise ValueError(f"view {name!r}: {error}") from None
         return kernels
 
-    def _read_training(self, X: Any) -> tuple[Views, dict[str, list[Any]]]:
-        """The checked views, and the kernel parts for each."""
+    def _read_training(self, X: Any, batch: Any) -> tuple[Views, dict[str, list[Any]], Correction | None]:
+        """The checked views, the kernel parts for each, and what was done about batches."""
         tables, named = self._split(X)
         kernels = self._kernel_parts(list(tables))
         forms = {name: form_for(name, parts) for name, parts in kernels.items()}
@@ -72,8 +73,21 @@ class KernelEstimator(PreparingEstimator):
                 f"X is a list of {len(forms)} arrays, which could be views or one view's samples; "
                 "put each view of objects in a dict, as in {'series': X}"
             )
-        views = self._read_views(X, tables, kernels, forms)
-        return views, {joint_name(views.names): kernels[views.names[0]]} if self._joined else kernels
+        views, correction = self._read_views(X, tables, kernels, forms, batch)
+        joint = {joint_name(views.names): kernels[views.names[0]]}
+        return views, joint if self._joined else kernels, correction
+
+    def _finish(
+        self,
+        views: Views,
+        kernels: Mapping[str, list[Any]],
+        correction: Correction | None,
+        labels: np.ndarray,
+    ) -> np.ndarray:
+        order = np.random.default_rng(0).choice(views.n_samples, min(views.n_samples, POOL), replace=False)
+        return self._keep_examples(
+            views, self._spaces(views, kernels, self.scalings_), correction, labels, order
+        )
 
     def _plan(self, views: Views, kernels: Mapping[str, list[Any]]) -> BasisPlan:
         ready, asked = self._for_kernels(views), self._scalings(self.view_names_)
@@ -245,7 +259,7 @@ class KernelClusterer(ClusterMixin, KernelEstimator):
     def _fit_local(self, X: Any, **per_sample: Any) -> None:
         fewest, given = self._allowed_counts()[0], counts.fixed_count(self.n_clusters) is not None
         self._check_parameters()
-        views, kernels = self._read_training(X)
+        views, kernels, correction = self._read_training(X, per_sample.pop("batch"))
         per_sample = check_per_sample(per_sample, views, self.n_clusters)
         known = per_sample.get("known_labels")
         sampling = self._sample(views, kernels, known)
@@ -258,10 +272,12 @@ class KernelClusterer(ClusterMixin, KernelEstimator):
             self.__dict__.update(self._map_views(views, self._per_sample))
         self.labels_ = with_known(self.labels_, known)
         guards.warn_of_narrow_winner(self._layouts, self.view_weights_)
+        self._warn_of_lone_split(self.labels_[self._finish(views, kernels, correction, self.labels_)])
 
-    def predict(self, X: Any, *, diagonals: Any = None) -> np.ndarray:
+    def predict(self, X: Any, *, diagonals: Any = None, batch: Any = None) -> np.ndarray:
         """The cluster of each new sample, without refitting.
 
         `diagonals` holds k(x, x) of the new samples, for precomputed kernels under a part that needs it.
+        `batch` is as in `fit`, or one name for all; a batch that the fit never saw is aligned to it.
         """
-        return self._map_new(X, diagonals, self._assign)
+        return self._map_new(X, diagonals, batch, self._assign)

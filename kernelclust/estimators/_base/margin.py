@@ -72,9 +72,9 @@ class MarginEstimator(KernelEstimator):
         decisions = self._decide(blocks)
         return (decisions > 0).astype(int) if decisions.ndim == 1 else decisions.argmax(axis=1)
 
-    def decision_function(self, X: Any, *, diagonals: Any = None) -> np.ndarray:
+    def decision_function(self, X: Any, *, diagonals: Any = None, batch: Any = None) -> np.ndarray:
         """For two groups f(x), positive for the second and ±1 on the margins; for more, each one's votes."""
-        return self._map_new(X, diagonals, self._decide)
+        return self._map_new(X, diagonals, batch, self._decide)
 
 
 class MarginClusterer(MarginEstimator, KernelClusterer):
@@ -95,12 +95,13 @@ class MarginClusterer(MarginEstimator, KernelClusterer):
         """The combiner, the norm of the weights, and whether they are learned."""
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any = None, *, known_labels: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, known_labels: Any = None, batch: Any = None) -> Self:
         """Cluster X: one view, or a list or dict of views. `y` is ignored.
 
         `known_labels` gives a cluster from 0 up for samples that are held fixed, and −1 for the rest.
+        `batch` names each sample's batch, in one column or several; their effects are removed.
         """
-        return self._fit(X, known_labels=known_labels)
+        return self._fit(X, known_labels=known_labels, batch=batch)
 
     def _check_parameters(self) -> None:
         combiner, norm, learned = self._weight_rule()

@@ -29,9 +29,12 @@ class MultiViewClusterer(KernelClusterer):
     tol: float
     guard_noise: bool
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Cluster X: one view, or a list or dict of views. `y` is ignored."""
-        return self._fit(X)
+    def fit(self, X: Any, y: Any = None, *, batch: Any = None) -> Self:
+        """Cluster X: one view, or a list or dict of views. `y` is ignored.
+
+        `batch` names each sample's batch, in one column or several; their effects are removed.
+        """
+        return self._fit(X, batch=batch)
 
     def _check_parameters(self) -> None:
         check_count("n_init", self.n_init)

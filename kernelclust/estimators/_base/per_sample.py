@@ -8,17 +8,15 @@ import numpy as np
 import pandas as pd
 
 from kernelclust._messages import examples
+from kernelclust.views.batches import batch_table
+from kernelclust.views.read import by_identifier
 from kernelclust.views.table import Views
 
 
 def _known_labels(labels: Any, views: Views, n_clusters: Any) -> np.ndarray | None:
     if isinstance(labels, Mapping):
         labels = pd.Series(labels)
-    by_identifier = isinstance(labels, pd.Series) and (
-        len(labels) != views.n_samples
-        or (views.ids is not None and not isinstance(labels.index, pd.RangeIndex))
-    )
-    if by_identifier:
+    if isinstance(labels, pd.Series) and by_identifier(labels, views.ids, views.n_samples):
         ids = pd.Index(np.arange(views.n_samples) if views.ids is None else views.ids)
         if len(strangers := labels.index[~labels.index.isin(ids) | labels.index.duplicated()]):
             raise ValueError(
@@ -51,9 +49,13 @@ def _sample_weight(weights: Any, views: Views, n_clusters: Any) -> np.ndarray:
     return values
 
 
+def _batch(batch: Any, views: Views, n_clusters: Any) -> pd.DataFrame | None:
+    return batch_table(batch, views.ids, views.n_samples)
+
+
 def check_per_sample(arguments: Mapping[str, Any], views: Views, n_clusters: Any) -> dict[str, Any]:
-    """`known_labels` and `sample_weight` as arrays in the samples' order; None if they say nothing."""
-    checks = {"known_labels": _known_labels, "sample_weight": _sample_weight}
+    """`known_labels`, `sample_weight` and `batch` in the samples' order; None if they say nothing."""
+    checks = {"known_labels": _known_labels, "sample_weight": _sample_weight, "batch": _batch}
     return {
         key: value if value is None else checks[key](value, views, n_clusters)
         for key, value in arguments.items()

@@ -5,22 +5,29 @@ from typing import Any, ClassVar
 
 import attrs
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 from kernelclust import registry
-from kernelclust._messages import Advised
+from kernelclust._messages import Advised, examples, human_size, warn
 from kernelclust._numeric.threads import single_threaded
 from kernelclust.engine.dependence import probe_size
 from kernelclust.engine.ensemble.gaps import DONORS, fill
 from kernelclust.engine.ensemble.points import Points
 from kernelclust.estimators._base import features
+from kernelclust.estimators._base.batching import Correction, correct
 from kernelclust.estimators._base.geodesics import geodesic_view
 from kernelclust.estimators._base.plans import ViewPlan, plans
-from kernelclust.estimators._base.views import ViewEstimator, draw_seeds, per_view
+from kernelclust.estimators._base.receiving import ReceivingEstimator
+from kernelclust.estimators._base.spaces import Space
+from kernelclust.estimators._base.views import draw_seeds, per_view
+from kernelclust.views.batches import batch_table
 from kernelclust.views.budget import budget_bytes
 from kernelclust.views.kernel_features import KernelFeatures
 from kernelclust.views.landmarks import Sampler
 from kernelclust.views.prepare import Options
 from kernelclust.views.read import name_samples, read_training_views
+from kernelclust.views.scaling import fit_scaler
 from kernelclust.views.table import View, Views
 
 Kernels = Mapping[str, list[Any]]
@@ -94,14 +101,13 @@ def agreed_weights(views: Views, kernels: Kernels, scalings: Mapping[str, Any], 
         return features.prepare(planned, views, rows, None, seed).weights
 
 
-class PreparingEstimator(ViewEstimator):
+class PreparingEstimator(ReceivingEstimator):
     """Hands each view to its kernels as complete features of unit total variance, if `preparation` is set.
 
     Views travel unprepared, and `_for_kernels` is applied to a subset or a block at a time, so a large
     table is never held twice.
     """
 
-    preparation: Any
     scaling: Any
 
     _joined: bool = False
@@ -118,10 +124,6 @@ class PreparingEstimator(ViewEstimator):
         tags.input_tags.allow_nan = self.preparation is not None and not self._is_precomputed()
         return tags
 
-    def _split(self, X: Any) -> tuple[dict[str, Any], bool]:
-        tables, named = super()._split(X)
-        return (tables if self.preparation is None else features.as_frames(tables)), named
-
     def _scalings(self, names: list[str]) -> dict[str, Any]:
         return per_view("scaling", self.scaling, names, "auto")
 
@@ -134,17 +136,18 @@ class PreparingEstimator(ViewEstimator):
         return False
 
     def _read_views(
-        self, X: Any, tables: Mapping[str, Any], kernels: Kernels, forms: Mapping[str, str]
-    ) -> Views:
-        """The checked training views, once any preparation has been learned from them."""
+        self, X: Any, tables: Mapping[str, Any], kernels: Kernels, forms: Mapping[str, str], batch: Any
+    ) -> tuple[Views, Correction | None]:
+        """The checked training views, once any preparation and batch effects have been learned from them."""
         for name in _STATE:
             self.__dict__.pop(name, None)
         if self.preparation is None:
             views = read_training_views(tables, forms, self._masks_absent)
             self._remember_layout(X, views)
             if len(tables) == 1 or not self._joins_views():
-                return views
-            return self._learn_features(_unprepared(kernels, self._scalings(views.names)), views).views
+                return self._shift_columns(views, kernels, batch)
+            prepared = self._learn_features(_unprepared(kernels, self._scalings(views.names)), views, batch)
+            return prepared.views, prepared.correction
         named = set(map(str, self.preparation)) if isinstance(self.preparation, Mapping) else set()
         scalings = self._scalings(list(tables))
         planned = [
@@ -157,16 +160,69 @@ class PreparingEstimator(ViewEstimator):
         self.preparation_ = {name: {"kind": "kernel"} for name in views.names}
         self.preparation_notes_ = dict.fromkeys(views.names, _UNTOUCHED)
         if all(plan.kernels for plan in planned):
-            return views
+            return self._shift_columns(views, kernels, batch)
         # A view that passes by is still given features, as it helps to choose donors and to weigh the rest.
         prepared = self._learn_features(
-            planned, features.encoded([p.categories for p in planned], views, tables)
+            planned, features.encoded([p.categories for p in planned], views, tables), batch
         )
         for plan, decision in zip(planned, prepared.decisions, strict=True):
             if not plan.kernels:
                 self.preparation_[plan.name] = decision.settings
                 self.preparation_notes_[plan.name] = decision.note
-        return prepared.views
+        return prepared.views, prepared.correction
+
+    def _unshifted(self, views: Views, kernels: Kernels) -> list[str]:
+        """The views that reach their kernels as they were given, so that no batch effect can be taken off."""
+        if self._joined:
+            return []
+        unscaled = (
+            v for v in views if v.form != "mixed" and {k.takes for k in kernels[v.name]} != {"scaled"}
+        )
+        return [view.name for view in unscaled]
+
+    def _spaces(self, views: Views, kernels: Kernels, scalings: Mapping[str, str]) -> dict[str, Space]:
+        unshifted = self._unshifted(views, kernels)
+        if self._is_prepared:
+            return features.spaces_of(views.names, (each.preparation for each in self._features), unshifted)
+        return {
+            view.name: Space(None, scalings[view.name] == "standard", view.name not in unshifted)
+            for view in views
+            if view.form == "numbers"
+        }
+
+    def _batches(self, views: Views, batch: Any, unshifted: list[str]) -> pd.DataFrame | None:
+        if batch is not None and unshifted:
+            problem = (
+                f"the kernels of view {examples(unshifted)} take it as it is, so batch effects cannot be "
+                "removed from it; "
+            )
+            message = Advised.of(problem, "AutoCluster can do that", "--method auto can do that")
+            if unshifted == views.names:
+                raise ValueError(message)
+            warn(message)
+        return batch_table(batch, views.ids, views.n_samples)
+
+    def _shift_columns(self, views: Views, kernels: Kernels, batch: Any) -> tuple[Views, Correction | None]:
+        """With no preparation, batch effects are taken off the views' own columns."""
+        if (batches := self._batches(views, batch, self._unshifted(views, kernels))) is None:
+            return views, None
+        seed, asked = draw_seeds(self.random_state, 1)[0], self._scalings(views.names)
+        rows = Sampler(views, self._affordable_rows(views, _MOST_ROWS), None, seed).typical()
+        tables = [view for view in views if view.form == "numbers"]
+        for view in (view for view in tables if sparse.issparse(view.data)):
+            if (needed := 8 * len(rows) * view.data.shape[1]) > budget_bytes(self.memory_budget):
+                raise ValueError(
+                    Advised.of(
+                        f"view {view.name!r} is sparse, and taking batch effects off its columns would fill "
+                        f"{human_size(needed)}; raise memory_budget, or fit with ",
+                        'preparation="auto"',
+                        "--preparation auto",
+                    )
+                )
+        scalings = {v.name: fit_scaler(v.name, v.take(rows).read(), asked[v.name]).method for v in tables}
+        with single_threaded():
+            correction = correct(views, batches, self._spaces(views, kernels, scalings), rows)
+        return correction.views, correction
 
     def _affordable_rows(self, views: Views, most: int) -> int:
         """How many samples to hold as features at once."""
@@ -174,12 +230,14 @@ class PreparingEstimator(ViewEstimator):
         affordable = budget_bytes(self.memory_budget) / (8 * _COPIES * views.row_entries)
         return int(np.clip(affordable, _FEWEST_ROWS, most))
 
-    def _learn_features(self, planned: list[ViewPlan], views: Views) -> features.Prepared:
+    def _learn_features(self, planned: list[ViewPlan], views: Views, batch: Any) -> features.Prepared:
         seed = draw_seeds(self.random_state, 1)[0]
         rows = Sampler(views, self._affordable_rows(views, _MOST_ROWS), None, seed).typical()
         self._joined = len(planned) > 1 and self._joins_views()
+        unshifted = self._unshifted(views, {plan.name: plan.kernels for plan in planned})
+        batches = self._batches(views, batch, unshifted)
         with single_threaded():
-            prepared = features.prepare(planned, views, rows, self._asked_weights(), seed)
+            prepared = features.prepare(planned, views, rows, self._asked_weights(), seed, batches, unshifted)
             self._features, points = prepared.features, prepared.points
             if not self._joined and prepared.weights.min() < _LEAST_SAY:
                 self._features = [attrs.evolve(f, weight=max(f.weight, _LEAST_SAY)) for f in self._features]
@@ -187,10 +245,6 @@ class PreparingEstimator(ViewEstimator):
         self._categories, self.view_weights_ = [plan.categories for plan in planned], prepared.weights
         self._reference, self._donors = _reference(points), DONORS
         return prepared
-
-    @property
-    def _is_prepared(self) -> bool:
-        return hasattr(self, "_features")
 
     def _coordinates(
         self, views: Views, kernels: Kernels, rows: np.ndarray, shares: np.ndarray, seed: int
@@ -232,10 +286,7 @@ class PreparingEstimator(ViewEstimator):
     def _read_new(self, tables: Mapping[str, Any], named: bool, diagonals: Any = None) -> Views:
         views = super()._read_new(tables, named, diagonals)
         self._refuse_unfillable(views)
-        if not self._is_prepared:
-            return views
-        tables = tables if named else dict(zip(views.names, tables.values(), strict=True))
-        return features.admit_new(self._features, features.encoded(self._categories, views, tables))
+        return views
 
     def _for_kernels(self, views: Views) -> Views:
         """The views as the kernels take them. A sample's result depends on no other sample."""

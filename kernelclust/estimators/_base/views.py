@@ -5,13 +5,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted
 
 from kernelclust._messages import examples
 from kernelclust._numeric.arrays import row_blocks
 from kernelclust._numeric.threads import stream_all
 from kernelclust.estimators._base import distributed
-from kernelclust.estimators._base.parameters import PartParameters, is_group
+from kernelclust.estimators._base.parameters import PartParameters, any_precomputed, is_group
 from kernelclust.views.read import read_new_views
 from kernelclust.views.split import split_views
 from kernelclust.views.table import ViewLayout, Views
@@ -79,7 +78,7 @@ class ViewEstimator(PartParameters):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.pairwise = self._is_precomputed()
+        tags.input_tags.pairwise = self.views is None and any_precomputed(self.kernels)
         return tags
 
     def _remember_layout(self, X: Any, views: Views) -> None:
@@ -93,7 +92,7 @@ class ViewEstimator(PartParameters):
             self.feature_names_in_ = np.array(X.columns, dtype=object)
 
     def _split(self, X: Any) -> tuple[dict[str, Any], bool]:
-        return split_views(X, self.views, self._is_precomputed())
+        return split_views(X, self.views, any_precomputed(self.kernels))
 
     def _fit(self, X: Any, **per_sample: Any) -> Any:
         if distributed.holds_dask(X):
@@ -121,10 +120,3 @@ class ViewEstimator(PartParameters):
                     joined[key] = np.empty((views.n_samples, *values.shape[1:]), dtype=values.dtype)
                 joined[key][block] = values
         return joined.get(None, joined)
-
-    def _map_new(self, X: Any, diagonals: Any, score: Callable[[Any], Any]) -> Any:
-        """`score`, a method of this estimator, on new samples. Lazy if they are in Dask arrays."""
-        check_is_fitted(self, "view_weights_")
-        if distributed.holds_dask(X):
-            return distributed.map_rows(self, X, score.__name__)
-        return self._map_views(self._read_new(*self._split(X), diagonals), score)

@@ -4,14 +4,14 @@ import copy
 import functools
 import math
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
@@ -30,8 +30,9 @@ from kernelclust.estimators._base import candidates, counts, features
 from kernelclust.estimators._base.parameters import check_count, with_parameters
 from kernelclust.estimators._base.per_sample import check_per_sample
 from kernelclust.estimators._base.plans import ViewPlan, plans
-from kernelclust.estimators._base.views import ViewEstimator, draw_seeds
-from kernelclust.estimators.auto.nodes import Nodes, count_landmarks
+from kernelclust.estimators._base.receiving import ReceivingEstimator
+from kernelclust.estimators._base.views import draw_seeds
+from kernelclust.estimators.auto.nodes import Nodes, Placed, count_landmarks
 from kernelclust.views.budget import sample_size
 from kernelclust.views.landmarks import Sampler
 from kernelclust.views.markers import excerpt, markers, markers_of_excerpt
@@ -43,8 +44,16 @@ _EXCERPT = 2000  # samples kept for the markers of other levels
 _STEPS = ("preparing views", "placing samples", "clustering", "labelling")
 
 
+def _can_tell_novelty(model: "AutoCluster") -> bool:
+    if hasattr(model, "view_weights_") and not hasattr(model, "_examples"):
+        raise AttributeError(
+            "this model was saved by kernelclust 0.2 or earlier; fit it again to use is_novel"
+        )
+    return True
+
+
 @with_parameters
-class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, ViewEstimator):
+class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, ReceivingEstimator):
     """Prepares and weighs each view, finds the levels of structure, and clusters by a vote of methods.
 
     Parameters
@@ -75,6 +84,7 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
     confidence_ : for each sample, the share of its neighbourhood that is in its own cluster.
     preparation_, preparation_notes_ : for each view, the options that were decided on, and why.
     candidates_ : a DataFrame of the ensemble and its members, with their cuts and votes.
+    batch_effects_ : if `batch` was given, each view's share of variance between batches, before and after.
     markers_ : a DataFrame of the ten columns that most set each cluster apart.
     objective_ : the cut of the partition.
     selection_ : a DataFrame of the scores of each number of clusters; None if that was given.
@@ -102,12 +112,16 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
         tags.input_tags.allow_nan = not self._is_precomputed()
         return tags
 
-    def fit(self, X: Any, y: Any = None, *, known_labels: Any = None) -> "AutoCluster":
+    def fit(self, X: Any, y: Any = None, *, known_labels: Any = None, batch: Any = None) -> "AutoCluster":
         """Cluster X: one view, or a list or dict of views. `y` is ignored.
 
         `known_labels` holds 0…K−1 for the samples whose cluster is known, and −1 for the rest.
+        `batch` names each sample's batch, in one column or several; their effects are removed.
         """
-        return self._fit(X, known_labels=known_labels)
+        return self._fit(X, known_labels=known_labels, batch=batch)
+
+    def fit_transform(self, X: Any, y: Any = None, **arguments: Any) -> np.ndarray:
+        return self.fit(X, y, **arguments).transform(X, batch=arguments.get("batch"))
 
     def _fit_local(self, X: Any, **per_sample: Any) -> None:
         allowed = counts.allowed_counts(self.n_clusters, self.max_clusters)
@@ -130,7 +144,8 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
         self, X: Any, allowed: Sequence[int], per_sample: Any, advance: Callable[[], None]
     ) -> None:
         views, planned = self._read_training(X)
-        self._known = known = check_per_sample(per_sample, views, self.n_clusters).get("known_labels")
+        per_sample = check_per_sample(per_sample, views, self.n_clusters)
+        self._known = known = per_sample["known_labels"]
         n_landmarks = count_landmarks(views.n_samples, allowed[0], self.memory_budget, self.n_landmarks)
         # In random order, so that any leading part is a fair sample and ties favour no end of the table.
         rows = shuffled_by_values(views, self._seed)
@@ -138,7 +153,7 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
             size = sample_size(n_landmarks, 8 * _COPIES * views.row_entries, self.memory_budget)
             sampler = Sampler(views, size, known, self._seed, rows)
             rows = sampler.typical()
-        prepared = features.prepare(planned, views, rows, self.view_weights, self._seed)
+        prepared = features.prepare(planned, views, rows, self.view_weights, self._seed, per_sample["batch"])
         views = self._keep_preparation(prepared)
         advance()
 
@@ -169,10 +184,9 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
         self._excerpt = excerpt(
             views.take(nodes.rows[:_EXCERPT]), [*self._level_labels[:, self._excerpt_nodes]]
         )
-
-    def _split(self, X: Any) -> tuple[dict[str, Any], bool]:
-        tables, named = super()._split(X)
-        return features.as_frames(tables), named
+        spaces = features.spaces_of(views.names, (each.preparation for each in self._features))
+        kept = self._keep_examples(views, spaces, prepared.correction, self.labels_, nodes.rows)
+        self._warn_of_lone_split(self.labels_[kept])
 
     def _read_training(self, X: Any) -> tuple[Views, list[ViewPlan]]:
         tables, _ = self._split(X)
@@ -180,11 +194,6 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
         self._remember_layout(X, views)
         self._categories = [plan.categories for plan in planned]
         return features.encoded(self._categories, views, tables), planned
-
-    def _read_new(self, tables: Mapping[str, Any], named: bool, diagonals: Any = None) -> Views:
-        views = super()._read_new(tables, named, diagonals)
-        tables = tables if named else dict(zip(views.names, tables.values(), strict=True))
-        return features.admit_new(self._features, features.encoded(self._categories, views, tables))
 
     def _keep_preparation(self, prepared: features.Prepared) -> Views:
         decisions = dict(zip(self.view_names_, prepared.decisions, strict=True))
@@ -300,8 +309,7 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
         # Several times the need, so that a block stays in cache through its many passes.
         return 4 * (sum(dense_widths) + 48)
 
-    def _prepare(self, views: Views) -> sparse.csr_array:
-        """How much each node counts for each sample: rows that sum to 1, the nearest node first."""
+    def _prepare(self, views: Views) -> Placed:
         points = fill(features.to_points(self._features, views), self._reference, self._donors)
         if not self._on_landmarks:
             neighbors = NeighborSearch(self._nodes.blocks).nearest(points.blocks, self._voters + 1)
@@ -309,10 +317,11 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
             neighbors = nearest_landmarks(points, self._nodes, self._voters + 1)
         else:
             neighbors = self._districts.nearest(points, self._nodes, self._voters + 1)
-        return neighbors.matrix(neighbors.interpolation())
+        return Placed(views, neighbors, getattr(self, "_examples", None))
 
-    def _places(self, votes: sparse.csr_array) -> dict[str, np.ndarray]:
+    def _places(self, placed: Placed) -> dict[str, np.ndarray]:
         """The votes in few bytes, without the farthest node, which only marks where they fall to zero."""
+        votes = placed.votes
         homes, shares = (
             cells.reshape(votes.shape[0], -1)[:, : self._voters] for cells in (votes.indices, votes.data)
         )
@@ -321,36 +330,48 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
             "_shares": shares.astype(np.float32),
         }
 
-    def _per_sample(self, prepared: sparse.csr_array) -> dict[str, np.ndarray]:
+    def _per_sample(self, prepared: Placed) -> dict[str, np.ndarray]:
         return self._places(prepared) | {
             "labels_": self._assign(prepared),
-            "confidence_": self._confide(prepared),
+            "confidence_": self._own_share(prepared),
         }
 
-    def _assign(self, votes: sparse.csr_array) -> np.ndarray:
-        return voted(votes, self._node_labels[None])[0].astype(int)
+    def _assign(self, placed: Placed) -> np.ndarray:
+        return voted(placed.votes, self._node_labels[None])[0].astype(int)
 
-    def _confide(self, votes: sparse.csr_array) -> np.ndarray:
-        shares = np.take_along_axis(votes @ self._memberships, self._assign(votes)[:, None], axis=1)
+    def _own_share(self, placed: Placed) -> np.ndarray:
+        shares = np.take_along_axis(placed.votes @ self._memberships, self._assign(placed)[:, None], axis=1)
         return shares[:, 0].clip(max=1)
 
-    def _embed(self, votes: sparse.csr_array) -> np.ndarray:
-        return votes @ self._embedding
+    def _confide(self, placed: Placed) -> np.ndarray:
+        return self._own_share(placed) * placed.views.trust / np.maximum(placed.strangeness, 1)
 
-    def predict(self, X: Any, *, diagonals: Any = None) -> np.ndarray:
+    def _is_novel(self, placed: Placed) -> np.ndarray:
+        return placed.strangeness > 1
+
+    def _embed(self, placed: Placed) -> np.ndarray:
+        return placed.votes @ self._embedding
+
+    def predict(self, X: Any, *, diagonals: Any = None, batch: Any = None) -> np.ndarray:
         """The cluster of each new sample, by a vote of its nearest training samples or landmarks.
 
-        Views may be left out, and samples or cells may be missing. `diagonals` is never needed.
+        Views may be left out, and samples, columns or cells may be missing. `diagonals` is never needed.
+        `batch` is as in `fit`, or one name for all; a batch that the fit never saw is aligned to it.
         """
-        return self._map_new(X, diagonals, self._assign)
+        return self._map_new(X, diagonals, batch, self._assign)
 
-    def confidence(self, X: Any) -> np.ndarray:
-        """As `confidence_`, for new samples."""
-        return self._map_new(X, None, self._confide)
+    def confidence(self, X: Any, *, batch: Any = None) -> np.ndarray:
+        """As `confidence_`, for new samples; less for those that are unlike the training samples."""
+        return self._map_new(X, None, batch, self._confide)
 
-    def transform(self, X: Any) -> np.ndarray:
+    @available_if(_can_tell_novelty)
+    def is_novel(self, X: Any, *, batch: Any = None) -> np.ndarray:
+        """True for a sample that is unlike all those seen in training, whose label means little."""
+        return self._map_new(X, None, batch, self._is_novel)
+
+    def transform(self, X: Any, *, batch: Any = None) -> np.ndarray:
         """Each sample's place in the ensemble's embedding: its graphs' eigenvectors side by side."""
-        return self._map_new(X, None, self._embed)
+        return self._transform_new(X, None, batch, self._embed)
 
     def cluster_stability(self, n_resamples: int = 10) -> np.ndarray:
         """Each cluster's mean Jaccard index with its best match, when 80 % of the samples are reclustered.

@@ -1,15 +1,19 @@
 """The nodes that AutoCluster clusters: the distinct samples, or landmarks that stand for many."""
 
+from functools import cached_property
 from typing import Any
 
 import attrs
 import numpy as np
+from scipy import sparse
 
+from kernelclust._numeric.neighbors import Nearest
 from kernelclust.engine.ensemble.gaps import fill
 from kernelclust.engine.ensemble.landmarks import Districts, nearest_landmarks, place_landmarks
 from kernelclust.engine.ensemble.points import Points
 from kernelclust.estimators._base.features import Prepared, to_points
 from kernelclust.estimators._base.parameters import check_landmarks
+from kernelclust.estimators._base.reference import Reference
 from kernelclust.views.budget import landmarks_needed
 from kernelclust.views.landmarks import Sampler
 from kernelclust.views.table import Views
@@ -78,3 +82,24 @@ class Nodes:
         own, votes = known[self.rows], np.zeros((len(self.points), known.max() + 1))
         np.add.at(votes, (self.homes[own >= 0], own[own >= 0]), 1)
         return np.where(votes.any(axis=1), votes.argmax(axis=1), -1)
+
+
+@attrs.frozen(eq=False, slots=False)
+class Placed:
+    """A block of samples among the nodes."""
+
+    views: Views
+    neighbors: Nearest
+    examples: Reference | None
+
+    @cached_property
+    def votes(self) -> sparse.csr_array:
+        """How much each node counts for each sample: rows that sum to 1, the nearest node first."""
+        return self.neighbors.matrix(self.neighbors.interpolation())
+
+    @cached_property
+    def strangeness(self) -> np.ndarray:
+        """Above 1 for a novel sample. One that lies on a node was seen in training."""
+        if self.examples is None:
+            return np.zeros(self.views.n_samples)
+        return np.where(self.neighbors.distances[:, 0] > 0, self.examples.strangeness(self.views), 0.0)

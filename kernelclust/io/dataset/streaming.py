@@ -8,7 +8,6 @@ from typing import IO, Any
 import attrs
 import numpy as np
 import pandas as pd
-from sklearn.base import is_clusterer
 
 from kernelclust._messages import examples
 from kernelclust._numeric.arrays import row_blocks
@@ -146,7 +145,7 @@ class NewSamples:
             check_complete(samples, rows, type(model).__name__)
         return cls(model, tables, samples, rows, wide, read_batch(batch, reading, samples, loaded))
 
-    def _block_of(self, table: Loaded, block: slice) -> Any:
+    def _block_of(self, table: Loaded, block: slice | np.ndarray) -> Any:
         rows = self.rows[table.name][block]
         present, data = rows >= 0, table.data
         part = (
@@ -164,25 +163,34 @@ class NewSamples:
             part = inspection.split(self.model, part)[0][table.name]
         return part.set_axis(self.samples[block][present]) if isinstance(part, pd.DataFrame) else part
 
-    def predictions(self, diagonals: pd.DataFrame | None = None) -> Iterator[pd.DataFrame]:
-        """Blocks of `sample`, `cluster`, and whatever else the model says of each sample."""
-        model = self.model
+    def _block(self, block: slice | np.ndarray, diagonals: pd.DataFrame | None) -> dict[str, Any]:
+        """Some samples, as the arguments of `inspection.read`."""
+        present = {table.name: self.rows[table.name][block] >= 0 for table in self.tables}
+        tables = {
+            table.name: self._block_of(table, block) for table in self.tables if present[table.name].any()
+        }
+        own = None
+        if diagonals is not None:
+            own = {
+                name: diagonals[name].to_numpy()[block][present[name]] for name in diagonals if name in tables
+            }
+        batch = None if self.batch is None else self.batch.iloc[block]
+        return {"tables": tables, "diagonals": own, "batch": batch}
+
+    def predictions(
+        self, diagonals: pd.DataFrame | None = None, all_new: bool = False
+    ) -> Iterator[pd.DataFrame]:
+        """Blocks of `sample`, `cluster`, and whatever else the model says of each sample.
+
+        With `all_new`, each batch is aligned as a new cohort, even if the model knows its name.
+        """
+        model, studied = self.model, inspection.rows_to_receive(self.batch, self.samples)
+        reception = inspection.receive(model, **self._block(studied, diagonals), all_new=all_new)
         dense = [t.data for t in self.tables if not is_sparse_frame(t.data) and not hasattr(t.data, "nnz")]
         for block in row_blocks(len(self.samples), max(1, sum(d.shape[1] for d in dense)), _BLOCK_CELLS):
             ids = self.samples[block]
-            given = [table for table in self.tables if (self.rows[table.name][block] >= 0).any()]
-            tables = {table.name: self._block_of(table, block) for table in given}
-            own = None
-            if diagonals is not None:
-                own = {
-                    n: diagonals[n].to_numpy()[block][self.rows[n][block] >= 0]
-                    for n in diagonals
-                    if n in tables
-                }
-            views = inspection.read(model, tables, diagonals=own)
-            if is_clusterer(model):
-                results = inspection.new_columns(model, views)
-            else:
-                results = {"cluster": model.predict(tables)}
-            frame = pd.DataFrame(results, index=ids if views.ids is None else views.ids)
+            views = inspection.read(model, **self._block(block, diagonals), reception=reception)
+            frame = pd.DataFrame(
+                inspection.new_columns(model, views), ids if views.ids is None else views.ids
+            )
             yield frame.loc[ids].rename_axis("sample").reset_index()

@@ -19,7 +19,7 @@ from kernelclust.io.model.tree import MissingPartError, Reader, Writer
 from kernelclust.io.output import staging_beside, writing
 
 FORMAT = "kernelclust model"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _LAST_UNSEALED = 2  # the last format that was released without a checksum
 _DOCUMENT = "model.json"
 _JSON_GROWTH = 8  # parsed JSON takes about this many times the memory of its text

@@ -11,7 +11,8 @@ from kernelclust._messages import examples
 
 _EVERY = (
     "_layouts kernel_names_ kernel_weights_ landmarks_ n_features_in_ sample_ids_ view_names_ view_weights_ "
-    "objective_ feature_names_in_? _sklearn_output_config?"
+    "objective_ feature_names_in_? _sklearn_output_config? "
+    "_examples? batch_effects_?"  # from format 3
 )
 _PREPARED = "_categories? _donors? _features? _joined? _reference?"  # all or none
 _KERNELS = f"{_EVERY} {_PREPARED} _basis _combiner scalings_ preparation_? preparation_notes_?"

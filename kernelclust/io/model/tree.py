@@ -23,6 +23,7 @@ from kernelclust.io.model.state import STATE
 
 RECORDS = {
     "basis": "views.basis.Basis",
+    "batching": "estimators._base.batching.Batching",
     "categories": "views.categories.Categories",
     "column_features": "io.model.compat.features.ColumnFeatures",
     "denoiser": "views.denoise.Denoiser",
@@ -39,7 +40,9 @@ RECORDS = {
     "preparation_options": "views.prepare.Options",
     "prepared_view": "views.prepare.PreparedView",
     "projected": "io.model.compat.features.Projected",
+    "reference": "estimators._base.reference.Reference",
     "scaler": "views.scaling.Scaler",
+    "space": "estimators._base.spaces.Space",
     "spectrum": "engine.spectral.spectrum.Spectrum",
     "view_features": "estimators._base.features.ViewFeatures",
     "view_inputs": "views.basis.ViewInputs",

@@ -1,0 +1,189 @@
+"""Learns each batch's shift in each view, and keeps it for new samples."""
+
+from collections.abc import Mapping
+
+import attrs
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from kernelclust._messages import Advised, examples, warn
+from kernelclust._numeric.arrays import column_moments, has_gaps, membership, without_nan
+from kernelclust._numeric.neighbors import own_neighbors
+from kernelclust.engine.batches import Matching, differ, share_of_variance
+from kernelclust.engine.ensemble.structure import has_clusters
+from kernelclust.estimators._base.spaces import Lens, Space, reduced
+from kernelclust.protocols import Matrix
+from kernelclust.views.table import Shift, Views
+
+_FEWEST = 3  # samples from which a batch's shift can be told from their own peculiarities
+_MOST_ROWS, _ROWS_OF_EACH = 4000, 30
+MOST_BATCHES = 500
+_APART = 0.9  # of the way from mixed batches to separate ones
+
+
+def members_of(codes: np.ndarray, count: int) -> sparse.csr_array:
+    """Samples × batches, from a column of batch numbers for each kind of batch; −1 is none."""
+    known = codes >= 0
+    cells = np.ones(known.sum()), codes[known], np.append(0, np.cumsum(known.sum(axis=1)))
+    return sparse.csr_array(cells, shape=(len(codes), count))
+
+
+@attrs.frozen(eq=False)
+class Batching:
+    """The batches of a fit, numbered through one column after another."""
+
+    levels: dict[str, list[str]]
+    offsets: dict[str, np.ndarray]
+    """For each view that is corrected: batches × the features of its `Space`."""
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self.levels.values()))
+
+    def codes(self, table: pd.DataFrame) -> np.ndarray:
+        """Each sample's batch in each column, or −1 for one that the fit never saw."""
+        starts, found = np.cumsum([0, *map(len, self.levels.values())]), []
+        for start, (name, levels) in zip(starts, self.levels.items(), strict=False):
+            places = pd.Index(levels).get_indexer(table[name].cat.categories)[table[name].cat.codes]
+            found.append(np.where(places >= 0, start + places, -1))
+        return np.column_stack(found)
+
+
+def shifted(
+    views: Views, members: sparse.csr_array, offsets: Mapping[str, np.ndarray], spaces: Mapping[str, Space]
+) -> Views:
+    shifts = {name: Shift(members, own, spaces[name].preparation is None) for name, own in offsets.items()}
+    return attrs.evolve(views, views=[attrs.evolve(view, shift=shifts.get(view.name)) for view in views])
+
+
+def weighted_sums(estimator: np.ndarray, features: Matrix, batches: np.ndarray) -> np.ndarray:
+    """`estimator @ features`, with a gap at its batch's mean."""
+    if not has_gaps(features):
+        return estimator @ features
+    members = membership(batches, batches.max() + 1, np.ones(len(batches)))
+    gaps = sparse.csr_array(features != features, dtype=float)
+    features, overall = without_nan(features), column_moments(features)[0]
+    sums = estimator @ features
+    for batch in np.unique(batches):
+        own = members[[batch]].toarray()[0]
+        known = own.sum() - own @ gaps
+        sums += (estimator * own) @ gaps * np.where(known > 0, own @ features / np.maximum(known, 1), overall)
+    return sums
+
+
+def joined(blocks: list[np.ndarray], presence: list[np.ndarray], batches: np.ndarray) -> np.ndarray:
+    """The views side by side, each with unit variance within batches; an absent one at its batch's mean."""
+    scaled = []
+    for block, present in zip(blocks, presence, strict=True):
+        means = pd.DataFrame(block).groupby(batches[present]).mean().reindex(batches).fillna(0).to_numpy()
+        whole = means.copy()
+        whole[present] = block
+        within, total = np.square(whole - means).sum(), np.square(block).sum()
+        scaled.append(whole * np.sqrt(len(block) / (max(within, 1e-3 * total) or 1.0)))
+    return np.hstack(scaled)
+
+
+def _are_apart(rows: np.ndarray, batches: np.ndarray) -> bool:
+    counts = np.bincount(batches)
+    alike = np.mean(batches[own_neighbors(rows, 1).indices[:, 0]] == batches)
+    chance = counts @ (counts - 1) / len(batches) / (len(batches) - 1)
+    return bool(alike - chance > _APART * (1 - chance))
+
+
+def _warn_if_confounded(name: str, before: np.ndarray, after: np.ndarray, batches: np.ndarray) -> None:
+    if _are_apart(before, batches) and not has_clusters(after, 0):
+        warn(
+            Advised.of(
+                f"the batches in {name!r} are the only clear groups in these data, so a batch effect cannot "
+                "be told from real clusters. The differences between them were removed, and the clusters "
+                "come from what is left; if the differences may be real, fit without ",
+                "batch",
+                "--batch",
+            )
+        )
+
+
+def _estimators(
+    name: str, blocks: Mapping[str, np.ndarray], presence: Mapping[str, np.ndarray], batches: np.ndarray
+) -> dict[str, np.ndarray]:
+    """For one column, in which each batch is large enough: that of each view that the batches show in."""
+    affected = [view for view, rows in blocks.items() if differ(rows, batches[presence[view]])]
+    if not affected:
+        return {}
+    before = joined(list(blocks.values()), list(presence.values()), batches)
+    matching = Matching.find(before, batches)
+    after = before - (matching.estimator(before, np.ones(len(before), dtype=bool)) @ before)[batches]
+    _warn_if_confounded(name, before, after, batches)
+    return {view: matching.estimator(blocks[view], presence[view]) for view in affected}
+
+
+def with_every_batch(codes: np.ndarray, order: np.ndarray, count: int) -> np.ndarray:
+    """The first `count` samples of `order`, and more of any batch that has few among those."""
+    everyone = pd.unique(np.append(order, np.arange(len(codes))))
+    ranks = np.min([pd.Series(own).groupby(own).cumcount() for own in codes[everyone].T], axis=0)
+    return everyone[(np.arange(len(everyone)) < count) | (ranks < _ROWS_OF_EACH)]
+
+
+def _check_sizes(table: pd.DataFrame) -> None:
+    for name, column in table.items():
+        sizes = column.value_counts(sort=False)
+        if len(sizes) > MOST_BATCHES:
+            raise ValueError(
+                f"{name!r} has {len(sizes):,} batches, more than the limit of {MOST_BATCHES}; a batch is a "
+                "group of samples, not an identifier or a measurement"
+            )
+        if (small := sizes.index[sizes < _FEWEST]).size:
+            warn(
+                f"in {name!r}, batch {examples(small)} has fewer than {_FEWEST} samples, too few to measure "
+                "its effect, so those samples are left as they are"
+            )
+
+
+@attrs.frozen(eq=False)
+class Correction:
+    """What learning the batches gave."""
+
+    batching: Batching
+    views: Views
+    """All the samples, with their shifts."""
+    codes: np.ndarray
+    effects: pd.DataFrame
+    """For each view, the share of its variance that the batches hold, before and after."""
+
+
+def correct(views: Views, table: pd.DataFrame, spaces: Mapping[str, Space], order: np.ndarray) -> Correction:
+    """Learn from the samples in `order`, which is random. Several columns are taken one after another."""
+    _check_sizes(table)
+    levels = {str(name): column.cat.categories.tolist() for name, column in table.items()}
+    codes = Batching(levels, {}).codes(table)
+    count, rows = codes.max() + 1, with_every_batch(codes, order, min(_MOST_ROWS, len(order)))
+    sample = [view for view in views.take(rows) if view.name in spaces and spaces[view.name].shifts]
+    presence, members = {view.name: view.present for view in sample}, members_of(codes[rows], count)
+    features = {view.name: spaces[view.name].features(view) for view in sample}
+    lenses = {name: Lens.fit(spaces[name], own) for name, own in features.items()}
+    offsets = {name: np.zeros((count, own.shape[1])) for name, own in features.items()}
+
+    def seen(name: str) -> np.ndarray:
+        lens = lenses[name]
+        return lens(features[name]) - members[presence[name]] @ offsets[name][:, lens.columns] * lens.factors
+
+    def shares() -> list[float]:
+        pairs = ((seen(name), members[present].toarray()) for name, present in presence.items())
+        return [share_of_variance(without_nan(own - column_moments(own)[0]), which) for own, which in pairs]
+
+    before = shares()
+    for name, column in zip(levels, codes[rows].T, strict=True):
+        large = np.bincount(column)[column] >= _FEWEST
+        numbers, batches = np.unique(column[large], return_inverse=True)
+        inside = {view: present[large] for view, present in presence.items() if present[large].sum() > 1}
+        blocks = {view: reduced(seen(view)[large[presence[view]]]) for view in inside}
+        for view, estimator in _estimators(name, blocks, inside, batches).items():
+            own, earlier = features[view][large[presence[view]]], members[large & presence[view]]
+            sums = weighted_sums(estimator, own, batches[inside[view]])
+            offsets[view][numbers] = sums - estimator @ earlier @ offsets[view]
+    effects = pd.DataFrame({"before": before, "after": shares()}, index=pd.Index(list(presence), name="view"))
+    kept = {name: own for name, own in offsets.items() if own.any()}
+    return Correction(
+        Batching(levels, kept), shifted(views, members_of(codes, count), kept, spaces), codes, effects
+    )

@@ -1,0 +1,150 @@
+"""Some of the training samples, which a model keeps so that it can tell whether new ones resemble them."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import attrs
+import numpy as np
+import pandas as pd
+
+from kernelclust._numeric.arrays import row_blocks
+from kernelclust.engine.resemblance import Comparison, Neighborhoods
+from kernelclust.estimators._base.batching import Batching, members_of, shifted
+from kernelclust.estimators._base.spaces import Lens, Space, side_by_side
+from kernelclust.protocols import Matrix
+from kernelclust.views.table import View, Views
+
+_ENTRIES, _FEWEST_ROWS, _MOST_ROWS = 4e6, 100, 1000
+_OF_EACH = 10  # samples of each cluster in each batch, however rare it is
+_LEAST = 5  # samples among which there is a usual distance
+
+
+def _chosen_rows(order: np.ndarray, strata: np.ndarray, size: int) -> np.ndarray:
+    """In random order."""
+    if len(strata) <= size:
+        return pd.unique(np.append(order, np.arange(len(strata))))
+    ranks = pd.Series(order).groupby(strata[order]).cumcount().to_numpy()
+    early = np.argsort(np.where(ranks < _OF_EACH, ranks, _OF_EACH), kind="stable")[: size // 2]
+    return order[np.sort(pd.unique(np.append(early, np.arange(min(size, len(order)))))[:size])]
+
+
+@attrs.frozen(eq=False, slots=False)
+class Reference:
+    """All but the fields is worked out on first use, as many fits are never asked to predict."""
+
+    spaces: dict[str, Space]
+    tables: dict[str, Matrix]
+    """Each view's rows as they were given, or its features if it is no table of numbers."""
+    are_features: list[str]
+    presence: dict[str, np.ndarray]
+    weights: dict[str, float]
+    batching: Batching
+    codes: np.ndarray
+    """Each sample's batch, in a column for each kind of batch."""
+    labels: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        views: Views,
+        spaces: Mapping[str, Space],
+        weights: np.ndarray,
+        batching: Batching,
+        codes: np.ndarray,
+        labels: np.ndarray,
+        order: np.ndarray,
+    ) -> tuple["Reference", np.ndarray]:
+        """And which samples it holds. `order` is random, and may be a part of the samples."""
+        size = int(np.clip(_ENTRIES / views.row_entries, _FEWEST_ROWS, _MOST_ROWS))
+        strata = np.column_stack([labels, codes]) @ (batching.count + 1) ** np.arange(codes.shape[1], -1, -1)
+        rows = _chosen_rows(order, strata, size)
+        kept = [view for view in views.take(rows) if view.name in spaces and view.present.sum() >= _LEAST]
+        derived = [view.name for view in kept if view.form in ("kernel", "objects")]
+        tables = {
+            view.name: spaces[view.name].features(view)
+            if view.name in derived
+            else view.data[view.source[view.present]]
+            for view in kept
+            if view.source is not None
+        }
+        shares = dict(zip(views.names, weights.tolist(), strict=True))
+        presence = {view.name: view.present for view in kept}
+        return cls(dict(spaces), tables, derived, presence, shares, batching, codes[rows], labels[rows]), rows
+
+    @cached_property
+    def views(self) -> dict[str, View]:
+        listed = [
+            View(name, "mixed", self.tables[name], None, np.where(present, np.cumsum(present) - 1, -1))
+            for name, present in self.presence.items()
+        ]
+        members = members_of(self.codes, self.batching.count)
+        return {
+            view.name: view for view in shifted(Views(listed), members, self.batching.offsets, self.spaces)
+        }
+
+    @cached_property
+    def features(self) -> dict[str, Matrix]:
+        return {
+            name: self.tables[name] if name in self.are_features else self.spaces[name].features(view)
+            for name, view in self.views.items()
+        }
+
+    @cached_property
+    def lenses(self) -> dict[str, Lens]:
+        return {name: Lens.fit(self.spaces[name], own) for name, own in self.features.items()}
+
+    @cached_property
+    def rows(self) -> dict[str, np.ndarray]:
+        """Through the lenses, without the batches' effects."""
+        return {name: self.lenses[name](self.features[name], view) for name, view in self.views.items()}
+
+    @cached_property
+    def used(self) -> list[str]:
+        """The views that have a say in the clusters."""
+        return [name for name in self.tables if self.weights[name] > 0]
+
+    @cached_property
+    def by_view(self) -> dict[str, Neighborhoods]:
+        return {name: Neighborhoods(self.rows[name]) for name in self.used}
+
+    def _joined(self, rows: Mapping[str, np.ndarray], presence: Mapping[str, np.ndarray]) -> np.ndarray:
+        blocks = [rows[name] * np.sqrt(self.weights[name]) for name in self.used]
+        return side_by_side(blocks, [presence[name] for name in self.used], np.nan)
+
+    @cached_property
+    def _corrected(self) -> Neighborhoods:
+        return Neighborhoods(self._joined(self.rows, self.presence))
+
+    @cached_property
+    def _as_measured(self) -> Neighborhoods:
+        rows = {name: self.lenses[name](self.features[name]) for name in self.used}
+        return Neighborhoods(self._joined(rows, self.presence))
+
+    def rows_of(self, view: View) -> np.ndarray:
+        """As `rows`, for the new samples that are present."""
+        lens = self.lenses[view.name]
+        if not view.present.any():
+            return np.empty((0, len(lens.columns)))
+        return lens(self.spaces[view.name].features(view), view)
+
+    def _compare(self, views: Views, known: Neighborhoods) -> list[Comparison]:
+        found = []
+        for block in row_blocks(views.n_samples, 4 * max(known.rows.shape) + views.row_entries):
+            some = [view for view in views.take(block) if view.name in self.used]
+            rows, presence = {v.name: self.rows_of(v) for v in some}, {v.name: v.present for v in some}
+            found.append(known.compare(self._joined(rows, presence)))
+        return found
+
+    def strangeness(self, views: Views) -> np.ndarray:
+        """Above 1 for a sample that is unlike all of these, in the views together."""
+        if not self.used:
+            return np.zeros(views.n_samples)
+        return np.concatenate([each.strangeness for each in self._compare(views, self._corrected)])
+
+    def likeliest_batches(self, views: Views) -> np.ndarray:
+        """The `codes` of each sample's nearest one here."""
+        if not self.used or not self.batching.offsets:
+            return np.full((views.n_samples, self.codes.shape[1]), -1)
+        return self.codes[
+            np.concatenate([each.neighbors[:, 0] for each in self._compare(views, self._as_measured)])
+        ]
