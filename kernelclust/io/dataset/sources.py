@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import attrs
 
+from kernelclust.io.formats.damage import blaming
 from kernelclust.io.options import Request, Table
 
 _TEXT = ("delimited", "read_delimited")
@@ -110,25 +110,9 @@ class Source:
         return name in (self.name, self.part, self.stem, self.path.name) or Path(name) == self.path
 
 
-@contextmanager
-def _blaming(source: Source) -> Iterator[None]:
-    """Libraries answer a damaged file with exceptions of every kind; make each name the file."""
-    own = tuple(map(str, [source.path, *_members(source.path)]))
-    try:
-        yield
-    except (MemoryError, Warning):
-        raise
-    except Exception as error:
-        if type(error) is ValueError and str(error).startswith(own):
-            raise
-        kind = {"": "text", _FOLDER: "a 10x folder"}.get(source.format, f"a {source.format} file")
-        raise ValueError(
-            f"{source.path} cannot be read as {kind}: {str(error) or type(error).__name__}"
-        ) from error
-
-
 def _guarded(source: Source, items: Iterable[Any]) -> Iterator[Any]:
-    with _blaming(source):
+    kind = {"": "text", _FOLDER: "a 10x folder"}.get(source.format, f"a {source.format} file")
+    with blaming(source.path, kind, _members(source.path)):
         yield from items
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import attrs
+import numpy as np
 import pandas as pd
 
 from kernelclust._messages import examples, warn
@@ -17,48 +18,74 @@ from kernelclust.registry import unknown_name
 from kernelclust.views.align import is_row_numbers
 from kernelclust.views.annotated import NamedMatrix
 
-Route = tuple[str, ...]
-"""The names that lead to an object through nested lists."""
-
 _SAMPLE_SHEET = re.compile(
     r"(?i)samples?([._]?(info|sheet|data|table))?|targets|design|(pheno|meta|col|p)[._]?data|pheno(types?)?|meta|"
     r"annot(ations?)?"
 )
 
 
-def _flattened(members: list[tuple[str, Any]], above: Route = ()) -> Iterator[tuple[Route, Any]]:
+@attrs.frozen(eq=False)
+class _Object:
+    route: tuple[str, ...]
+    """The names that lead to it through nested lists."""
+    value: Any
+    name: str = ""
+
+    @property
+    def is_table(self) -> bool:
+        return isinstance(self.value, NamedMatrix | pd.DataFrame) and min(self.value.shape) > 0
+
+    @property
+    def is_named_as_a_sheet(self) -> bool:
+        return bool(self.route and _SAMPLE_SHEET.fullmatch(self.route[-1]))
+
+    @property
+    def describes(self) -> bool:
+        """Beside other tables, a sample sheet is no view: it would give away the groups that are sought."""
+        if not isinstance(self.value, pd.DataFrame):
+            return False
+        return self.is_named_as_a_sheet or np.mean([dtype.kind != "f" for dtype in self.value.dtypes]) > 0.5
+
+    @property
+    def groups_samples(self) -> bool:
+        """Is it a factor or a sample sheet? Other vectors are as often about the features."""
+        if isinstance(self.value, pd.DataFrame):
+            return self.is_named_as_a_sheet
+        return self.value.nunique() <= len(self.value) / 2
+
+    def is_chosen_by(self, select: str | None) -> bool:
+        return select in (None, *self.route, ".".join(self.route))
+
+    def is_beside(self, other: "_Object") -> bool:
+        return self.route[:-1] == other.route[:-1]
+
+    def place(self, path: Path) -> str:
+        return f"{path}:{'.'.join(self.route)}" if self.route else str(path)
+
+
+def _flattened(members: list[tuple[str, Any]], above: tuple[str, ...] = ()) -> Iterator[_Object]:
     for name, value in members:
         route = (*above, name) if name else above
-        yield from _flattened(value, route) if isinstance(value, list) else [(route, value)]
+        yield from _flattened(value, route) if isinstance(value, list) else [_Object(route, value)]
 
 
-def _by_name(objects: list[tuple[Route, Any]]) -> dict[str, tuple[Route, Any]]:
-    """Each object under its own name, or under its whole route if others share that."""
-    counts = Counter(route[-1:] for route, _ in objects)
-    return {
-        ".".join(route[-1:] if counts[route[-1:]] == 1 else route): (route, value) for route, value in objects
-    }
-
-
-def _is_table(value: Any) -> bool:
-    return isinstance(value, NamedMatrix | pd.DataFrame) and min(value.shape) > 0
-
-
-def _describes(name: str, value: Any) -> bool:
-    """Beside other tables, a sample sheet is no view: it would give away the groups that are sought."""
-    if not isinstance(value, pd.DataFrame):
-        return False
-    return (
-        bool(_SAMPLE_SHEET.fullmatch(name))
-        or sum(dtype.kind != "f" for dtype in value.dtypes) > value.shape[1] / 2
-    )
-
-
-def _groups_samples(route: Route, value: Any) -> bool:
-    """Is it a factor or a sample sheet? Other vectors are as often about the features."""
-    if isinstance(value, pd.DataFrame):
-        return bool(_SAMPLE_SHEET.fullmatch("".join(route[-1:])))
-    return value.nunique() <= len(value) / 2
+def _objects(path: Path, request: Request) -> list[_Object]:
+    """Those that `select` chooses and those beside them, named by their whole route only where need be."""
+    try:
+        from kernelclust.io.formats.r_objects import read_objects
+    except ImportError:
+        raise ValueError(f"{path} needs an extra: pip install 'kernelclust[r]'") from None
+    objects = list(_flattened(read_objects(path, request.options.max_size)))
+    lists = {each.route[:-1] for each in objects if each.is_chosen_by(request.select)}
+    if request.select is not None and not lists:
+        known = {name for each in objects for name in each.route}
+        raise ValueError(f"{path}: {unknown_name('object', request.select, known)}")
+    objects = [each for each in objects if each.route[:-1] in lists]
+    counts = Counter(each.route[-1:] for each in objects)
+    return [
+        attrs.evolve(each, name=".".join(each.route[-1:] if counts[each.route[-1:]] == 1 else each.route))
+        for each in objects
+    ]
 
 
 def _names(index: pd.Index) -> list[str] | None:
@@ -86,66 +113,54 @@ def _view(place: str, value: Any, lengths: set[int], request: Request) -> Table:
 
 
 def _annotations(place: str, name: str, value: Any, samples: pd.Index | None, request: Request) -> Table:
-    """`samples` are the names of the view that it stands beside, for values that have none of their own."""
-    if isinstance(value, pd.DataFrame):
-        (frame,) = _table(
-            place, value, attrs.evolve(request.with_options(transpose=False), describes=True)
-        ).chunks
-    else:
-        names = _names(value.index)
-        frame = pd.DataFrame({name: as_text(value)}, names and pd.Index(names, dtype=object), dtype=object)
-    if samples is not None and not frame.index.isin(samples).any():
-        frame = frame.set_axis(samples)
-    return Table(place, [frame], name or None, "annotations")
+    """`samples` are those of the view beside it. R matches by position what does not name them."""
+    frame = value.to_frame(name) if isinstance(value, pd.Series) else value
+    request = attrs.evolve(request.with_options(transpose=False), describes=True)
+    if samples is not None:
+        known = set(as_cells(samples))
+        naming = (
+            own
+            for own in (frame.index, *(column for _, column in frame.items()))
+            if set(as_cells(own)) == known
+        )
+        ids = pd.Index(as_text(next(naming, samples)), dtype=object)
+        frame = frame.set_axis(samples if is_row_numbers(samples) else ids)
+        request = request.with_options(no_ids=is_row_numbers(samples), id_column="1")
+    return attrs.evolve(_table(place, frame, request), name=name, role="annotations")
 
 
 def read_r_file(path: Path, request: Request) -> Iterator[Table]:
-    """`select` names a variable, or a member of a list, or a list within it."""
-    try:
-        from kernelclust.io.formats.r_objects import read_objects
-    except ImportError:
-        raise ValueError(f"{path} needs an extra: pip install 'kernelclust[r]'") from None
-    select = request.select
-    objects = _by_name(list(_flattened(read_objects(path, request.options.max_size))))
-    tables = {name: value for name, (_, value) in objects.items() if _is_table(value)}
-    if select is not None:
-        tables = {name: value for name, value in tables.items() if select in (name, *objects[name][0])}
-        if not tables and select not in objects:
-            raise ValueError(f"{path}: {unknown_name('object', select, objects)}")
-    views = {name: value for name, value in tables.items() if not _describes(name, value) or name == select}
-    views = views or tables
-    if not views and not request.describes:
-        held = f", only {examples(list(objects))}" if any(objects) and select is None else ""
+    """`select` names a variable, a member of a list, or a list within a list."""
+    select, objects = request.select, _objects(path, request)
+    chosen = [each for each in objects if each.is_chosen_by(select)]
+    tables = [each for each in chosen if each.is_table]
+    views = [each for each in tables if not each.describes] or tables
+    if request.describes:  # a matrix is read only for the names of its samples
+        views = [each for each in objects if each.is_table and isinstance(each.value, NamedMatrix)]
+    elif not views:
+        names = [each.name for each in chosen if each.name]
         raise ValueError(
-            f"{path}{f':{select}' * bool(select)} holds no matrix of numbers and no data frame{held}"
+            f"{path} holds no matrix of numbers and no data frame" + f", only {examples(names)}" * bool(names)
         )
-    about = {
-        name: (route, value)
-        for name, (route, value) in objects.items()
-        if isinstance(value, pd.Series | pd.DataFrame) and (name not in views or request.describes)
-    }
-    samples: dict[tuple[Route, int], pd.Index] = {}
-    for name, value in views.items():
-        if request.describes and name in about:
-            continue
-        beside = objects[name][0][:-1]
-        lengths = {
-            len(each)
-            for route, each in about.values()
-            if route[:-1] == beside and _groups_samples(route, each)
-        }
-        place = f"{path}:{name}" if name else str(path)
-        table = _view(place, value, lengths, attrs.evolve(request, describes=False))
-        (frame,) = table.chunks
-        samples.setdefault((beside, len(frame)), frame.index)
+    about = [
+        each for each in objects if isinstance(each.value, pd.Series | pd.DataFrame) and each not in views
+    ]
+    samples: list[tuple[_Object, pd.Index]] = []
+    for view in views:
+        lengths = {len(each.value) for each in about if each.is_beside(view) and each.groups_samples}
+        table = _view(view.place(path), view.value, lengths, attrs.evolve(request, describes=False))
+        samples += [(view, frame.index) for frame in table.chunks]
         if not request.describes:
-            yield attrs.evolve(table, name=name if len(views) > 1 or select else None)
-    skipped = [name for name, (_, value) in objects.items() if value is None and select is None]
-    for name, (route, value) in about.items():
-        own = samples.get((route[:-1], len(value)))
-        if own is not None or (request.describes and not samples and len(value) > 1):
-            yield _annotations(f"{path}:{name}" if name else str(path), name, value, own, request)
-        elif name in tables:
-            skipped.append(name)
+            yield attrs.evolve(table, name=view.name if len(views) > 1 or select else None)
+    skipped = [each.name for each in chosen if each.value is None]
+    for each in about:
+        own = next(
+            (ids for view, ids in samples if view.is_beside(each) and len(ids) == len(each.value)), None
+        )
+        stands_alone = request.describes and len(each.value) > 1 and (each.is_table or not samples)
+        if (own is not None or stands_alone) and (each in chosen or not request.describes):
+            yield _annotations(each.place(path), each.name or "value", each.value, own, request)
+        elif each in tables:
+            skipped.append(each.name)
     if skipped and not request.describes:
-        warn(f"{path}: skipped {examples(skipped)}, which are no tables of these samples")
+        warn(f"{path}: skipped what is no table of these samples: {examples(skipped)}")

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from kernelclust._messages import examples
 from kernelclust.io.formats.arrays import load_matrix_market, read_matrix_market
+from kernelclust.io.formats.damage import blaming
 from kernelclust.io.formats.delimited import open_lines
 from kernelclust.io.formats.features import feature_names, numbered
 from kernelclust.io.formats.frames import as_cells, read_matrix
@@ -60,8 +61,8 @@ def _beside(folder: Path, prefix: str) -> dict[str, Path | None]:
 
 
 def _listed(path: Path, matrix: Path, count: int, what: str, request: Request) -> list[list[str]]:
-    check_text_file(path, request.options.max_size)
-    with open_lines(path, request.options.encoding) as lines:
+    with blaming(path, "text"), open_lines(path, request.options.encoding) as lines:
+        check_text_file(path, request.options.max_size)
         rows = [
             [cell.strip() for cell in row]
             for row in csv.reader(lines, delimiter="\t")
@@ -81,7 +82,8 @@ def _read_members(path: Path, members: dict[str, Path | None], request: Request)
             f"{path}: a 10x matrix comes in three files, and this one is missing {' and '.join(missing)}"
         )
     matrix_file, barcode_file, feature_file = filter(None, members.values())
-    matrix = load_matrix_market(matrix_file, request)
+    with blaming(matrix_file, "a .mtx file"):
+        matrix = load_matrix_market(matrix_file, request)
     features = _listed(feature_file, matrix_file, matrix.shape[0], "features", request)
     barcodes = [row[0] for row in _listed(barcode_file, matrix_file, matrix.shape[1], "cells", request)]
     names = feature_names([row[:2][-1] for row in features], [row[0] for row in features])
