@@ -2,6 +2,7 @@
 
 python3 .ci/launch.py demo
 python3 .ci/launch.py test [pytest arguments]
+python3 .ci/launch.py pandas3 [pytest arguments]    the readers and matching, on pandas 3
 """
 
 import hashlib
@@ -14,6 +15,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+PANDAS_3 = ENVIRONMENT / "pandas3"
 
 
 def install(*requirements):
@@ -40,9 +42,22 @@ def set_up(purpose):
     stamp.write_text(digest)
 
 
+def with_pandas_3():
+    """The variables that put it in front of .venv's own pandas, which lifelines and anndata hold at 2."""
+    if not (PANDAS_3 / "pandas").exists() and not install("--no-deps", "--target", PANDAS_3, "pandas>=3,<4"):
+        sys.exit("The installation of pandas 3 failed; see pip's message above.")
+    return os.environ | {"PYTHONPATH": str(PANDAS_3), "KERNELCLUST_PANDAS": "3"}
+
+
 if __name__ == "__main__":
-    commands = {"demo": ["kernelclust", "demo"], "test": ["pytest", "-n", "2", "--dist", "loadfile"]}
+    commands = {
+        "demo": ["kernelclust", "demo"],
+        "test": ["pytest", "-n", "2", "--dist", "loadfile"],
+        "pandas3": ["pytest", "-m", "pandas3", "tests/files"],
+    }
     if len(sys.argv) < 2 or sys.argv[1] not in commands:
         sys.exit(__doc__)
-    set_up(sys.argv[1])
-    sys.exit(subprocess.run([PYTHON, "-m", *commands[sys.argv[1]], *sys.argv[2:]], cwd=ROOT).returncode)
+    set_up("demo" if sys.argv[1] == "demo" else "test")
+    variables = with_pandas_3() if sys.argv[1] == "pandas3" else None
+    command = [PYTHON, "-m", *commands[sys.argv[1]], *sys.argv[2:]]
+    sys.exit(subprocess.run(command, cwd=ROOT, env=variables).returncode)

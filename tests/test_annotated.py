@@ -73,6 +73,18 @@ def test_genes_are_matched_by_name_in_any_storage(store, tmp_path):
         model.predict(adata[:, 1:])
 
 
+def test_a_lazy_sparse_matrix_stays_sparse(adata):
+    arrays = pytest.importorskip("dask.array")
+    lazy = cells(arrays.from_array(adata.X, chunks=(50, -1)).map_blocks(sparse.csr_matrix))
+    np.testing.assert_array_equal(kc.io.as_views(lazy)["X"].sparse.to_coo().toarray(), adata.X)
+
+
+def test_x_is_not_suggested_where_it_is_the_layer_none(adata, monkeypatch):
+    monkeypatch.setattr(anndata.AnnData, "layers", {None: adata.X, "counts": adata.X})  # as in anndata 0.14
+    with pytest.raises(ValueError, match="Did you mean 'counts'"):
+        kc.io.as_views(adata, "count")
+
+
 def test_a_sparse_matrix_is_not_copied():
     adata = cells(sparse.random_array((500, 20_000), density=0.1, rng=0, format="csr"))
     model = kc.KernelKMeans(kernels="linear", n_init=1).fit(adata[:20])

@@ -60,7 +60,7 @@ def modalities(data: Any) -> dict[str, Any]:
 
 
 def layer_names(data: Any) -> list[str]:
-    """What may stand in for X. Since anndata 0.13, X itself is the layer None."""
+    """What may stand in for X. In anndata 0.14, X itself is the layer None."""
     return [name for name in (*data.layers, *data.obsm) if name is not None]
 
 

@@ -1,4 +1,4 @@
-"""Start-up, reading, limits and streaming. Sections: start_up, wide, limits, streaming."""
+"""Start-up, reading, limits and streaming. Sections: start_up, wide, numbers, limits, streaming."""
 
 import gzip
 import os
@@ -18,6 +18,7 @@ from harness import run_sections, table, timed
 
 import kernelclust as kc
 from kernelclust.io import read_views
+from kernelclust.io.formats.cells import Spelling
 
 PROGRAM = [sys.executable, "-m", "kernelclust"]
 
@@ -49,7 +50,30 @@ def wide():
     theirs, expected = timed(lambda: pd.read_csv("wide.csv", index_col=0))
     ours, data = timed(lambda: read_views("wide.csv"))
     np.testing.assert_allclose(data.views["wide"], expected)
-    table(["read_views, s", "pandas, s", "ratio"], [[ours, theirs, ours / theirs]])
+    expected.T.to_csv("turned.csv", index_label="gene")
+    theirs_turned, _ = timed(lambda: pd.read_csv("turned.csv", index_col=0).T)
+    turned, data = timed(lambda: read_views("turned.csv", transpose=True))
+    np.testing.assert_allclose(data.views["turned"], expected)
+    rows = [
+        ["samples", ours, theirs, ours / theirs],
+        ["genes", turned, theirs_turned, turned / theirs_turned],
+    ]
+    table(["in rows", "read_views, s", "pandas, s", "ratio"], rows)
+
+
+def numbers():
+    """Turning cells into numbers: Arrow, which the readers use, against pandas."""
+    values = np.random.default_rng(0).normal(size=500_000)
+    cells = values.astype(str).astype(object)
+    parsers = {
+        "Spelling.numbers": lambda: Spelling().numbers(cells)[0],
+        "to_numeric": lambda: pd.to_numeric(cells),
+    }
+    results = {name: timed(parse, 3) for name, parse in parsers.items()}
+    table(
+        ["parser", "s", "inexact"],
+        [[name, s, int((got != values).sum())] for name, (s, got) in results.items()],
+    )
 
 
 def limits():
@@ -108,5 +132,5 @@ def streaming():
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        run_sections(start_up, wide, limits, streaming)
+        run_sections(start_up, wide, numbers, limits, streaming)
         os.chdir(Path(__file__).parent)

@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,9 @@ from click.testing import CliRunner
 from helpers import two_views
 
 from kernelclust.cli import main
+
+# A run that is meant for pandas 3 must not pass on pandas 2.
+assert pd.__version__.startswith(os.environ.get("KERNELCLUST_PANDAS", ""))
 
 
 @pytest.fixture(autouse=True)

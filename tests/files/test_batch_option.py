@@ -11,6 +11,8 @@ import kernelclust as kc
 from kernelclust.io.dataset.loading import Reading
 from kernelclust.io.dataset.streaming import NewSamples
 
+pytestmark = pytest.mark.pandas3
+
 
 @pytest.fixture(autouse=True)
 def _files(_in_scratch_folder):

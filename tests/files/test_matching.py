@@ -1,5 +1,6 @@
 """Samples, labels and views are matched by name."""
 
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,8 @@ import pytest
 
 import kernelclust as kc
 from kernelclust.io import read_views
+from kernelclust.io.dataset import streaming
+from kernelclust.io.dataset.loading import Reading
 
 
 @pytest.mark.parametrize("method", ["auto", "rmkc"])
@@ -42,12 +45,14 @@ def test_samples_missing_from_a_view(cli, clusters, study):
     assert kc.metrics.accuracy(kinds[5:50], clusters("b")) == 1
 
 
+@pytest.mark.pandas3
 def test_nothing_in_common_shows_examples(study):
     study[0]["lipids"].rename(index=str.upper).to_csv("lipids.csv")
     with pytest.raises(ValueError, match=r"no sample identifier in common.*'p0'.*'P0'"):
         read_views("genes.csv", "lipids.csv")
 
 
+@pytest.mark.pandas3
 def test_a_file_without_identifiers_is_matched_only_where_the_order_is_plain(study):
     tables, _ = study
     tables["genes"].to_csv("bare.csv", index=False)
@@ -70,6 +75,7 @@ def test_an_array_follows_the_table_beside_it(cli, clusters, study):
 
 
 @pytest.mark.parametrize("given", ["kind", "kinds.csv", "clinic.csv:kind", "with.csv:kind"])
+@pytest.mark.pandas3
 def test_labels_are_matched_and_are_no_feature(study, given):
     tables, kinds = study
     kinds[::-1].to_csv("kinds.csv")
@@ -82,6 +88,7 @@ def test_labels_are_matched_and_are_no_feature(study, given):
     assert [view.shape[1] for view in data.views.values()] == [4, 5]
 
 
+@pytest.mark.pandas3
 def test_doubtful_columns_are_named(study):
     tables, kinds = study
     tables["genes"].assign(label=pd.factorize(kinds)[0]).to_csv("genes.csv")
@@ -101,6 +108,7 @@ def test_known_labels_name_the_clusters_now_and_later(cli, clusters, study):
     assert "-k must be" in cli("fit genes.csv -k 2 --known-labels known.csv --out c", status=2).stderr
 
 
+@pytest.mark.pandas3
 def test_predict_finds_views_and_columns_by_name(cli, clusters, study):
     tables, _ = study
     cli("fit genes.csv lipids.csv -k 3 -m rmkc --no-report --out a")
@@ -111,6 +119,30 @@ def test_predict_finds_views_and_columns_by_name(cli, clusters, study):
     assert "view 'genes'" in cli("predict a/model.kcm x.csv --out c", status=2).stderr
     tables["genes"].drop(columns="g2").to_csv("genes2.csv")
     assert "'g2'" in cli("predict a/model.kcm x.csv genes2.csv --out c", status=2).stderr
+
+
+@pytest.mark.pandas3
+@pytest.mark.parametrize("wide", [False, True])
+def test_files_that_lack_columns_reach_the_model_as_they_are(study, monkeypatch, wide):
+    tables, _ = study
+    groups, both = {name: list(table) for name, table in tables.items()}, pd.concat(tables.values(), axis=1)
+    model = kc.MVKKM(3, views=groups).fit(both) if wide else kc.MVKKM(3).fit(tables)
+    (both if wide else tables["genes"]).drop(columns="g2").to_csv("x.csv")
+    tables["lipids"].drop(columns="l0").to_parquet("y.parquet")
+    seen = {}
+
+    def read(model, tables, diagonals):
+        seen.update({name: list(table) for name, table in tables.items()})
+        raise InterruptedError
+
+    monkeypatch.setattr(streaming.inspection, "read", read)
+    with tempfile.TemporaryFile() as scratch, pytest.raises(InterruptedError):
+        next(
+            streaming.NewSamples.read(
+                model, ["x.csv", "y.parquet"][: 2 - wide], Reading({}, {}), False, scratch
+            ).predictions()
+        )
+    assert seen == {"genes": ["g0", "g1", "g3"], "lipids": groups["lipids"][1 - wide :]}
 
 
 def test_models_fitted_in_python_predict_from_files(cli, clusters, study):

@@ -21,6 +21,7 @@ from kernelclust.views.align import is_row_numbers
 from kernelclust.views.annotated import sparse_frame
 from kernelclust.views.convert import as_numbers
 
+pytestmark = pytest.mark.pandas3
 FRAME = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 4)), columns=list("abcd"))
 IDS = pd.Index([f"s{i}" for i in range(12)], name="id")
 

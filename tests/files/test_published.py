@@ -16,12 +16,16 @@ from published import COUNTS, FORMATS, GENES, KINDS, SAMPLES, r_factor, r_frame,
 import kernelclust as kc
 from kernelclust.io import read_views
 
-pytestmark = pytest.mark.filterwarnings("ignore::kernelclust.KernelclustWarning")
+pytestmark = [pytest.mark.pandas3, pytest.mark.filterwarnings("ignore::kernelclust.KernelclustWarning")]
 
 
 def assert_study(view, expected=COUNTS):
     assert (view.index.tolist(), view.columns.tolist()) == (list(expected.index), list(expected.columns))
     np.testing.assert_array_equal(view.to_numpy(float), expected)
+
+
+def cells_of(name):
+    return [dict(enumerate(line.split("\t"))) for line in Path(name).read_text().splitlines()]
 
 
 def only_view(*given, **options):
@@ -46,7 +50,7 @@ def test_each_format_is_fitted_and_predicted(cli, clusters, write):
 
 @pytest.mark.parametrize("write", FORMATS.values(), ids=FORMATS)
 def test_each_format_keeps_to_the_size_limit(write):
-    with pytest.raises(ValueError, match="over the limit of 200.0 B; raise --max-size"):
+    with pytest.raises(ValueError, match=r"over the limit of 200\.0 B; raise --max-size"):
         read_views(write(), max_size="200B")
 
 
@@ -104,9 +108,18 @@ def test_a_gct_of_another_size_is_refused(size, message):
 
 
 def test_published_tables_are_known_in_a_workbook_too():
-    rows = [line.split("\t") for line in Path(files.gct()).read_text().splitlines()]
+    rows = cells_of(files.gct())
     pd.DataFrame(rows).to_excel("gct.xlsx", header=False, index=False)
     assert_study(only_view("gct.xlsx"))
+
+
+@pytest.mark.parametrize("form", ["GCT 1.3", "featureCounts", "HTSeq", "cBioPortal", "QIIME"])
+def test_published_tables_that_a_spreadsheet_saved_again(form):
+    rows = cells_of(FORMATS[form]())
+    pd.DataFrame(rows).to_csv(
+        "again.csv", header=False, index=False, encoding="utf-8-sig", lineterminator="\r\n"
+    )
+    assert_study(only_view("again.csv"))
 
 
 def test_the_genes_are_clustered_on_request():

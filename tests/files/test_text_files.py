@@ -15,6 +15,7 @@ from kernelclust import KernelclustWarning
 from kernelclust.io import read_views
 from kernelclust.io.formats import grid
 
+pytestmark = pytest.mark.pandas3
 CLEAN = "id,a,b,c\ns1,1.5,-2,1200.25\ns2,0.25,4,3\ns3,7,,0.001\ns4,2.75,4,8\n"
 VALUES = [[1.5, -2, 1200.25], [0.25, 4, 3], [7, np.nan, 0.001], [2.75, 4, 8]]
 IDS = ["s1", "s2", "s3", "s4"]
@@ -194,7 +195,9 @@ def test_features_in_rows():
 
 @given(arrays(float, (9, 3), elements=st.floats(allow_infinity=False)), st.sampled_from([",.", ";,", "\t."]))
 def test_what_pandas_writes_is_read_exactly_in_any_chunks(values, marks):
-    frame = pd.DataFrame(values, pd.Index([f"s{i}" for i in range(9)], name="id"), list("abc"))
+    frame = pd.DataFrame(
+        values, pd.Index([f"s{i}" for i in range(9)], object, name="id"), pd.Index([*"abc"], object)
+    )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(grid, "CHUNK_CELLS", 8)
         patch.setattr(grid, "_HEAD_ROWS", (4, 4))

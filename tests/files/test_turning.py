@@ -10,7 +10,7 @@ from published import COUNTS, GENES, KINDS, SAMPLES, in_rows, saved
 import kernelclust as kc
 from kernelclust.io import read_views
 
-pytestmark = pytest.mark.filterwarnings("ignore::kernelclust.KernelclustWarning")
+pytestmark = [pytest.mark.pandas3, pytest.mark.filterwarnings("ignore::kernelclust.KernelclustWarning")]
 WRITERS = {"csv": pd.DataFrame.to_csv, "xlsx": pd.DataFrame.to_excel, "parquet": pd.DataFrame.to_parquet}
 
 
@@ -95,6 +95,20 @@ def test_columns_about_the_features_are_set_aside(suffix):
     np.testing.assert_array_equal(view, COUNTS)
     by_number = read_views(name, id_column="Entrez_Gene_Id", drop="S-0").views["t"]
     assert (by_number.columns[0], by_number.index.tolist()) == ("11", SAMPLES[1:])
+
+
+def test_some_headings_describe_features_only_in_front_of_the_samples():
+    saved("t.csv", "compound,m/z,RT,s1,GC,Pos\na,101.5,2.5,1,2,3\nb,99.5,3.5,4,5,6\na,80.5,4.5,7,8,9\n")
+    view = read_views("t.csv", transpose=True, drop="a").views["t"]
+    assert view.to_dict() == {"b": {"s1": 4, "GC": 5, "Pos": 6}}
+
+
+def test_features_may_be_named_in_the_last_column():
+    saved("t.csv", COUNTS.T.assign(gene=["Ko\u0308ln", *GENES[1:]]).to_csv(index=False))
+    with pytest.raises(ValueError, match="under 'gene'"):
+        read_views("t.csv")
+    view = read_views("t.csv", transpose=True).views["t"]
+    assert (view.index.tolist(), view.columns.tolist()) == (SAMPLES, ["Köln", *GENES[1:]])
 
 
 def test_a_sample_with_words_is_not_set_aside():

@@ -65,10 +65,18 @@ def _respell(views: Sequence[Loaded]) -> None:
                 view.data.columns = respelt(view.data.columns, found)
 
 
+def _choice(views: Sequence[Loaded]) -> str:
+    """A workbook or a workspace may hold tables about other things than the samples."""
+    parts = [view.place for view in views if view.place.endswith((f":{view.name}", f".{view.name}"))]
+    return f". To take only some tables of a file, name each, as in {parts[0]}" if len(parts) > 1 else ""
+
+
 def _advice(views: Sequence[Loaded]) -> str:
     first, *others = (view.data.index for view in views if view.ids is not None)
     apart = next((ids for ids in others if not ids.isin(first).any()), first)
-    return f"{pattern_advice(first, apart)}, or pass --transpose if the samples are in columns"
+    return (
+        f"{pattern_advice(first, apart)}, or pass --transpose if the samples are in columns{_choice(views)}"
+    )
 
 
 def match_samples(views: Sequence[Loaded]) -> tuple[pd.Index, dict[str, np.ndarray]]:
@@ -88,12 +96,14 @@ def match_samples(views: Sequence[Loaded]) -> tuple[pd.Index, dict[str, np.ndarr
             raise ValueError(
                 f"{bare[0]} has no sample identifiers, and the other files list different samples or orders, "
                 "so its rows cannot be matched; add a column of identifiers, or point to it with --id-column"
+                + _choice(views)
             )
         if len(set(lengths.values())) > 1:
             counts = ", ".join(f"{place} has {length}" for place, length in lengths.items())
             raise ValueError(
                 f"the views have unequal numbers of rows ({counts}), and {bare[0]} has no sample identifiers "
                 "to match them by; see --id-column, --header, and --transpose if the samples are in columns"
+                + _choice(views)
             )
         if named:
             warn(f"{bare[0]} has no sample identifiers; its rows are taken in the order of {named[0].place}")

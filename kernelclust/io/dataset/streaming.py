@@ -17,6 +17,7 @@ from kernelclust.io.dataset.labels import columns_named, read_batch, sheets_name
 from kernelclust.io.dataset.loading import Loaded, Reading, load_all
 from kernelclust.io.dataset.matching import check_complete, in_every_view, match_samples
 from kernelclust.io.dataset.sources import Source
+from kernelclust.io.formats.cells import composed
 from kernelclust.io.formats.features import numbered
 from kernelclust.io.options import ReadOptions, Request
 from kernelclust.views.convert import is_sparse_frame
@@ -65,7 +66,9 @@ def _as_fitted(columns: pd.Index, fitted: Sequence[Any]) -> pd.Index:
     if columns.tolist() == numbered(texts):
         return pd.Index(fitted, dtype=object)
     padded = {text[:-1]: name for text, name in zip(texts, fitted, strict=True) if _PADDED.fullmatch(text)}
-    own = padded | dict(zip(texts, fitted, strict=True))
+    own = (
+        padded | dict(zip(map(composed, texts), fitted, strict=True)) | dict(zip(texts, fitted, strict=True))
+    )
     return pd.Index([own.get(name, name) for name in columns], dtype=object)
 
 

@@ -17,6 +17,7 @@ from kernelclust.io.limits import MAX_LINE, check_text_file
 from kernelclust.io.options import Orientation, Request, Table
 
 _NUMBER = re.compile(r"\s*[-+−]?\d[\d.]*(,\d+)?([eE][+-]?\d+)?\s*")
+_FEATURE_COUNTS = re.compile(r"Geneid([\t,])Chr\1Start")
 _QUOTED = re.compile(r'"[^"]*"')
 _TAB_BETWEEN_CELLS = re.compile(r"[^\s,;|]\t+[^\s,;|]")
 _SAMPLE_LINES = 100
@@ -43,10 +44,13 @@ def open_lines(path: Path, encoding: str) -> Iterator[Iterator[str]]:
         yield _lines(path, stream, encoding)
 
 
-def _separator(lines: list[str], candidates: str) -> str:
+def separator(lines: list[str], candidates: str) -> str:
     """The one that lays bare the most numbers, then the one that gives the most even rows."""
     sample = [line[:_SAMPLE_CHARACTERS].rstrip("\r\n") for line in lines if line.strip()]
-    # No cell holds a bare tab, but some hold more numbers than the row does: featureCounts' 1;200;3000.
+    # featureCounts' cells, such as 1;200;3000, hold more numbers than its rows do.
+    if heading := next(filter(None, map(_FEATURE_COUNTS.match, sample)), None):
+        return heading[1]
+    # No cell holds a bare tab, whatever else it holds.
     if sum(bool(_TAB_BETWEEN_CELLS.search(_QUOTED.sub("q", line))) for line in sample) > len(sample) / 2:
         return "\t"
 
@@ -85,11 +89,10 @@ def _rows(path: Path, lines: Iterator[str], sep: str) -> Iterator[Row]:
         raise ValueError(f"{path}, line {start}: {error}") from None
 
 
-def _is_htseq(path: Path, first: list[str], request: Request) -> bool:
-    if request.describes or not htseq.may_be_counts(first):
-        return False
+def _form(path: Path, request: Request) -> str | None:
+    """The one format that shows only in a file's last lines."""
     with open_lines(path, request.options.encoding) as lines:
-        return htseq.ends_in_counters(lines)
+        return "HTSeq" if not request.describes and htseq.ends_in_counters(lines) else None
 
 
 def read_delimited(path: Path, request: Request) -> Iterator[Table]:
@@ -100,8 +103,8 @@ def read_delimited(path: Path, request: Request) -> Iterator[Table]:
         while len(first) < _SAMPLE_LINES and sum(map(len, first)) < MAX_LINE and (line := next(lines, "")):
             first.append(line)
         spaces = "" if re.search(r"(?i)\.[ct]sv(\.gz)?$", path.name) else " "
-        sep = options.sep or _separator(first[options.skip_rows :], "\t;|," + spaces)
-        form, empty = "HTSeq" if _is_htseq(path, first, request) else None, True
+        sep = options.sep or separator(first[options.skip_rows :], "\t;|," + spaces)
+        form, empty = _form(path, request), True
         for table in read_rows(
             str(path), _rows(path, itertools.chain(first, lines), sep), request, sep, form
         ):

@@ -4,23 +4,38 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import pandas as pd
 
 from kernelclust._messages import examples, warn
-from kernelclust.io.formats.cells import CENSORED, MISSING_NUMBER, is_number
-from kernelclust.io.formats.identifiers import asked_for, find_identifier, heads_features
+from kernelclust.io.formats.cells import CENSORED, MISSING_NUMBER, composed, is_number
+from kernelclust.io.formats.identifiers import asked_for, find_identifier, heads_features, names_samples
 from kernelclust.io.formats.remarks import count_summaries
 from kernelclust.io.options import Request
 
 Column = Callable[[int], list[str]]
 """Gives the first cells of a column as text."""
 
+_UNNAMED = "unnamed"
 _DESCRIBES = re.compile(
     r"(?i)((gene|transcript|probe|feature|protein|entrez|locus|effective|genomic)[\W_]?)?"
     r"(id|names?|description|title|(bio)?type|chr(om(osome)?)?|seqnames|start|end|stop|strand|length|width|"
-    r"pos(ition)?|coordinate|cytoband|url)|gc|taxonomy|consensus ?lineage|confidence|sequence|"
-    r"(row |average )?(m[/.]?z|rt|retention[\W_]?time|mass)(\W*min\W*)?"
+    r"((start|end)[\W_]?)?position|coordinate|cytoband|url)|taxonomy|consensus ?lineage|confidence|sequence"
 )
+# Samples are also called GC, Pos or RT, so these count only in front of the first sample.
+_MAY_DESCRIBE = re.compile(r"(?i)gc|pos|(row |average )?(m[/.]?z|rt|retention[\W_]?time|mass)(\W*min\W*)?")
+
+
+def naming_column(headings: Sequence[str], column: Column) -> int:
+    """The one that names the rows: the first, unless it holds numbers and another is headed `gene`."""
+    named = (j for j in (1, len(headings) - 1) if 0 < j < len(headings) and heads_features(headings[j]))
+    if (
+        heads_features(headings[0])
+        or names_samples(headings[0])
+        or not all(map(is_number, filter(None, column(0))))
+    ):
+        return 0
+    return next(named, 0)
 
 
 def _holds_words(cells: list[str]) -> bool:
@@ -38,7 +53,8 @@ def _describing(headings: Sequence[str], column: Column, measured: list[bool]) -
         )
 
     named = {j for j, name in enumerate(headings) if _DESCRIBES.fullmatch(name) or heads_features(name)}
-    first = next((j for j in range(len(headings)) if not describes(j)), None)
+    samples = (j for j, name in enumerate(headings) if not (describes(j) or _MAY_DESCRIBE.fullmatch(name)))
+    first = next(samples, None)
     if first is None:  # nothing but words: the rows are categories
         return sorted(named)
     end = next(j for j in reversed(range(len(headings))) if not describes(j)) + 1
@@ -54,7 +70,10 @@ def _naming(headings: Sequence[str], column: Column, request: Request, describin
     known = {j: len((request.features or set()) & set(column(j))) for j in kept}
     if any(known.values()):  # a model's features are found under whichever names it knows them by
         return max(known, key=known.__getitem__)
-    return next((j for j in kept[:1] if j < 2 and heads_features(headings[j])), None)
+    named = [j for j in kept if heads_features(headings[j])]
+    if kept[:1] == named[:1] and min(kept, default=2) < 2:
+        return named[0]
+    return j if (j := naming_column(headings, column)) in named else None
 
 
 def split_columns(
@@ -87,7 +106,9 @@ def split_columns(
 
 def feature_names(names: Sequence[str], seconds: Sequence[str] | None = None) -> list[str]:
     """Each feature's name; if that is blank, its second identifier."""
-    return [name or second or "unnamed" for name, second in zip(names, seconds or names, strict=True)]
+    return [
+        composed(name or second) or _UNNAMED for name, second in zip(names, seconds or names, strict=True)
+    ]
 
 
 def numbered(names: Sequence[str]) -> list[str]:
@@ -103,11 +124,14 @@ def numbered(names: Sequence[str]) -> list[str]:
     return result
 
 
-def distinct_names(place: str, names: Sequence[str]) -> pd.Index:
+def distinct_names(place: str, names: Sequence[str], request: Request) -> pd.Index:
     """Features are matched by name in a prediction, so no two may share one."""
     index = pd.Index(names, dtype=object)
-    if index.is_unique:
+    if count := int((index == _UNNAMED).sum()):
+        warn(f"{place} has rows with no name ({count:,}); they are kept as features, called {_UNNAMED!r}")
+    unwanted = index.isin(request.set_aside)  # --drop means every feature of that name
+    repeated = index[index.duplicated() & ~unwanted].unique()
+    if repeated.empty:
         return index
-    repeated = index[index.duplicated()].unique()
     warn(f"{place}: features that share a name are numbered, as in '{repeated[0]}.1': {examples(repeated)}")
-    return pd.Index(numbered(names), dtype=object)
+    return index.where(unwanted, np.array(numbered(names), dtype=object))

@@ -139,7 +139,9 @@ def _turned(
     ]
     frame = pd.DataFrame(np.array(values), pd.Index([names[j] for j in samples], dtype=object))
     if naming:
-        frame.columns = distinct_names(place, feature_names(*(as_cells(whole.iloc[:, j]) for j in naming)))
+        frame.columns = distinct_names(
+            place, feature_names(*(as_cells(whole.iloc[:, j]) for j in naming)), request
+        )
     return Table(place, [with_text_columns(frame, request)], dropped=tuple(set(names) - set(frame.index)))
 
 
@@ -201,7 +203,9 @@ def read_matrix(
     if rows is not None and not options.no_ids:
         index = _identifiers(place, pd.Series([name or None for name in rows], dtype=object), "")
     names = (
-        pd.RangeIndex(values.shape[1]) if columns is None else distinct_names(place, feature_names(columns))
+        pd.RangeIndex(values.shape[1])
+        if columns is None
+        else distinct_names(place, feature_names(columns), request)
     )
     frame = with_text_columns(NamedMatrix(values, index, names).to_frame(), request)
     return Table(place, [frame], dropped=tuple(dropped), orientation=orientation)

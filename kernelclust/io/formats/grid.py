@@ -177,7 +177,7 @@ def _turned(body: _Body, headed: bool, n_leading: int) -> Table:
         )
         pieces.append(_joined(numbers.T, texts.T, is_text, pd.RangeIndex(len(samples)), names))
     frame = pd.concat(pieces, axis=1)
-    frame.columns = distinct_names(place, frame.columns.tolist())
+    frame.columns = distinct_names(place, frame.columns.tolist(), request)
     if headed:
         frame.index = pd.Index(samples, dtype=object)
     aside = tuple(np.delete(body.names, columns))

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 import attrs
@@ -13,13 +13,7 @@ from kernelclust.io.options import Request, Table
 
 _COUNTERS = ("no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique")
 _COUNTER = re.compile(rf'\s*"?(__)?({"|".join(_COUNTERS)})\b')
-_ENDS_IN_A_COUNT = re.compile(r'[\t,; ]"?\d+"?[\t,;\s]*$')
 _SUFFIXES = re.compile(r"(?i)([._-](htseq|counts?|txt|tsv|tab|csv|gz))+$")
-
-
-def may_be_counts(first_lines: Sequence[str]) -> bool:
-    """Spares other files the search for their last lines."""
-    return sum(bool(_ENDS_IN_A_COUNT.search(line[-40:])) for line in first_lines) > len(first_lines) / 2
 
 
 def ends_in_counters(lines: Iterable[str]) -> bool:

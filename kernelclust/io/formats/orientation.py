@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from kernelclust._messages import examples, warn
-from kernelclust.io.formats.features import Column
-from kernelclust.io.formats.identifiers import asked_for, heads_features, heads_row_numbers, reads_as_keys
+from kernelclust.io.formats.features import Column, naming_column
+from kernelclust.io.formats.identifiers import asked_for, heads_features, reads_as_keys
 from kernelclust.io.options import Orientation, Request, Table
 
 _SIGNATURES = {
-    "featureCounts": re.compile(r"Geneid\tChr\tStart\tEnd\tStrand\tLength\t"),
+    "featureCounts": re.compile(r"(?i)Geneid\tChr\tStart\tEnd\tStrand\tLength\t"),
     "QIIME": re.compile(r"(?i)(#\s*|X\.)(OTU|Feature|ASV)[\W_]?ID\t"),
     "cBioPortal": re.compile(
         r"(?i)(Hugo_Symbol\tEntrez_Gene_Id|Entrez_Gene_Id\tHugo_Symbol|Composite.Element.REF|ENTITY_STABLE_ID)\t"
@@ -50,6 +50,10 @@ def _format_of(place: str, headings: Sequence[str]) -> str | None:
     return next((name for name, pattern in _SIGNATURES.items() if pattern.match(opening)), None)
 
 
+def _others(headings: Sequence[str], first: int) -> list[str]:
+    return [*headings[:first], *headings[first + 1 :]]
+
+
 def _mostly(pattern: re.Pattern[str], names: Sequence[str]) -> bool:
     return sum(bool(pattern.fullmatch(name)) for name in names) > len(names) / 2
 
@@ -84,8 +88,8 @@ def orient(
         return Orientation.TURNED
     if len(headings) < 2 or options.no_ids or (request.features or set()) & set(headings):
         return Orientation.UPRIGHT
-    first = int(heads_row_numbers(headings[0]) and heads_features(headings[1]))
-    if request.features and any(_lists_features(column(j), request.features) for j in (0, 1)):
+    first = naming_column(headings, column)
+    if request.features and any(_lists_features(column(j), request.features) for j in (0, 1, first)):
         say_turned(place, "its rows are the model's features")
         return Orientation.TURNED
     if asked_for(headings, request) is not None or {*request.label_columns, *options.categorical} & set(
@@ -95,7 +99,7 @@ def orient(
     heading, rows = headings[first], column(first)
     if heading in options.drop or not reads_as_keys(rows):
         return Orientation.ASSUMED
-    if reason := _by_accessions(headings[first + 1 :], rows):
+    if reason := _by_accessions(_others(headings, first), rows):
         say_turned(place, reason)
         return Orientation.TURNED
     if _MAY_HEAD_FEATURES.fullmatch(heading) or (not heads_features(heading) and _has_gene_symbols(rows)):
@@ -105,7 +109,7 @@ def orient(
 
 def unread(place: str, headings: Sequence[str], column: Column) -> Table:
     """Just the names of a table that cannot be read before it is known which way round it is."""
-    first = int(heads_row_numbers(headings[0]))
-    rows, columns = pd.Index(column(first), dtype=object, name=headings[first]), headings[first + 1 :]
+    first = naming_column(headings, column)
+    rows, columns = pd.Index(column(first), dtype=object, name=headings[first]), _others(headings, first)
     frame = pd.DataFrame(np.zeros((len(rows), len(columns)), bool), rows, pd.Index(columns, dtype=object))
     return Table(place, [frame], orientation=Orientation.UNKNOWN)

@@ -30,5 +30,7 @@ def read_rows(
         if recognises(openings):
             yield from read(place, rows, request, sep)
             return
+    if head and place.lower().endswith((".gct", ".gct.gz")) and request.options.skip_rows is None:
+        raise ValueError(f"{place} does not begin as a GCT file does, with the line #1.2 or #1.3")
     if head:
         yield read_grid(place, rows, request, sep, form)

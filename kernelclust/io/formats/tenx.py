@@ -14,7 +14,7 @@ from scipy import sparse
 from kernelclust._messages import examples
 from kernelclust.io.formats.arrays import load_matrix_market, read_matrix_market
 from kernelclust.io.formats.damage import blaming
-from kernelclust.io.formats.delimited import open_lines
+from kernelclust.io.formats.delimited import open_lines, separator
 from kernelclust.io.formats.features import feature_names, numbered
 from kernelclust.io.formats.frames import as_cells, read_matrix
 from kernelclust.io.limits import check_hdf5, check_text_file
@@ -63,9 +63,10 @@ def _beside(folder: Path, prefix: str) -> dict[str, Path | None]:
 def _listed(path: Path, matrix: Path, count: int, what: str, request: Request) -> list[list[str]]:
     with blaming(path, "text"), open_lines(path, request.options.encoding) as lines:
         check_text_file(path, request.options.max_size)
+        texts = list(lines)
         rows = [
             [cell.strip() for cell in row]
-            for row in csv.reader(lines, delimiter="\t")
+            for row in csv.reader(texts, delimiter=separator(texts[:100], "\t;,"))
             if any(map(str.strip, row))
         ]
     if len(rows) != count:
