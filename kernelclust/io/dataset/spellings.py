@@ -58,7 +58,7 @@ def respellings(tables: Sequence[pd.Index]) -> dict[str, str]:
     """From each identifier that stands for one in another table, to that one. Says what it finds."""
     owned = [set(ids) for ids in tables]
     groups = defaultdict(list)
-    for name in set().union(*owned) if any(own != owned[0] for own in owned) else ():
+    for name in set.union(*owned) - set.intersection(*owned):
         groups[_plain(name)].append(name)
     found, doubtful = {}, []
     for key, group in sorted((key, sorted(group)) for key, group in groups.items() if len(group) > 1):
