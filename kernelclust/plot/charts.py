@@ -122,7 +122,8 @@ def annotation(model: Any, values: Any, ax: Axes | None = None, *, names: Names 
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
     width = max(LINE, width - LETTER * (max(map(len, shown)) - 3))
     cell = np.array([LINE, 0.8 * LETTER * len(f"{counts.max(axis=None):,}") + 1])
-    for row, column in np.argwhere(shares > 0) if (cell * counts.shape < (height, width)).all() else ():
+    fits = len(counts) <= MOST_TICKS and (cell * counts.shape < (height, width)).all()
+    for row, column in np.argwhere(shares > 0) if fits else ():
         colour = "white" if shares[row, column] > 0.6 else "black"
         ax.text(
             column, row, f"{counts.iat[row, column]:,}", ha="center", va="center", color=colour, size="small"

@@ -54,7 +54,7 @@ class Facts(Profiles):
         """Two coordinates for each of `rows`, and how they were found."""
         points = self._coordinates[:, :100] - self._coordinates[:, :100].mean(axis=0)
         if self.model.labels_.max() >= _FLAT and len(points) > 50 and points.shape[1] > 2:
-            tsne = TSNE(perplexity=min(30, len(points) / 5), max_iter=350, angle=0.8, random_state=0)
+            tsne = TSNE(perplexity=min(20, len(points) / 5), max_iter=350, angle=0.8, random_state=0)
             return np.asarray(tsne.fit_transform(points)), "t-SNE"
         left, values, _ = linalg.svd(points, full_matrices=False)
         return np.pad((left * values)[:, :2], ((0, 0), (0, max(0, 2 - len(values))))), "component"

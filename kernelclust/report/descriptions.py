@@ -15,9 +15,14 @@ _FAINT = 0.4  # of the strongest trait's effect
 class Trait:
     view: str
     feature: str
-    inside: str
-    outside: str
+    means: tuple[float, float]
+    """Inside the cluster, and outside."""
+    is_share: bool
     effect: float
+
+    @property
+    def texts(self) -> list[str]:
+        return list(map(percent, self.means)) if self.is_share else amounts(*self.means)
 
 
 def amounts(*values: float, digits: int = 2) -> list[str]:
@@ -45,21 +50,17 @@ def traits(profiles: Profiles, cluster: int) -> list[Trait]:
     for view in profiles.telling_views:
         own = profiles.contrasts[view.name]
         columns = strongest(own.effects[[cluster]], _CONSIDERED)
+        columns = columns[own.effects[cluster, columns] != 0]
         for column, title in zip(columns, profiles.titles(view, columns), strict=True):
-            pair, effect = (
-                (own.inside[cluster, column], own.outside[cluster, column]),
-                own.effects[cluster, column],
-            )
-            if not effect:
-                continue
-            source, equals, level = title.partition("=") if own.is_share[column] else (title, "", "")
-            inside, outside = list(map(percent, pair)) if own.is_share[column] else amounts(*pair)
+            is_share, effect = own.is_share[column], own.effects[cluster, column]
+            source, equals, level = title.partition("=") if is_share else (title, "", "")
+            means = own.inside[cluster, column], own.outside[cluster, column]
             trait = Trait(
-                view.name, f"{source}: {level}" if source and equals else title, inside, outside, effect
+                view.name, f"{source}: {level}" if source and equals else title, means, is_share, effect
             )
             # What the samples are says more than what they are not.
             earlier = found.setdefault((view.name, source), trait)
-            if earlier.effect < 0 < effect and effect > -earlier.effect / 2:
+            if earlier.effect < 0 and effect > -earlier.effect / 2:
                 found[view.name, source] = trait
     best = sorted(found.values(), key=lambda trait: -abs(trait.effect))[:_TRAITS]
     return [trait for trait in best if abs(trait.effect) >= _FAINT * abs(best[0].effect)]

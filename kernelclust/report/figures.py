@@ -135,7 +135,7 @@ def drawings(facts: Facts, names: Sequence[str], findings: Findings) -> dict[str
     if (survival := findings.survival) is not None:
         time = by_sample(pd.Series(survival.follow_up.time, name=survival.time_column))
         found["survival"] = Drawing(
-            of(plot.survival, time, survival.follow_up.event), outcomes.height(count), 6
+            of(plot.survival, time, survival.follow_up.event), outcomes.height(count) - 0.4, 5
         )
     for number, link in enumerate(drawn_links(findings), 1):
         values = by_sample(link.values)

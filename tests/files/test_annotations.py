@@ -59,7 +59,7 @@ def test_survival_in_a_view_is_no_feature(cli, study, clinic):
         (("OS_MONTHS", -3), "OS_MONTHS,OS_STATUS", "'OS_MONTHS' has -3.0 for sample 'p7', and a time cannot"),
         (("OS_MONTHS", ">60"), "OS_MONTHS,OS_STATUS", "'OS_MONTHS' has '>60' for sample 'p7'"),
         (("OS_STATUS", "lost"), "OS_MONTHS,OS_STATUS", "'OS_STATUS' has 'lost' for sample 'p7'"),
-        (("OS_STATUS", "[Not Available]"), "OS_MONTHS,OS_STATUS", "name it with --missing"),
+        (("OS_STATUS", "pending"), "OS_MONTHS,OS_STATUS", "name it with --missing"),
         (("age", 1), "os_month,OS_STATUS", "no column 'os_month'; did you mean 'OS_MONTHS'?"),
         (("age", 1), "OS_STATUS,OS_MONTHS", "the time column 'OS_STATUS' has"),
         (("age", 1), "OS_MONTHS,OS_STATUS --batch OS_STATUS", "which steer the fit"),

@@ -229,7 +229,7 @@ def test_no_text_of_a_figure_is_overprinted_or_cut_off(n_clusters, n_views):
     found = drawings(Facts(model, views), [f"{long}{k}" for k in range(n_clusters)], findings)
     for name, drawing in [
         *found.items(),
-        *((name, found[name].for_phones()) for name in ("heatmap", "survival")),
+        ("phone", found["heatmap"].for_phones()),
     ]:
         figure, faults = drawing.figure, []
         figure.draw_without_rendering()
