@@ -112,6 +112,30 @@ def test_clusters_that_coincide_with_a_site_get_a_warning(cli, study, clinic):
     assert warning in result.stderr
 
 
+def test_a_batch_is_shown_and_is_no_feature_of_later_files(cli, clusters, study):
+    (genes, _), kinds = study[0].values(), study[1]
+    site = pd.Series(np.where(np.arange(60) % 2, "Oslo", "Lyon"), kinds.index, name="site")
+    genes = genes.add(30 * (site == "Oslo"), axis=0)
+    genes.join(site).to_csv("genes.csv")
+    result = cli("fit genes.csv -k 3 -m kernel_kmeans --batch site --out run")
+    before, after = kc.load("run/model.kcm").batch_effects_.loc["genes"]
+    assert before > 0.9 > 0.1 > after
+    summary = json.loads(Path("run/summary.json").read_text())
+    assert summary["batch"] == {
+        "columns": ["site"],
+        "views": [{"name": "genes", "before": before, "after": after}],
+    }
+    assert [link["name"] for link in summary["annotations"]] == ["site"]
+    assert f"genes {before:.0%} before" in result.stderr
+    page = Path("run/report.html").read_text()
+    assert f"went from {before:.0%} to" in page
+    assert "within provisional clusters" in page
+    inside = pd.read_csv("run/profiles.csv").query("cluster == 0").set_index("feature")["inside"]
+    assert np.allclose(inside[genes.columns], genes[clusters("run") == "0"].mean())  # not less the batch
+    cli("predict run/model.kcm genes.csv --out later")
+    assert "input of this run" in cli(f"{FIT} --batch run/labels.csv:cluster", status=2).stderr
+
+
 def test_coincidence_is_judged_against_chance():
     rng = np.random.default_rng(0)
 
