@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+from decimal import Decimal
 from pathlib import Path
 
 import h5py
@@ -17,6 +18,7 @@ from scipy import sparse
 
 import kernelclust as kc
 from kernelclust.io import read_views
+from kernelclust.io.formats import parquet
 from kernelclust.views.align import is_row_numbers
 from kernelclust.views.annotated import sparse_frame
 from kernelclust.views.convert import as_numbers
@@ -120,6 +122,15 @@ def test_options_apply_to_the_types_of_parquet():
     view = view_of("t.parquet", missing="-999.9", categorical="site")
     np.testing.assert_array_equal(view["b"], [np.nan, *range(11)])
     assert view["site"].cat.categories.tolist() == ["1", "2", "30"]
+
+
+def test_a_parquet_column_keeps_its_type_below_many_gaps(monkeypatch):
+    monkeypatch.setattr(parquet, "CHUNK_CELLS", 1)
+    late = {"n": 2, "yes": True, "price": Decimal("1.25"), "series": [0.5, 1.5]}
+    columns = {name: [None] * 250 + [value] * 2 for name, value in late.items()}
+    pq.write_table(pa.table({"id": 2**60 + np.arange(252), **columns}), "t.parquet")
+    last = view_of("t.parquet").loc[str(2**60 + 251)]
+    assert (last.tolist()[:3], last["series"].tolist()) == ([2, 1, 1.25], [0.5, 1.5])
 
 
 @pytest.mark.parametrize("step", ["D", "12h"])

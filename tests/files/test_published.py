@@ -123,7 +123,7 @@ def test_published_tables_that_a_spreadsheet_saved_again(form):
 
 
 def test_the_genes_are_clustered_on_request():
-    for write in files.gct, files.tenx_h5:
+    for write in files.gct, files.gct_13, files.series_matrix, files.tenx_h5:
         assert_study(only_view(write(), transpose=False), COUNTS.T)
 
 

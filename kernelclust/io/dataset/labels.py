@@ -10,6 +10,7 @@ from kernelclust._messages import examples
 from kernelclust.io.dataset.loading import Loaded, Reading, load_source
 from kernelclust.io.dataset.matching import for_samples
 from kernelclust.io.dataset.sources import Source
+from kernelclust.io.dataset.spellings import plain
 from kernelclust.io.options import Request, as_names
 from kernelclust.registry import unknown_name
 
@@ -45,12 +46,17 @@ def sheets_named(
     ]
 
 
+def _is_about(table: Loaded, samples: pd.Index) -> bool:
+    """Not if the user has chosen to cluster a format's features."""
+    return len(table.data) == len(samples) if table.ids is None else bool(plain(table.ids) & plain(samples))
+
+
 def with_own_annotations(
     given: pd.DataFrame | None, tables: Sequence[Loaded], samples: pd.Index
 ) -> pd.DataFrame | None:
     """The user's annotations, then what the views' own files say about their samples under other names."""
     columns: dict[Any, pd.Series] = {}
-    for table in (table for table in tables if table.role == "annotations"):
+    for table in (table for table in tables if table.role == "annotations" and _is_about(table, samples)):
         for name, column in for_samples(table, samples).items():
             if given is None or name not in given:
                 columns[name] = (

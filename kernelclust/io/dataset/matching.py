@@ -40,8 +40,7 @@ def _check_cuts(views: Sequence[Loaded]) -> None:
                 f"{view.place}: --id-pattern would make one sample, {shared[0]!r}, of "
                 f"{examples(uncut[ids == shared[0]])}"
                 f"{f' (and so for {len(shared) - 1:,} more)' * (len(shared) > 1)}; "
-                "keep more of each identifier, or "
-                "match only the samples to be cut, as in '(TCGA-..-....)-01'"
+                "keep more of each identifier, or match only the samples to be cut, as in '(TCGA-..-....)-01'"
             )
         for name, own in zip(ids, uncut, strict=True):
             shorter, whole[name] = sorted((whole.get(name, own), own), key=len)

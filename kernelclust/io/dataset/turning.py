@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import attrs
-import pandas as pd
 
 from kernelclust._messages import warn
 from kernelclust.io.dataset.spellings import cut, plain
@@ -14,7 +13,8 @@ from kernelclust.io.options import Orientation
 if TYPE_CHECKING:
     from kernelclust.io.dataset.loading import Loaded
 
-_OPEN = (Orientation.ASSUMED, Orientation.SUSPECT, Orientation.UNKNOWN)
+_DOUBTED = (Orientation.SUSPECT, Orientation.UNKNOWN)
+_OPEN = (Orientation.ASSUMED, *_DOUBTED)
 
 
 @attrs.frozen(eq=False)
@@ -36,7 +36,7 @@ class _Names:
 
     @property
     def hints(self) -> bool:
-        return self.table.orientation is not Orientation.ASSUMED
+        return self.table.orientation in _DOUBTED
 
 
 def _meet(one: set[str], other: set[str]) -> bool:
@@ -85,18 +85,16 @@ def _decisions(tables: Sequence["Loaded"], described: Sequence["Loaded"]) -> dic
     return decided
 
 
+def _agree(tables: Sequence["Loaded"]) -> bool:
+    """The usual case: nothing hints at features in rows, and every table shares samples with the first."""
+    first = tables[0].data.index
+    return all(table.orientation not in _DOUBTED and table.data.index.isin(first).any() for table in tables)
+
+
 def settle(views: Sequence["Loaded"], described: Sequence["Loaded"]) -> dict[str, bool]:
     """By place, the tables to read again, and whether turned. `described` are labels and annotations."""
     named, sheets = ([table for table in tables if table.ids is not None] for tables in (views, described))
-    agree = (
-        all(
-            table.orientation not in _OPEN[1:] and pd.Index(table.ids).isin(named[0].ids).any()
-            for table in (*named, *sheets)
-        )
-        if named
-        else True
-    )
-    decided = {} if agree else _decisions(named, sheets)
+    decided = {} if not named or _agree([*named, *sheets]) else _decisions(named, sheets)
     for table in (table for table in named if table.place not in decided):
         heading = table.data.index.name
         problem = f"{table.place} seems to have features in rows{f', under {heading!r}' * bool(heading)}"

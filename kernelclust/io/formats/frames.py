@@ -17,7 +17,6 @@ from kernelclust.io.options import Orientation, Request, Table
 from kernelclust.views.annotated import NamedMatrix
 
 HEAD_ROWS = 2000
-_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
 
 
 def as_text(column: Any) -> np.ndarray:
@@ -53,18 +52,16 @@ def without_codes(values: np.ndarray, missing: Sequence[str]) -> np.ndarray:
 
 
 def _holds_numbers(column: pd.Series) -> bool:
-    return column.dtype.kind in "fiub" or (
-        column.dtype == object and pd.api.types.infer_dtype(column) in _NUMBERS
-    )
+    return column.dtype.kind == "b" or pd.api.types.is_numeric_dtype(column.dtype)
 
 
 def _values(column: pd.Series, as_numbers: bool, missing: Sequence[str]) -> np.ndarray:
     if as_numbers:
-        plain = isinstance(column.dtype, np.dtype) and column.dtype != object
+        plain = isinstance(column.dtype, np.dtype)
         numbers = column.to_numpy() if plain else column.to_numpy(float, na_value=np.nan)
         return without_codes(numbers, missing).astype(float)
     if column.dtype == object and any(
-        isinstance(item, np.ndarray | list | dict) for item in column[:HEAD_ROWS]
+        isinstance(item, np.ndarray | list | dict) for item in column.dropna().iloc[:1]
     ):
         return column.to_numpy()  # series and the like, for a plugin's kernel
     texts = (

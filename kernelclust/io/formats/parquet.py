@@ -6,6 +6,7 @@ from typing import Any
 
 import attrs
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kernelclust.io.formats.frames import HEAD_ROWS, read_frames
@@ -15,6 +16,12 @@ from kernelclust.io.options import Request, Table
 from kernelclust.views.align import is_row_numbers
 
 _DASK_UNNAMED = "__null_dask_index__"
+
+
+def _exact(kind: Any) -> Any:
+    """NumPy's types would make floats or objects of these in a batch that has gaps."""
+    tests = pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal
+    return pd.ArrowDtype(kind) if any(test(kind) for test in tests) else None
 
 
 def _index(file: Any) -> tuple[pd.Index, list[str]]:
@@ -49,7 +56,7 @@ def read_parquet(path: Path, request: Request) -> Iterator[Table]:
             for batch in file.iter_batches(
                 max(HEAD_ROWS // 10, CHUNK_CELLS // facts.num_columns), use_threads=False
             ):
-                frame = batch.drop_columns(stored).to_pandas(ignore_metadata=True, integer_object_nulls=True)
+                frame = batch.drop_columns(stored).to_pandas(ignore_metadata=True, types_mapper=_exact)
                 own = levels[start : (start := start + len(batch))].reset_index(drop=True)
                 yield pd.concat([own, frame], axis=1) if levels.shape[1] else frame
 

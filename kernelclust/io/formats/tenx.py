@@ -33,6 +33,8 @@ def _views(
     path: Path, matrix: Any, barcodes: list[str], names: list[str], kinds: list[str], request: Request
 ) -> Iterator[Table]:
     """`matrix` is features × cells."""
+    if request.describes:
+        raise ValueError(f"{path} holds counts, and says nothing else about its cells")
     if not min(matrix.shape):
         raise ValueError(f"{path} holds no {'cells' if matrix.shape[0] else 'features'}")
     parts = np.array([re.sub(r"\W+", "_", kind.lower()) for kind in kinds], dtype=object)
