@@ -1,6 +1,5 @@
 """Samples, labels and views are matched by name."""
 
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +9,6 @@ import pytest
 
 import kernelclust as kc
 from kernelclust.io import read_views
-from kernelclust.io.dataset import streaming
-from kernelclust.io.dataset.loading import Reading
 
 
 @pytest.mark.parametrize("method", ["auto", "rmkc"])
@@ -123,26 +120,15 @@ def test_predict_finds_views_and_columns_by_name(cli, clusters, study):
 
 @pytest.mark.pandas3
 @pytest.mark.parametrize("wide", [False, True])
-def test_files_that_lack_columns_reach_the_model_as_they_are(study, monkeypatch, wide):
-    tables, _ = study
+def test_columns_that_new_files_lack_are_gaps(cli, clusters, study, wide):
+    tables, kinds = study
     groups, both = {name: list(table) for name, table in tables.items()}, pd.concat(tables.values(), axis=1)
-    model = kc.MVKKM(3, views=groups).fit(both) if wide else kc.MVKKM(3).fit(tables)
+    model = kc.MVKKM(3, preparation="auto", views=groups if wide else None, random_state=0)
+    kc.save(model.fit(both if wide else tables), "m.kcm")
     (both if wide else tables["genes"]).drop(columns="g2").to_csv("x.csv")
-    tables["lipids"].drop(columns="l0").to_parquet("y.parquet")
-    seen = {}
-
-    def read(model, tables, diagonals):
-        seen.update({name: list(table) for name, table in tables.items()})
-        raise InterruptedError
-
-    monkeypatch.setattr(streaming.inspection, "read", read)
-    with tempfile.TemporaryFile() as scratch, pytest.raises(InterruptedError):
-        next(
-            streaming.NewSamples.read(
-                model, ["x.csv", "y.parquet"][: 2 - wide], Reading({}, {}), False, scratch
-            ).predictions()
-        )
-    assert seen == {"genes": ["g0", "g1", "g3"], "lipids": groups["lipids"][1 - wide :]}
+    tables["lipids"].drop(columns="l4").to_parquet("y.parquet")
+    assert "'g2'" in cli("predict m.kcm --out a", *["x.csv", "y.parquet"][: 2 - wide]).stderr
+    assert kc.metrics.accuracy(kinds, clusters("a")) == 1
 
 
 def test_models_fitted_in_python_predict_from_files(cli, clusters, study):

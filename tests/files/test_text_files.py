@@ -195,11 +195,11 @@ def test_features_in_rows():
 
 @given(arrays(float, (9, 3), elements=st.floats(allow_infinity=False)), st.sampled_from([",.", ";,", "\t."]))
 def test_what_pandas_writes_is_read_exactly_in_any_chunks(values, marks):
-    frame = pd.DataFrame(
-        values, pd.Index([f"s{i}" for i in range(9)], object, name="id"), pd.Index([*"abc"], object)
-    )
+    frame = pd.DataFrame(values, pd.Index([f"s{i}" for i in range(9)], name="id"), list("abc"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(grid, "CHUNK_CELLS", 8)
         patch.setattr(grid, "_HEAD_ROWS", (4, 4))
         view = read(frame.to_csv(sep=marks[0], decimal=marks[1]), decimal=marks[1])
-    pd.testing.assert_frame_equal(view, frame, check_exact=True)
+    pd.testing.assert_frame_equal(
+        view, frame, check_exact=True, check_index_type=False, check_column_type=False
+    )

@@ -9,6 +9,7 @@ from published import COUNTS, GENES, KINDS, SAMPLES, in_rows, saved
 
 import kernelclust as kc
 from kernelclust.io import read_views
+from kernelclust.io.formats import grid
 
 pytestmark = [pytest.mark.pandas3, pytest.mark.filterwarnings("ignore::kernelclust.KernelclustWarning")]
 WRITERS = {"csv": pd.DataFrame.to_csv, "xlsx": pd.DataFrame.to_excel, "parquet": pd.DataFrame.to_parquet}
@@ -66,6 +67,13 @@ def test_another_view_or_the_labels_settle_it(suffix, heading):
     data = read_views(f"t.{suffix}", labels="kinds.csv")
     np.testing.assert_array_equal(data.views["t"], COUNTS)
     assert data.labels.tolist() == list(KINDS)
+
+
+def test_a_table_of_several_chunks_is_settled_too(monkeypatch):
+    monkeypatch.setattr(grid, "_HEAD_ROWS", (4, 4))
+    assert (
+        rows_of(saved("t.tsv", in_rows("")), saved("u.csv", COUNTS.add_prefix("u").to_csv())) == [SAMPLES] * 2
+    )
 
 
 def test_two_tables_settle_it_only_if_one_axis_is_all_that_they_share():

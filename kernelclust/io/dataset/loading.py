@@ -123,7 +123,7 @@ def _load(table: Table, source: Source, request: Request, collect: Collector) ->
     if pattern is not None and (ids := loaded.ids) is not None:
         loaded.uncut = ids
         loaded.set_ids(cut(ids, pattern))
-        if role == "kernel" and data.columns.dtype == object:
+        if role == "kernel" and pd.api.types.is_string_dtype(data.columns.dtype):
             data.columns = cut(data.columns, pattern)
     return loaded
 

@@ -60,7 +60,7 @@ def _respell(views: Sequence[Loaded]) -> None:
         say_respelt("", found)
         for view in named:
             view.set_ids(respelt(view.data.index, found))
-            if view.role == "kernel" and view.data.columns.dtype == object:
+            if view.role == "kernel" and pd.api.types.is_string_dtype(view.data.columns.dtype):
                 view.data.columns = respelt(view.data.columns, found)
 
 

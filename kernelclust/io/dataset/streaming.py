@@ -157,7 +157,11 @@ class NewSamples:
         fitted = next(
             layout.columns for layout in inspection.layouts(self.model) if layout.name == table.name
         )
-        by_name = fitted is not None and isinstance(part, pd.DataFrame) and part.columns.dtype == object
+        by_name = (
+            fitted is not None
+            and isinstance(part, pd.DataFrame)
+            and pd.api.types.is_string_dtype(part.columns.dtype)
+        )
         if by_name:
             part = part.set_axis(_as_fitted(part.columns, fitted or ()), axis=1)
         if self.wide and by_name and part.columns.isin(fitted).any():  # even if it lacks some of them

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import attrs
+import pandas as pd
 
 from kernelclust._messages import warn
 from kernelclust.io.dataset.spellings import cut, plain
@@ -27,7 +28,7 @@ class _Names:
 
     @classmethod
     def of(cls, table: "Loaded") -> "_Names":
-        is_open = table.orientation in _OPEN and table.data.columns.dtype == object
+        is_open = table.orientation in _OPEN and pd.api.types.is_string_dtype(table.data.columns.dtype)
         return cls(
             table,
             plain(table.data.index),
