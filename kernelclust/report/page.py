@@ -62,6 +62,7 @@ def render(
         clusters=[(name, size, traits(facts, k)) for k, (name, size) in enumerate(sizes.items())],
         several_sources=len(facts.telling_views) > 1,
         at_one_depth=[view.name for view in facts.telling_views if facts.gauges[view.name].to_one_depth],
+        less_batches=all(view.shift and view.shift.of_columns for view in facts.telling_views),
         certainty=facts.certainty,
         uncertain=[
             (model.sample_ids_[row], names[model.labels_[row]], value)

@@ -37,7 +37,7 @@ class Gauge:
 
     def blocks(self, view: View) -> Iterator[tuple[np.ndarray, Matrix]]:
         """The samples that are present, a few at a time: their numbers, and their values."""
-        view, present = attrs.evolve(view, shift=None), np.flatnonzero(view.present)  # as the user has them
+        present = np.flatnonzero(view.present)
         first = view.take(present[:100]).read()
         entries = first.shape[1] if self.zeros_are_gaps else cells(first).size // first.shape[0]
         for block in row_blocks(len(present), entries, _BLOCK):
