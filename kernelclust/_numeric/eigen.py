@@ -1,13 +1,14 @@
 """The extreme eigenpairs of a symmetric operator: repeatable, and right when eigenvalues repeat."""
 
-import warnings
+import functools
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
-from scipy.sparse.linalg import ArpackError, LinearOperator, aslinearoperator, eigsh, lobpcg
+from scipy import linalg, sparse
+from scipy.sparse.linalg import ArpackError, LinearOperator, aslinearoperator, eigsh
 
+from kernelclust._numeric.graph_inverse import inverse_near
 from kernelclust._numeric.threads import single_threaded
 
 EIGEN_SOLVERS = ("auto", "dense", "lanczos", "lobpcg")
@@ -16,6 +17,7 @@ _DENSE_UP_TO = 400
 _DENSE_RESCUE_UP_TO = 4000
 _TOLERANCE = 1e-8
 _BLOCK_TOLERANCE = 1e-6
+_BLOCK_STEPS = 150
 _ALL_COMPONENTS_UP_TO = 1024
 _POWER_STEPS = 4
 
@@ -50,33 +52,64 @@ def _dense(operator: LinearOperator, count: int) -> tuple[np.ndarray, bool]:
     return vectors[:, : -count - 1 : -1], True
 
 
+def _beyond(basis: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """Orthonormal columns for what the vectors add to an orthonormal basis."""
+    vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=0), 1e-300)
+    for _ in range(2):  # the second pass removes the rounding error of the first
+        vectors = vectors - basis @ (basis.T @ vectors)
+        values, axes = np.linalg.eigh(vectors.T @ vectors)
+        vectors = vectors @ (axes[:, values > 1e-12] / np.sqrt(values[values > 1e-12]))
+    return vectors
+
+
 def _lobpcg(operator: LinearOperator, count: int) -> tuple[np.ndarray, bool]:
-    start = np.random.default_rng(0).standard_normal((operator.shape[0], count))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the residuals are judged below
-        _, vectors, residuals = lobpcg(
-            operator, start, tol=_BLOCK_TOLERANCE, maxiter=150, retResidualNormsHistory=True
-        )
-    return vectors, bool(np.max(residuals[-1]) <= 10 * _BLOCK_TOLERANCE)
+    """Knyazev's method. SciPy's version warns when it stops short, which cannot be silenced on threads."""
+    basis = np.linalg.qr(np.random.default_rng(0).standard_normal((operator.shape[0], count)))[0]
+    images = operator @ basis
+    for _ in range(_BLOCK_STEPS):
+        values, axes = np.linalg.eigh(basis.T @ images)
+        best = axes[:, -count:]
+        vectors = basis @ best
+        residuals = images @ best - vectors * values[-count:]
+        errors = np.linalg.norm(residuals, axis=0)
+        if not (active := errors > _BLOCK_TOLERANCE).any():
+            break
+        # The next basis: the best vectors, the steps that led to them, and their residuals.
+        steps = best[:, active] * (np.arange(len(best)) >= count)[:, None]
+        kept = np.hstack([best, _beyond(best, steps)])
+        basis, images = basis @ kept, images @ kept
+        fresh = _beyond(basis, residuals[:, active])
+        basis, images = np.hstack([basis, fresh]), np.hstack([images, operator @ fresh])
+    return vectors, bool(errors.max() <= 10 * _BLOCK_TOLERANCE)
 
 
-def _lanczos(operator: LinearOperator, count: int) -> tuple[np.ndarray, bool]:
+def _lanczos(operator: LinearOperator, count: int, spread: bool = False) -> tuple[np.ndarray, bool]:
+    """Where the eigenvalues are `spread` far apart, a small basis and larger residuals do as well."""
+    least_basis, fine, rough = (6, 1e-6, 3e-2) if spread else (30, _TOLERANCE, 1e-4)
     n, rng = operator.shape[0], np.random.default_rng(0)
 
     def top(of: LinearOperator, k: int, tol: float) -> tuple[np.ndarray, np.ndarray]:
-        basis = min(n, max(2 * k + 1, 30))
+        basis = min(n, max(2 * k + 1, least_basis))
         return eigsh(of, k, which="LA", v0=rng.standard_normal(n), ncv=basis, tol=tol, maxiter=600, rng=rng)
 
-    values, vectors = top(operator, count, _TOLERANCE)
+    values, vectors = top(operator, count, fine)
     # One Krylov space holds one copy of a repeated eigenvalue, so look again beside what was found.
     for _ in range(count):
         rest = _without(operator, vectors)
-        if top(rest, 1, 1e-4)[0][0] <= values.min() + _TOLERANCE:
+        if top(rest, 1, rough)[0][0] <= values.min() + _TOLERANCE:
             break
-        (value,), missed = top(rest, 1, _TOLERANCE)
+        (value,), missed = top(rest, 1, fine)
         weakest = values.argmin()
         values[weakest], vectors[:, weakest] = value, missed[:, 0]
     return vectors, True
+
+
+def _by_inverse(matrix: Any, known: np.ndarray, count: int) -> tuple[np.ndarray, bool]:
+    """The known vectors tell where the spectrum ends."""
+    inverse = inverse_near(matrix, float(known[:, 0] @ (matrix @ known[:, 0])))
+    if inverse is None:
+        return known[:, :0], False
+    return _lanczos(_without(symmetric_operator(len(known), inverse), known), count, spread=True)
 
 
 def _radius(operator: LinearOperator) -> float:
@@ -108,7 +141,8 @@ def extreme_eigenpairs(
 ) -> Eigenpairs:
     """`count` eigenpairs of an array, sparse matrix or LinearOperator.
 
-    `known` holds orthonormal extreme eigenvectors; they come first and are deflated explicitly.
+    `known` holds orthonormal extreme eigenvectors; they come first and are deflated explicitly. With them,
+    "auto" may invert a sparse matrix.
     `dense_products` says that each product reads N² numbers, which favours a block method.
     """
     operator, n = aslinearoperator(matrix), matrix.shape[0]
@@ -125,12 +159,15 @@ def extreme_eigenpairs(
             radius = _radius(operator)
         # Shifted to be positive: the solvers' tolerances are relative, and deflation sends values to 0.
         shifted = symmetric_operator(n, lambda block: sign / radius * (operator @ block) + 2 * block)
+        attempts = [functools.partial(method, _without(shifted, known)) for method in methods]
+        if solver == "auto" and methods[0] is _lanczos and sparse.issparse(matrix) and known.size:
+            attempts.insert(0, functools.partial(_by_inverse, sign / radius * matrix, known))
         converged = False
-        for method in methods:
+        for attempt in attempts:
             try:
                 # NumPy's and SciPy's BLAS threads spin against each other between small products.
-                with nullcontext() if dense_products or method is _dense else single_threaded():
-                    found, converged = method(_without(shifted, known), missing)
+                with nullcontext() if dense_products or attempt.func is _dense else single_threaded():
+                    found, converged = attempt(missing)
             except (ArpackError, linalg.LinAlgError):
                 continue
             if converged:

@@ -1,26 +1,46 @@
 """Nearest-neighbour graphs that extend to new samples.
 
 x and x′ are joined when their distance is at most max(r(x), r(x′)), r being the distance to the k-th
-nearest distinct training sample. Everything is computed from inner products, a few rows at a time, so
-it serves features and kernel matrices alike. Unlike `NeighborSearch`, the scan keeps every tie, and finds
-the training samples that would count a new one among their own neighbours.
+nearest distinct training sample. Unlike `NeighborSearch`, this keeps every tie, and finds the training
+samples that would count a new one among their own neighbours.
+
+A scan of inner products, a few rows at a time, serves features and kernel matrices alike. Many samples in
+few dimensions are grouped into the leaves of a k-d tree instead, most of which a row can pass over. The
+two round differently, and the k-th neighbour lies exactly on r, so a state keeps to the way it was fitted.
 """
 
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
-from kernelclust._numeric.arrays import dense, distinct_groups, row_blocks
+from kernelclust._numeric.arrays import dense, distinct_groups, row_blocks, squared_norms
 from kernelclust._numeric.jit import native
 
 Products = Callable[[slice], np.ndarray]
 """Gives the inner products of these rows with all the training samples."""
 
+Pieces = Iterator[tuple[Any, ...]]
+"""For a few rows at a time: each one's r² and number of edges, and the edges' ends and squared lengths."""
+
 _ROUNDING = 64 * np.finfo(float).eps  # of the squared norms; a smaller squared distance is zero
 _TIE = 1 + 1e-9  # equal distances must fall on the same side of r however they were rounded
+_LANES = 32  # leaves hold a multiple of this, which spares the vector loops their remainders
 _WEAKEST = 3.0  # caps the exponent, so that an outlier stays tied to its neighbours
+_TREE_DIMENSIONS, _TREE_SAMPLES = 16, 2000  # in more dimensions or among fewer samples, a scan is as quick
+
+
+@native
+def _insert(nearest: np.ndarray, found: int, distance: float) -> int:
+    """Put a distance in its place among the `found` least, dropping the last if they are too many."""
+    place = min(found, len(nearest) - 1)
+    while place > 0 and nearest[place - 1] > distance:
+        nearest[place] = nearest[place - 1]
+        place -= 1
+    nearest[place] = distance
+    return min(found + 1, len(nearest))
 
 
 @native
@@ -52,12 +72,7 @@ def _scan(
                 columns[size] = j
                 size += 1
                 if row[j] > 0 and distinct[j] and (found < k or row[j] < nearest[k - 1]):
-                    found = min(found + 1, k)
-                    place = found - 1
-                    while place > 0 and nearest[place - 1] > row[j]:
-                        nearest[place] = nearest[place - 1]
-                        place -= 1
-                    nearest[place] = row[j]
+                    found = _insert(nearest, found, row[j])
                     if found == k:
                         bound = nearest[k - 1] * tie
         radii[i] = nearest[found - 1] if found else 0.0
@@ -71,14 +86,78 @@ def _scan(
     return radii, counts
 
 
-def products_of(rows: Any, training: Any) -> Products:
-    transposed = training.T.tocsr() if sparse.issparse(training) else training.T
-    return lambda block: dense(rows[block] @ transposed)
+@native
+def _scan_leaves(
+    points: np.ndarray,
+    bounds: np.ndarray,
+    coordinates: np.ndarray,
+    edges: np.ndarray,
+    boxes: np.ndarray,
+    distinct: np.ndarray,
+    reach: np.ndarray,
+    leaf_reach: np.ndarray,
+    k: int,
+    tie: float,
+    columns: np.ndarray,
+    distances: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `_scan`, for as many points as there is surely room for. No r² lies beyond `bounds`.
+
+    The training samples are the columns of `coordinates`, in the order of the leaves. Those are a power of
+    two in number, and `boxes` holds their lowest and highest corners.
+    """
+    (n, width), m, n_leaves = points.shape, len(reach), len(leaf_reach)
+    radii, counts = np.empty(n), np.empty(n, np.int64)
+    nearest, row, gaps = np.empty(k), np.empty(m), np.empty(n_leaves)
+    size = 0
+    for i in range(n):
+        if size + m > len(columns):
+            return radii[:i], counts[:i]
+        gaps[:], zero = 0.0, 0.0
+        for axis in range(boxes.shape[1]):
+            x = points[i, axis]
+            zero += 2 * _ROUNDING * x * x
+            for leaf in range(n_leaves):
+                gaps[leaf] += max(boxes[0, axis, leaf] - x, x - boxes[1, axis, leaf], 0.0) ** 2
+        start, found, bound, home = size, 0, bounds[i], gaps.argmin()
+        for turn in range(n_leaves):
+            leaf = int(home) ^ turn  # the nearest leaf first, then ever more distant branches
+            if gaps[leaf] > max(bound, leaf_reach[leaf] * tie, zero):
+                continue
+            first, end = np.uint64(edges[leaf]), np.uint64(edges[leaf + 1])
+            for axis in range(0, width, 4):
+                a, b, c, d = points[i, axis], points[i, axis + 1], points[i, axis + 2], points[i, axis + 3]
+                for j in range(first, end):
+                    row[j] = (
+                        (row[j] if axis else 0.0)
+                        + ((coordinates[axis, j] - a) ** 2 + (coordinates[axis + 1, j] - b) ** 2)
+                        + ((coordinates[axis + 2, j] - c) ** 2 + (coordinates[axis + 3, j] - d) ** 2)
+                    )
+            hits = 0
+            for j in range(first, end):
+                hits += row[j] <= max(bound, reach[j] * tie, zero)
+            for j in range(first, end if hits else first):
+                if row[j] <= max(bound, reach[j] * tie, zero):
+                    columns[size] = j
+                    size += 1
+                    if row[j] > zero and distinct[j] and (found < k or row[j] < nearest[k - 1]):
+                        found = _insert(nearest, found, row[j])
+                        if found == k:
+                            bound = nearest[k - 1] * tie
+        radii[i] = nearest[found - 1] if found else 0.0
+        last, size = size, start
+        for place in range(start, last):
+            column = columns[place]
+            if row[column] <= max(radii[i] * tie, reach[column] * tie, zero):
+                columns[size], distances[size] = column, row[column] if row[column] > zero else 0.0
+                size += 1
+        counts[i] = size - start
+    return radii, counts
 
 
 def _scan_blocks(
     products: Products, row_norms: np.ndarray, state: dict[str, Any], tie: float = _TIE
-) -> Iterator[tuple[Any, ...]]:
+) -> Pieces:
     m = len(state["norms"])
     entries = max(1 << 17, 32 * m)  # small enough for the cache, tall enough for BLAS
     columns, distances = np.empty(entries, dtype=np.int32), np.empty(entries)
@@ -92,37 +171,98 @@ def _scan_blocks(
         yield radii, counts, columns[: counts.sum()].copy(), distances[: counts.sum()].copy()
 
 
-def neighbor_radii(products: Products, row_norms: np.ndarray, state: dict[str, Any]) -> np.ndarray:
-    """r² for each row."""
-    return np.concatenate([radii for radii, *_ in _scan_blocks(products, row_norms, state)])
+def _scan_tree(rows: Any, training: Any, state: dict[str, Any], tie: float) -> Pieces:
+    order, edges = np.array(state["tree_order"]), np.array(state["tree_edges"])
+    padding = (0, 0), (0, -rows.shape[1] % 4)  # four axes are taken at a time
+    points = np.ascontiguousarray(np.pad(dense(rows), padding), dtype=float)
+    coordinates = np.ascontiguousarray(np.pad(dense(training)[order], padding).T, dtype=float)
+    boxes = np.array(
+        [end.reduceat(coordinates[: rows.shape[1]], edges[:-1], axis=1) for end in (np.minimum, np.maximum)]
+    )
+    reach = state["radii"][order]
+    tree = coordinates, edges, boxes, state["distinct"][order], reach, np.maximum.reduceat(reach, edges[:-1])
+    entries = max(1 << 17, 2 * len(order))
+    columns, distances = np.empty(entries, dtype=np.int32), np.empty(entries)
+    # Training samples have their r already, which rules out most leaves from the start.
+    known = state["radii"] if rows is training else np.zeros(len(points))
+    bounds = np.where(known > 0, known * tie, np.inf)
+    while len(points):
+        radii, counts = _scan_leaves(points, bounds, *tree, int(state["k"]), tie, columns, distances)
+        yield radii.copy(), counts.copy(), order[columns[: counts.sum()]], distances[: counts.sum()].copy()
+        points, bounds = points[len(radii) :], bounds[len(radii) :]
 
 
-def fit_neighbors(products: Products, norms: np.ndarray, groups: np.ndarray, k: int) -> dict[str, Any]:
-    """What a graph needs to know about the training samples; equal ones share a number in `groups`."""
-    distinct = np.zeros(len(norms), dtype=bool)
-    distinct[np.unique(groups, return_index=True)[1]] = True
-    state = {"k": min(k, len(norms)), "norms": norms, "distinct": distinct, "radii": np.zeros(len(norms))}
-    return {**state, "radii": neighbor_radii(products, norms, state)}
+def fit_tree(training: Any) -> dict[str, np.ndarray]:
+    """For a state: the samples in the order of the leaves, and where each begins. Empty if a scan will do."""
+    n, width = training.shape
+    if width > _TREE_DIMENSIONS or n <= _TREE_SAMPLES:
+        return {}
+    # Each row measures its gap to every leaf, so there are about as many leaves as samples in one.
+    n_leaves, axes = 2 ** int(np.log2(n) / 2 + 0.6), np.array(dense(training).T, order="C")
+    order, edges = np.arange(n, dtype=np.int32), np.arange(n_leaves + 1) * n // n_leaves
+    edges[:-1] -= edges[:-1] % _LANES
+    step = n_leaves
+    while step := step // 2:  # halve each cell across its widest side
+        for start, middle, end in sliding_window_view(edges[::step], 3)[::2]:
+            cell = axes.take(order[start:end], axis=1)
+            order[start:end] = order[start + cell[np.ptp(cell, axis=1).argmax()].argpartition(middle - start)]
+    return {"tree_order": order, "tree_edges": edges}
 
 
-def neighbor_links(
-    products: Products, row_norms: np.ndarray, state: dict[str, Any], tie: float = _TIE
-) -> tuple[np.ndarray, Any]:
-    """r² for each row, and the squared length of each edge in a CSR matrix that stores its zeros."""
-    pieces = zip(*_scan_blocks(products, row_norms, state, tie), strict=True)
-    radii, counts, columns, distances = map(np.concatenate, pieces)
+def _pieces(rows: Any, training: Any, state: dict[str, Any], tie: float = _TIE) -> Pieces:
+    if "tree_order" in state:
+        return _scan_tree(rows, training, state, tie)
+    transposed = training.T.tocsr() if sparse.issparse(training) else training.T
+    return _scan_blocks(lambda block: dense(rows[block] @ transposed), squared_norms(rows), state, tie)
+
+
+def _radii(pieces: Pieces) -> np.ndarray:
+    return np.concatenate([radii for radii, *_ in pieces])
+
+
+def _links(pieces: Pieces, n_columns: int) -> tuple[np.ndarray, Any]:
+    radii, counts, columns, distances = map(np.concatenate, zip(*pieces, strict=True))
     starts = np.append(0, np.cumsum(counts)).astype(np.int32 if len(columns) < 2**31 else np.int64)
-    return radii, sparse.csr_array((distances, columns, starts), shape=(len(radii), len(state["norms"])))
+    links = sparse.csr_array((distances, columns, starts), shape=(len(radii), n_columns))
+    links.sort_indices()
+    return radii, links
 
 
-def neighbor_graph(products: Products, row_norms: np.ndarray, state: dict[str, Any]) -> Any:
-    """The rows × training graph, with weights exp(−d² / r(x)r(x′)), and 1 between equal samples."""
-    radii, graph = neighbor_links(products, row_norms, state)
+def _weighted(pieces: Pieces, state: dict[str, Any]) -> Any:
+    radii, graph = _links(pieces, len(state["radii"]))
     distances = graph.data
     widths = np.repeat(np.sqrt(radii), np.diff(graph.indptr)) * np.sqrt(state["radii"])[graph.indices]
     np.divide(distances, np.maximum(widths, distances / _WEAKEST), out=distances, where=distances > 0)
     graph.data = np.exp(-distances)
     return graph
+
+
+def _unfitted(norms: np.ndarray, groups: np.ndarray, k: int) -> dict[str, Any]:
+    """Equal samples share a number in `groups`."""
+    distinct = np.zeros(len(norms), dtype=bool)
+    distinct[np.unique(groups, return_index=True)[1]] = True
+    return {"k": min(k, len(norms)), "norms": norms, "distinct": distinct, "radii": np.zeros(len(norms))}
+
+
+def neighbor_radii(rows: Any, training: Any, state: dict[str, Any]) -> np.ndarray:
+    """r² for each row."""
+    return _radii(_pieces(rows, training, state))
+
+
+def fit_neighbors(training: Any, k: int) -> dict[str, Any]:
+    """What a graph needs to know about the training samples."""
+    state = _unfitted(squared_norms(training), distinct_groups(training), k) | fit_tree(training)
+    return state | {"radii": neighbor_radii(training, training, state)}
+
+
+def neighbor_links(rows: Any, training: Any, state: dict[str, Any], tie: float) -> tuple[np.ndarray, Any]:
+    """r² for each row, and the squared length of each edge in a CSR matrix that stores its zeros."""
+    return _links(_pieces(rows, training, state, tie), training.shape[0])
+
+
+def neighbor_graph(rows: Any, training: Any, state: dict[str, Any]) -> Any:
+    """The rows × training graph, with weights exp(−d² / r(x)r(x′)), and 1 between equal samples."""
+    return _weighted(_pieces(rows, training, state), state)
 
 
 def graph_of_kernel(kernel: Any, k: int) -> Any:
@@ -132,4 +272,6 @@ def graph_of_kernel(kernel: Any, k: int) -> Any:
     def products(block: slice) -> np.ndarray:
         return dense(kernel[block])
 
-    return neighbor_graph(products, norms, fit_neighbors(products, norms, distinct_groups(kernel), k))
+    state = _unfitted(norms, distinct_groups(kernel), k)
+    state["radii"] = _radii(_scan_blocks(products, norms, state))
+    return _weighted(_scan_blocks(products, norms, state), state)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from kernelclust._numeric.arrays import squared_norms
-from kernelclust._numeric.neighbor_graph import neighbor_links, products_of
+from kernelclust._numeric.neighbor_graph import fit_tree, neighbor_links
 from kernelclust._numeric.neighbors import TIE, tapered
 from kernelclust._numeric.validators import counting
 from kernelclust.protocols import Matrix, NeighborKernel, State
@@ -29,22 +29,24 @@ class AdaptiveNeighbors(NeighborKernel):
         """p for the nearest samples, from the squared distances to them in rising order."""
         return tapered(distances, self.n_neighbors)
 
-    def _links(self, rows: Matrix, training: Matrix, reach: np.ndarray) -> tuple[Any, ...]:
+    def _links(self, rows: Matrix, training: Matrix, state: State) -> tuple[Any, ...]:
         """Each row's r and the sum that normalises its p, and the links to all within either's reach."""
-        k, norms = min(self.n_neighbors + 1, len(reach)), squared_norms(training)
-        scan = {"k": k, "norms": norms, "distinct": np.ones(len(reach), dtype=bool), "radii": reach}
-        radii, links = neighbor_links(products_of(rows, training), squared_norms(rows), scan, 1 + TIE)
+        n = training.shape[0]
+        scan = {"k": min(self.n_neighbors + 1, n), "norms": squared_norms(training), "radii": state["reach"]}
+        scan["distinct"] = np.ones(n, dtype=bool)
+        radii, links = neighbor_links(rows, training, state | scan, 1 + TIE)
         links.eliminate_zeros()  # equal samples are not neighbours
         links, own = links.tocoo(), radii * (1 + TIE)
         total = np.bincount(links.row, (own[links.row] - links.data).clip(min=0), len(own))
         return own, np.where(total > 0, total, 1.0), links
 
     def fit(self, training: Matrix) -> State:
-        reach, total, _ = self._links(training, training, np.zeros(training.shape[0]))
-        return {"reach": reach, "total": total}
+        tree = fit_tree(training)
+        reach, total, _ = self._links(training, training, {"reach": np.zeros(training.shape[0]), **tree})
+        return {"reach": reach, "total": total, **tree}
 
     def block(self, rows: Matrix, training: Matrix, state: State) -> sparse.csr_array:
-        reach, total, links = self._links(rows, training, state["reach"])
+        reach, total, links = self._links(rows, training, state)
         outward = (reach[links.row] - links.data).clip(min=0) / total[links.row]
         inward = (state["reach"][links.col] - links.data).clip(min=0) / state["total"][links.col]
         links.data = (outward + inward) / 2

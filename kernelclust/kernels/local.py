@@ -6,17 +6,11 @@ import attrs
 import numpy as np
 from attrs.validators import optional
 
-from kernelclust._numeric.arrays import distinct_groups, reciprocal, squared_distances, squared_norms
-from kernelclust._numeric.neighbor_graph import fit_neighbors, neighbor_graph, neighbor_radii, products_of
+from kernelclust._numeric.arrays import reciprocal, squared_distances
+from kernelclust._numeric.neighbor_graph import fit_neighbors, neighbor_graph, neighbor_radii
 from kernelclust._numeric.validators import counting
 from kernelclust.kernels.radial import UnitDiagonal
 from kernelclust.protocols import BasisKernel, Matrix, State
-
-
-def _fit(training: Matrix, k: int) -> State:
-    return fit_neighbors(
-        products_of(training, training), squared_norms(training), distinct_groups(training), k
-    )
 
 
 def _with_counts(kernel: Any, counts: tuple[int, ...]) -> list[Any]:
@@ -35,10 +29,10 @@ class LocalRBF(UnitDiagonal, BasisKernel):
         return _with_counts(self, (2, 3, 5, 7, 12, 20))
 
     def fit(self, training: Matrix) -> State:
-        return _fit(training, self.n_neighbors or 7)
+        return fit_neighbors(training, self.n_neighbors or 7)
 
     def block(self, rows: Matrix, training: Matrix, state: State) -> np.ndarray:
-        radii = neighbor_radii(products_of(rows, training), squared_norms(rows), state)
+        radii = neighbor_radii(rows, training, state)
         exponents = squared_distances(rows, training)
         exponents *= -reciprocal(np.sqrt(radii))[:, None]
         exponents *= reciprocal(np.sqrt(state["radii"]))
@@ -58,7 +52,7 @@ class Neighbors(UnitDiagonal, BasisKernel):
         return _with_counts(self, (4, 6, 9, 14, 22, 35))
 
     def fit(self, training: Matrix) -> State:
-        return _fit(training, self.n_neighbors or 10)
+        return fit_neighbors(training, self.n_neighbors or 10)
 
     def block(self, rows: Matrix, training: Matrix, state: State) -> Matrix:
-        return neighbor_graph(products_of(rows, training), squared_norms(rows), state)
+        return neighbor_graph(rows, training, state)

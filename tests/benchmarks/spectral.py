@@ -127,8 +127,7 @@ def known_labels():
     table(["Ours", "LabelSpreading (knn)", "The same, tuned"], [np.mean(rows, axis=0)])
 
 
-def speed():
-    """seconds and peak megabytes at N = 8,000, against SpectralClustering with its default solver"""
+def _speed(graph):
     letters, classes = single_view("letter")
     sets = {
         "blobs, 20 features": datasets.make_blobs(
@@ -138,7 +137,7 @@ def speed():
         "blobs, 2 features": datasets.make_blobs(9000, centers=[[0, 0], [5, 0], [0, 5]], random_state=0),
     }
 
-    def row(name, graph):
+    def row(name):
         X, truth = sets[name]
         train, k, variance = X[:8000], len(set(truth)), X.var(axis=0).sum()
         kernel = (
@@ -149,8 +148,9 @@ def speed():
         ours = kc.WeightedKernelPCA(k, kernels=[kernel], scaling=None, random_state=0)
         affinity = "nearest_neighbors" if graph else "rbf"
         theirs = SpectralClustering(k, affinity=affinity, gamma=2 / variance, random_state=0)
-        kc.WeightedKernelPCA(k, kernels=[kernel]).fit(train[:500])  # load the compiled code
-        seconds = [timed(partial(model.fit, train), 3 if graph else 1)[0] for model in (ours, theirs)]
+        kc.WeightedKernelPCA(k, kernels=[kernel]).fit(train[:2100])  # load the compiled code
+        rounds = [[timed(partial(m.fit, train))[0] for m in (ours, theirs)] for _ in range(7 if graph else 1)]
+        seconds = np.median(rounds, axis=0)
         scores = [100 * accuracy(truth[:8000], model.labels_) for model in (ours, theirs)]
         share = timed(partial(ours.predict, X[8000:]), 3)[0] / seconds[0]
         peaks = ["" if graph else round(peak_bytes(partial(m.fit, train)) / 1e6) for m in (ours, theirs)]
@@ -158,9 +158,19 @@ def speed():
 
     table(
         ["Data", "Kernel", "Ours", "Theirs", "Ratio", "Accuracy", "Theirs", "MB", "Theirs", "Predict / fit"],
-        (row(name, graph) for graph in (True, False) for name in sets),
+        map(row, sets),
     )
 
 
+def graph_speed():
+    """seconds at N = 8,000 on a neighbour graph, against SpectralClustering; median of 7 fits in turn"""
+    _speed(graph=True)
+
+
+def rbf_speed():
+    """seconds and peak megabytes at N = 8,000 with an RBF kernel, against SpectralClustering"""
+    _speed(graph=False)
+
+
 if __name__ == "__main__":
-    run_sections(held_out, criteria, counts, published, known_labels, speed)
+    run_sections(held_out, criteria, counts, published, known_labels, graph_speed, rbf_speed)

@@ -1,5 +1,6 @@
 """Weighted kernel PCA: solve a weighting's eigenproblem, and embed any sample by its scores."""
 
+import contextlib
 from typing import Any
 
 import attrs
@@ -86,6 +87,25 @@ def _trivial_vectors(trivial: np.ndarray, pieces: np.ndarray, count: int) -> np.
     return np.linalg.qr(np.column_stack([trivial, parts]))[0]
 
 
+def _is_sparse(operator: Any) -> bool:
+    """Is it made of sparse matrices and numbers alone? SciPy lists an operator's operands in `args`."""
+    operands = getattr(operator, "args", ())
+    return (
+        sparse.issparse(operator)
+        or np.isscalar(operator)
+        or bool(operands and all(map(_is_sparse, operands)))
+    )
+
+
+def _multiplied_out(operator: Any) -> Any:
+    """One sparse matrix, if it can be had: its products are quicker, and it can be factorised."""
+    if _is_sparse(operator):
+        with contextlib.suppress(TypeError, ValueError):  # not all of SciPy's operators take sparse input
+            if sparse.issparse(matrix := operator @ sparse.eye_array(operator.shape[0], format="csr")):
+                return matrix
+    return operator
+
+
 def anchor_factor(to_landmarks: Matrix) -> Matrix:
     """Λ⁻¹Zᵀ, for the graph ZΛ⁻¹Zᵀ of two steps through the landmarks, which keeps each row's degree."""
     factor = sparse.diags_array(reciprocal(to_landmarks.sum(axis=0))) @ to_landmarks.T
@@ -118,9 +138,8 @@ def fit_spectrum(
     if problem.trivial is not None and checked(weighting, "a trivial vector", problem.trivial, (n,)).any():
         known = _trivial_vectors(problem.trivial, pieces, count)
     dense_products = not sparse.issparse(kernel)
-    values, vectors, converged = extreme_eigenpairs(
-        problem.operator, count, problem.end, known, solver, dense_products
-    )
+    matrix = problem.operator if low_rank else _multiplied_out(problem.operator)
+    values, vectors, converged = extreme_eigenpairs(matrix, count, problem.end, known, solver, dense_products)
     n_pieces = int(pieces.max()) + 1
     return Spectrum(
         weighting,

@@ -1,5 +1,6 @@
 """Chooses WeightedKernelPCA's kernel parameters on a validation part."""
 
+import functools
 from typing import Any
 
 import attrs
@@ -87,24 +88,26 @@ class Selector:
         embedding = solved.leading(width).embed(kernel)
         return solved, self.method.group(embedding, n_clusters), embedding
 
+    def _evaluate(
+        self, part: BasisPlan, validation: Views, n_clusters: int, kernels: Kernels
+    ) -> tuple[str, float, float]:
+        """A candidate's name, its score, and the share of its smallest cluster."""
+        basis, blocks = part.with_kernels(kernels).fit()
+        theta, kernel = self._graph(basis, blocks)
+        del blocks
+        solved, partition, embedding = self._cluster(kernel, n_clusters)
+        block = self.method.combine(basis.blocks(validation), theta)
+        held_out = solved.leading(embedding.shape[1]).embed(block)
+        score = CRITERIA[str(self.criterion)](Trial(solved.values, partition, embedding, held_out, block))
+        name = ", ".join(each.name for each in basis.kernels)
+        return name, score, _smallest_share(solved.values, partition.labels(embedding))
+
     def choose_kernels(self, n_clusters: int) -> Choice:
         too_few = self.plan.views.n_samples < max(4 * n_clusters, _FEWEST_SAMPLES)
         if self.criterion is None or len(self.candidates) == 1 or n_clusters == 1 or too_few:
             return self.fitted(self.middle)
         training, validation = _split(self.plan.views, self.method.seed)
-        part, criterion = self.plan.with_views(training), CRITERIA[self.criterion]
-
-        def evaluate(kernels: Kernels) -> tuple[str, float, float]:
-            basis, blocks = part.with_kernels(kernels).fit()
-            theta, kernel = self._graph(basis, blocks)
-            del blocks
-            solved, partition, embedding = self._cluster(kernel, n_clusters)
-            block = self.method.combine(basis.blocks(validation), theta)
-            held_out = solved.leading(embedding.shape[1]).embed(block)
-            score = criterion(Trial(solved.values, partition, embedding, held_out, block))
-            name = ", ".join(each.name for each in basis.kernels)
-            return name, score, _smallest_share(solved.values, partition.labels(embedding))
-
+        evaluate = functools.partial(self._evaluate, self.plan.with_views(training), validation, n_clusters)
         names, scores, shares = zip(*run_all(evaluate, self.candidates, self.n_jobs), strict=True)
         curve = dict(zip(names, scores, strict=True))
         # Among equals the widest wins: it is the least likely to fall apart on new samples.
