@@ -166,6 +166,30 @@ class DualSolution:
 
 
 @attrs.frozen(eq=False)
+class Chains:
+    """The label search `least_confident`, as one task for a solver. Read-only.
+
+    From `labels`, one chain moves +1 samples and another −1 samples, one at a time, solving after each.
+    Among the samples whose margin is within the solver's `tol` of the least, it moves the one with the
+    largest |β|, and among equals the one with the least margin.
+    """
+
+    labels: np.ndarray
+    start: DualSolution
+    """The solution at `labels`."""
+    box: Box
+    fixed: np.ndarray
+    lengths: tuple[int, int]
+    """How many samples to move from +1, and from −1."""
+    least_scale: float | None
+    """Each solve's scale is the variance E of its labels, but no less than this. None for a scale of 1."""
+    row_sums: np.ndarray
+    """K1."""
+    label_form: float
+    """yᵀKy at `labels`."""
+
+
+@attrs.frozen(eq=False)
 class SpectralProblem:
     """A symmetric eigenproblem whose extreme eigenvectors embed the samples."""
 
@@ -284,7 +308,11 @@ class NeighborKernel(BasisKernel, Protocol):
 
 
 class KernelCombiner(Part, Protocol):
-    """One kernel K(θ) from several basis kernels and their weights θ ≥ 0."""
+    """One kernel K(θ) from several basis kernels and their weights θ ≥ 0.
+
+    It may declare `sums_kernels = True` if K(θ) = Σ θᵥKᵥ wherever no sample is absent. A fit of two
+    clusters on dense kernels then works from their rows, and may skip `combine` and `gradient`.
+    """
 
     kind: ClassVar[str] = "combiner"
 
@@ -303,7 +331,11 @@ class KernelCombiner(Part, Protocol):
 
 
 class PreparedSolver(Protocol):
-    """A solver bound to one kernel matrix. Used by one thread at a time."""
+    """A solver bound to one kernel matrix. Used by one thread at a time.
+
+    The optional method `follow_chains(chains)` runs `Chains` in one call. It returns the samples to flip
+    for the lowest J that was met, none if that was the start, and the `DualSolution` there.
+    """
 
     def solve(self, y: np.ndarray, box: Box, scale: float, start: DualSolution | None = None) -> DualSolution:
         """Maximise yᵀβ − βᵀKβ / (2·scale) subject to Σβ = 0 and the box, for y of ±1.
@@ -314,7 +346,12 @@ class PreparedSolver(Protocol):
 
 
 class DualSolver(Part, Protocol):
-    """Solves the dual problem that all the margin methods share."""
+    """Solves the dual problem that all the margin methods share.
+
+    The optional method `prepare_sum(stack, theta)` does as `prepare` would for Σ θᵥKᵥ, given the read-only
+    V × N × N stack, so that a solver can add up only the rows that it reads. Its result must also have
+    `times(beta)`, which returns Kβ.
+    """
 
     kind: ClassVar[str] = "solver"
     tol: float
@@ -397,6 +434,17 @@ class SpectralWeighting(Part, Protocol):
 
         On the training kernel it must give the eigenvectors back, up to a factor per row and one per column.
         """
+
+
+def offers(part: Any, shortcut: str, *plain: str) -> bool:
+    """Does it have a shortcut for these methods? Not if it only inherits one, and overrides any of them."""
+    for owner in (part, *type(part).__mro__):
+        members = getattr(owner, "__dict__", {})
+        if shortcut in members:
+            return bool(getattr(part, shortcut))
+        if any(name in members for name in plain):
+            break
+    return False
 
 
 def is_neighbor_kernel(kernel: Any) -> bool:

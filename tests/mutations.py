@@ -77,7 +77,7 @@ MUTATIONS = {
     ),
     "step-depends-on-the-norm": Mutation(
         "engine/weights.py",
-        "step * np.linalg.norm(theta) / length",
+        "step * size / length",
         "step / length",
         "test_fits_ignore_the_norm_and_a_common_scale",
     ),
@@ -98,6 +98,18 @@ MUTATIONS = {
         "scale = max(variance, self._floor)",
         "scale = 1.0",
         "test_objective_ignores_scale_offset_sign_and_order",
+    ),
+    "no-variance-in-the-gradient-of-a-sum": Mutation(
+        "engine/margin/objective.py",
+        "gradient += beta @",
+        "gradient += 0 * beta @",
+        "test_no_nearby_weights_are_better",
+    ),
+    "idle-compiled-chains": Mutation(
+        "solvers/smo.py",
+        "length = min(asked, len(movable))",
+        "length = 0",
+        "test_fits_mend_wrong_labels_and_weights",
     ),
     "absolute-variance-floor": Mutation(
         "engine/margin/objective.py",

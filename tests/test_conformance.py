@@ -1,6 +1,7 @@
 """Every built-in part passes the conformance checks, and every check fails a part that deserves it."""
 
 import itertools
+from types import SimpleNamespace
 
 import attrs
 import numpy as np
@@ -72,6 +73,18 @@ def broken_solver(spoil, **parameters):
             return spoil(self.inner.solve, y, box, scale, start)
 
     return broken(SMO, prepare=lambda self, kernel: Prepared(kernel))
+
+
+def broken_chains(**changes):
+    """A solver that follows other chains than it was asked to."""
+
+    def prepare(self, kernel):
+        inner = SMO().prepare(kernel)
+        return SimpleNamespace(
+            solve=inner.solve, follow_chains=lambda c: inner.follow_chains(changed(c, **changes))
+        )
+
+    return broken(SMO, prepare=prepare)
 
 
 def changed(found, **changes):
@@ -254,6 +267,13 @@ BROKEN = {
         broken(LinearCombiner, combine=lambda *given: (k := LinearCombiner.combine(*given)) / k.sum()),
         "a block of rows differs from those rows of the whole",
     ),
+    "combiner, no sum": (broken(ProductCombiner, sums_kernels=True), "`combine` does not give Σ θᵥKᵥ"),
+    "solver, unweighted": (
+        broken(SMO, prepare_sum=lambda self, stack, theta: SMO().prepare_sum(stack, theta**0)),
+        "`times` does not give K @ β",
+    ),
+    "solver, short chains": (broken_chains(lengths=lambda _: (1, 1)), "does not end where single flips do"),
+    "solver, unbound chains": (broken_chains(fixed=np.zeros_like), "`follow_chains` moved a fixed sample"),
     "solver, sloppy": (
         broken_solver(lambda solve, *given: solve(*given), tol=0.5),
         "the KKT conditions are violated by",

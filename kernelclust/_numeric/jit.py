@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 
 
 def native(function: Callable[..., Any], nogil: bool = True) -> Any:
@@ -19,3 +20,10 @@ def native(function: Callable[..., Any], nogil: bool = True) -> Any:
 def brief_native(function: Callable[..., Any]) -> Any:
     """For calls of a microsecond or two, where handing the GIL over would cost more than the call."""
     return native(function, nogil=False)
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A contiguous float view: one array type, whatever arrives, so that numba compiles one version."""
+    view = np.ascontiguousarray(array, dtype=float).view()
+    view.flags.writeable = False
+    return view

@@ -90,6 +90,7 @@ class LinearCombiner(KernelCombiner):
 
     name = "linear"
     homogeneous = True
+    sums_kernels = True
 
     def combine(self, blocks: KernelBlocks, theta: np.ndarray) -> Matrix:
         return weighted_sum(blocks, theta)

@@ -1,12 +1,13 @@
 """Projected gradient descent on the kernel weights θ."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import attrs
 import numpy as np
 
-from kernelclust.protocols import GradientWeights, KernelBlocks, Matrix, checked
+from kernelclust.protocols import GradientWeights, KernelBlocks, Matrix, checked, offers
 
 _ARMIJO = 1e-4
 _SMALLEST_STEP = 1e-3
@@ -22,6 +23,14 @@ class WeightedKernel:
     combiner: Any
     norm: float | None
     usable: np.ndarray
+
+    @property
+    def is_sum(self) -> bool:
+        """Is K(θ) the plain weighted sum of several dense matrices?"""
+        stacked = isinstance(self.blocks.matrices, np.ndarray) and self.blocks.row_present is None
+        return (
+            stacked and len(self.blocks) > 1 and offers(self.combiner, "sums_kernels", "combine", "gradient")
+        )
 
     def normalize(self, theta: np.ndarray) -> np.ndarray:
         if self.norm is None:
@@ -40,9 +49,11 @@ class WeightedKernel:
 
     def gradient(self, theta: np.ndarray, weights: GradientWeights) -> np.ndarray:
         """The gradient of θ ↦ objective(normalize(θ)), which leaves the norm alone to first order."""
-        raw = checked(
-            self.combiner, "a gradient", self.combiner.gradient(self.blocks, theta, weights), theta.shape
-        )
+        raw = self.combiner.gradient(self.blocks, theta, weights)
+        return self.projected(theta, checked(self.combiner, "a gradient", raw, theta.shape))
+
+    def projected(self, theta: np.ndarray, raw: np.ndarray) -> np.ndarray:
+        """As `gradient`, from the partial derivatives."""
         if self.norm is not None:
             normal = (
                 (theta == theta.max()) / np.sum(theta == theta.max())
@@ -66,9 +77,10 @@ def armijo_step(
 
     `step` is relative to ‖θ‖, which makes the path the same at any scale and under any norm.
     """
-    length = np.linalg.norm(gradient)
+    # Not NumPy's norm, which gives up the GIL; other threads would then keep this one waiting.
+    length, size = math.hypot(*gradient), math.hypot(*theta)
     while length > 0 and step >= _SMALLEST_STEP:
-        trial = np.maximum(theta - step * np.linalg.norm(theta) / length * gradient, 0.0)
+        trial = np.maximum(theta - step * size / length * gradient, 0.0)
         promised = float(gradient @ (theta - trial))
         if promised <= least_gain:
             break

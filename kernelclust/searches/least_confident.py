@@ -24,13 +24,17 @@ def _least_confident(margins: np.ndarray, beta: np.ndarray, movable: np.ndarray,
 
 def follow_chains(objective: LabelObjective, limit: int, fixed: np.ndarray, length: int) -> None:
     """Build one chain for each direction of movement, and stop at the best labels on either."""
+    labels = objective.labels
+    movables = [np.flatnonzero((labels == side) & ~fixed) for side in (1, -1)]
+    rooms = [int(limit + side * labels.sum()) // 2 for side in (1, -1)]
+    lengths = tuple(max(0, min(length, room, len(each))) for room, each in zip(rooms, movables, strict=True))
+    if hasattr(objective, "delegate_chains") and objective.delegate_chains(fixed, lengths):
+        return
     start = best = objective.checkpoint()
-    labels, best_value = objective.labels, objective.value
-    for side in (1.0, -1.0):
+    best_value = objective.value
+    for movable, n_moves in zip(movables, lengths, strict=True):
         objective.restore(start)
-        movable = np.flatnonzero((labels == side) & ~fixed)
-        room = int(limit + side * labels.sum()) // 2
-        for _ in range(min(length, room, len(movable))):
+        for _ in range(n_moves):
             place = _least_confident(objective.margins, objective.beta, movable, float(objective.tolerance))
             sample, movable[place] = movable.item(place), movable[-1]
             movable = movable[:-1]

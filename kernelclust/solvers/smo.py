@@ -3,34 +3,64 @@
 With G = y − Kβ/s, β is optimal when no variable that can rise has a larger G than one that can
 fall. Each round gathers the free variables and the worst violators, solves that small problem by
 second-order SMO (Fan, Chen and Lin 2005) in contiguous arrays, and only then brings Kβ up to date,
-reading one row of K per variable that moved.
+reading one row of K per variable that moved. Where K is a weighted sum, only those rows are added up.
 
 All the compiled functions are in this one file, because numba's cache misses edits to other files.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from kernelclust._numeric.jit import native
+from kernelclust._numeric.jit import brief_native, native, read_only
 from kernelclust._numeric.validators import counting, positive
-from kernelclust.protocols import Box, DualSolution, DualSolver
+from kernelclust.protocols import Box, Chains, DualSolution, DualSolver
 
 _INDEX_BITS = 10
 _INDEX_MASK = (1 << _INDEX_BITS) - 1
+_SAMPLE_MASK = (1 << 20) - 1  # the low bits of a 64-bit key; no N × N kernel has more samples
 _WARM_EXTRA = 12  # bounded variables added per side; few move after one flip
 _COLD_EXTRA = 48
 _CAPACITY = 1 << _INDEX_BITS
 _MAX_FREE = _CAPACITY - 4 * _COLD_EXTRA
+_MOST_GROWTH = 1.6  # a working set keeps idle members until it is this many times the size that is needed
 _LANES = 16
 _OVER_RELAXATION = 1.3  # any factor below 2 still gains; overshooting damps SMO's zigzag
-_SMALL_SET = 160  # up to here a working set is cheap to solve fully
+_SMALL_SET = 400  # up to here a working set is cheap to solve fully
 _BLOCKED = 1e300  # added to the G of a variable that cannot move, so that loops need no branch
 _SHUT = np.float32(1e30)  # the same, in float32
 _FLAT = np.float32(1e-20)  # stands in for a curvature that is not positive
+
+
+class _Rows(NamedTuple):
+    """The rows of K = Σ θᵥKᵥ, each added up when it is first read. A whole matrix has them all ready."""
+
+    ready: np.ndarray
+    slots: np.ndarray
+    """Each sample's row in `ready`, or −1; and last, how many rows are taken."""
+    store: np.ndarray
+    """`ready`, to write to."""
+    stack: np.ndarray
+    theta: np.ndarray
+    diagonal: np.ndarray
+
+
+class _WorkingSet(NamedTuple):
+    """It outlives a round, and a flip, as gathering its sub-kernel costs as much as solving it."""
+
+    members: np.ndarray
+    included: np.ndarray
+    """For each sample, is it a member?"""
+    distances: np.ndarray
+    """Between members, squared, over `unit`."""
+    filled: np.ndarray
+    """How much of each row of `distances` has been gathered."""
+    size: np.ndarray
+    unit: np.ndarray
+    """A recent scale, which keeps the distances within the range of float32."""
 
 
 def _bit_cast(_context: Any, value: Any) -> Any:
@@ -67,9 +97,33 @@ def _key(score: Any, index: int) -> Any:
 
 
 @native
+def _dot(a: np.ndarray, b: np.ndarray) -> float:
+    total = 0.0
+    for t in range(len(a)):
+        total += a[t] * b[t]
+    return total
+
+
+@native
 def _add_row(target: np.ndarray, factor: float, row: np.ndarray) -> None:
     for t in range(len(target)):
         target[t] += factor * row[t]
+
+
+@native
+def _add_up(kernel: _Rows, sample: int) -> None:
+    slot, active = kernel.slots[-1], np.flatnonzero(kernel.theta)
+    kernel.slots[sample], kernel.slots[-1] = slot, slot + 1
+    n = len(kernel.diagonal)
+    kernel.store[slot] = 0.0
+    _add_rows(kernel.store[slot], kernel.stack.reshape(-1, n), active * n + sample, kernel.theta[active])
+
+
+@native
+def _row(kernel: _Rows, sample: int) -> np.ndarray:
+    if kernel.slots[sample] < 0:
+        _add_up(kernel, sample)
+    return kernel.ready[kernel.slots[sample]]
 
 
 @native
@@ -91,30 +145,41 @@ def _add_rows(target: np.ndarray, K: np.ndarray, rows: np.ndarray, factors: np.n
 
 
 @native
+def _times(kernel: _Rows, beta: np.ndarray) -> np.ndarray:
+    product, support = np.zeros(len(beta)), np.flatnonzero(beta)
+    for sample in support:
+        _row(kernel, sample)
+    _add_rows(product, kernel.ready, kernel.slots[support], beta[support])
+    return product
+
+
+@native
 def _repair(
-    K: np.ndarray, y: np.ndarray, C: float, slack: float, scale: float, beta: np.ndarray, g: np.ndarray
+    kernel: _Rows, y: np.ndarray, C: float, slack: float, scale: float, beta: np.ndarray, g: np.ndarray
 ) -> None:
     """Clip a warm start to the box, and restore Σβ = 0 where that costs least."""
-    excess = 0.0
+    excess, first, last = 0.0, len(y), -1  # a vectorised pass finds the stretch that needs a closer look
     for t in range(len(y)):
+        outside = (y[t] * beta[t] < -slack) | (y[t] * beta[t] > C)
+        first, last = min(first, t if outside else len(y)), max(last, t if outside else -1)
+    for t in range(first, last + 1):
         clipped = y[t] * min(max(y[t] * beta[t], -slack), C)
         if clipped != beta[t]:
-            _add_row(g, clipped - beta[t], K[t])
+            _add_row(g, clipped - beta[t], _row(kernel, t))
             excess += clipped - beta[t]
             beta[t] = clipped
     while excess != 0.0:
-        way = -1.0 if excess > 0 else 1.0
-        best, best_gain = -1, -np.inf
+        way, key = -1.0 if excess > 0 else 1.0, _ordered(-_BLOCKED)
         for t in range(len(y)):
-            gain = way * (y[t] * scale - g[t])
-            if gain > best_gain and way * beta[t] < (C if y[t] == way else slack):
-                best, best_gain = t, gain
-        if best < 0:
+            gain = way * (y[t] * scale - g[t]) if way * beta[t] < (C if y[t] == way else slack) else -np.inf
+            key = max(key, _ordered(gain) & ~_SAMPLE_MASK | t)
+        if key == _ordered(-_BLOCKED):
             return
+        best = key & _SAMPLE_MASK
         bound = C if y[best] == way else slack
         step = way * min(bound - way * beta[best], abs(excess))
         beta[best] = beta[best] + step if step == -excess else way * bound
-        _add_row(g, step, K[best])
+        _add_row(g, step, _row(kernel, best))
         excess += step
 
 
@@ -153,9 +218,7 @@ def _cutoff(scores: np.ndarray, highest: float, step: float, wanted: int) -> flo
 
 
 @native
-def _working_set(
-    eager: np.ndarray, top: float, bottom: float, n_free: int, extra: int, chosen: np.ndarray
-) -> int:
+def _choose(eager: np.ndarray, top: float, bottom: float, n_free: int, extra: int, chosen: np.ndarray) -> int:
     """Fill `chosen` with the free variables, if they fit, and about `extra` others for each direction."""
     size, n = 0, eager.shape[1]
     if n_free <= _MAX_FREE:
@@ -179,49 +242,74 @@ def _working_set(
     return size
 
 
+@brief_native
+def _new_working_set(n: int, cache: np.ndarray) -> _WorkingSet:
+    counts = np.zeros((2, len(cache)), np.int64)
+    return _WorkingSet(counts[0], np.zeros(n, np.bool_), cache, counts[1], np.zeros(1, np.int64), np.zeros(1))
+
+
+@native
+def _admit(working: _WorkingSet, chosen: np.ndarray, scale: float) -> np.ndarray:
+    """Add the chosen variables, first emptying the set if too much of it is idle; return its members."""
+    members, included, size = working.members, working.included, working.size[0]
+    grown = size
+    for t in chosen:
+        grown += not included[t]
+    if grown > min(_MOST_GROWTH * len(chosen), _CAPACITY) or not scale / 2 < working.unit[0] < 2 * scale:
+        included[:], working.filled[:size], working.unit[0], size = False, 0, scale, 0
+    for t in chosen:
+        if not included[t]:
+            members[size], included[t] = t, True
+            size += 1
+    working.size[0] = size
+    return members[:size]
+
+
 @native
 def _solve_working_set(
-    K: np.ndarray,
-    members: np.ndarray,
+    kernel: _Rows,
+    working: _WorkingSet,
     sub: np.ndarray,
-    scale: float,
     tol: float,
     max_steps: int,
-    cache: np.ndarray,
 ) -> int:
     """SMO on the gathered variables, whose rows in `sub` are G less its lowest, β, its bounds and Kₜₜ.
 
     Only β is kept exact. The rest is float32, for twice the lanes, and the next round corrects it. For the
     sake of those few digits the sub-kernel is held as squared distances, which shifts every G alike.
+    G and `tol` come multiplied by scale / unit, to match them.
     """
     # Padding with variables that cannot move spares the vector loops their scalar remainders.
-    m = -(-len(members) // _LANES) * _LANES
-    rows, fetched = cache[: m * m].reshape(m, m), np.zeros(m, np.bool_)
+    size, members, rows, filled = sub.shape[1], working.members, working.distances, working.filled
+    m = -(-size // _LANES) * _LANES
     narrow = np.full((3, m), _SHUT, np.float32)
     G, no_rise, no_fall = narrow[0], narrow[1], narrow[2]
     beta, lower, upper, diagonal = sub[1], sub[2], sub[3], sub[4]
     zero, best = np.float32(0), np.int32(0)
     G[:] = 0
-    for t in range(len(members)):
+    for t in range(size):
         G[t] = sub[0, t]
         no_rise[t] = zero if beta[t] < upper[t] else _SHUT
         no_fall[t] = zero if beta[t] > lower[t] else _SHUT
         best = max(best, _key(G[t] - no_rise[t], t))
-    size, inverse, columns = len(members), 1.0 / scale, members.view(np.uint64)
+    inverse, columns = 1.0 / working.unit[0], members.view(np.uint64)
+    K, slots = kernel.ready, kernel.slots
 
     def fetch(member: Any) -> None:  # a closure, which numba inlines without counting references
-        source, own = columns[member], diagonal[member]
-        for t in range(size):
+        if slots[columns[member]] < 0:
+            _add_up(kernel, members[member])
+        source, own = np.uint64(slots[columns[member]]), diagonal[member]
+        for t in range(np.uint64(filled[member]), np.uint64(size)):
             rows[member, t] = (own + diagonal[t] - 2.0 * K[source, columns[t]]) * inverse
-        for t in range(size, m):
+        for t in range(np.uint64(size), np.uint64(m)):
             rows[member, t] = zero
-        fetched[member] = True
+        filled[member] = size
 
     for step in range(max_steps):
         if best <= _INDEX_MASK:
             return step
         i = best & _INDEX_MASK
-        if not fetched[i]:
+        if filled[i] < size:
             fetch(i)
         top = G[i]
         best = widest_bits = np.int32(0)
@@ -233,7 +321,7 @@ def _solve_working_set(
         if widest <= tol:
             return step
         j = best & _INDEX_MASK
-        if not fetched[j]:
+        if filled[j] < size:
             fetch(j)
         room_i, room_j = upper[i] - beta[i], beta[j] - lower[j]
         move = min(_OVER_RELAXATION * (top - G[j]) / max(rows[i, j], _FLAT), room_i, room_j)
@@ -254,8 +342,7 @@ def _solve_working_set(
 
 @native
 def _solve(
-    K: np.ndarray,
-    diagonal: np.ndarray,
+    kernel: _Rows,
     y: np.ndarray,
     C: float,
     slack: float,
@@ -264,10 +351,10 @@ def _solve(
     max_steps: int,
     beta: np.ndarray,
     g: np.ndarray,
-    cache: np.ndarray,
+    working: _WorkingSet,
 ) -> tuple[float, bool]:
     """Improve β and g = Kβ in place within −slack ≤ yβ ≤ C; return the bias and whether it converged."""
-    _repair(K, y, C, slack, scale, beta, g)
+    _repair(kernel, y, C, slack, scale, beta, g)
     eager, chosen, changes = np.empty((2, len(y))), np.empty(_CAPACITY, np.int64), np.empty(_CAPACITY)
     extra = _WARM_EXTRA if beta.any() else _COLD_EXTRA
     while True:
@@ -275,39 +362,114 @@ def _solve(
         gap = top + bottom
         if gap <= tol or max_steps <= 0 or gap != gap:
             return (top - bottom) / 2, gap <= tol
-        m = _working_set(eager, top, bottom, n_free, extra, chosen)
+        members = _admit(working, chosen[: _choose(eager, top, bottom, n_free, extra, chosen)], scale)
+        m, stretch = len(members), scale / working.unit[0]
         sub = np.empty((5, m))
-        for k in range(m):
-            t = chosen[k]
-            sub[0, k], sub[1, k], sub[4, k] = y[t] - g[t] / scale + bottom, beta[t], diagonal[t]
+        for k, t in enumerate(members):
+            sub[0, k], sub[1, k] = (y[t] - g[t] / scale + bottom) * stretch, beta[t]
+            sub[4, k] = kernel.diagonal[t]
             sub[2, k], sub[3, k] = (-slack, C) if y[t] > 0 else (-C, slack)
         # While many variables are still entering, precision in the sub-problem is wasted.
         settled = extra == _WARM_EXTRA and m <= _SMALL_SET
         sub_tol = max(0.99 * tol, (1e-4 if settled else 0.2) * gap)
-        max_steps -= _solve_working_set(K, chosen[:m], sub, scale, sub_tol, min(max_steps, 1000 * m), cache)
+        max_steps -= _solve_working_set(kernel, working, sub, sub_tol * stretch, min(max_steps, 1000 * m))
         n_moved = n_entered = 0
-        for k in range(m):
-            t = chosen[k]
+        for k, t in enumerate(members):
             if sub[1, k] != beta[t]:
                 n_entered += beta[t] == sub[2, k] or beta[t] == sub[3, k]
-                chosen[n_moved], changes[n_moved], beta[t] = t, sub[1, k] - beta[t], sub[1, k]
+                chosen[n_moved], changes[n_moved], beta[t] = kernel.slots[t], sub[1, k] - beta[t], sub[1, k]
                 n_moved += 1
-        _add_rows(g, K, chosen[:n_moved], changes)
+        _add_rows(g, kernel.ready, chosen[:n_moved], changes)
         max_steps = max_steps if n_moved else 0  # rounding error bars the way
         extra = _COLD_EXTRA if n_entered > _WARM_EXTRA else _WARM_EXTRA
 
 
+@native
+def _least_confident(
+    side: float, beta: np.ndarray, g: np.ndarray, scale: float, bias: float, movable: np.ndarray, tol: float
+) -> int:
+    """The place in `movable` of the sample that a chain moves next."""
+    margins, lowest = np.empty(len(movable)), _ordered(np.inf)
+    for place in range(len(movable)):
+        margins[place] = side * (g[np.uint64(movable[place])] * (1 / scale) + bias)
+        lowest = min(lowest, _ordered(margins[place]))
+    best, best_key, bound = 0, (-1.0, 0.0), _from_ordered(lowest) + tol
+    for place in range(len(movable)):
+        if margins[place] <= bound and (abs(beta[movable[place]]), -margins[place]) > best_key:
+            best, best_key = place, (abs(beta[movable[place]]), -margins[place])
+    return best
+
+
+@native
+def _follow_chains(
+    kernel: _Rows,
+    labels: np.ndarray,
+    fixed: np.ndarray,
+    lengths: tuple[int, int],
+    row_sums: np.ndarray,
+    label_form: float,
+    least_scale: float,
+    start: tuple[np.ndarray, np.ndarray, float, bool],
+    settings: tuple[float, float, float, int],
+    cache: np.ndarray,
+) -> tuple[np.ndarray, Any]:
+    """`Chains`, with a negative `least_scale` for a scale of 1. A solution is β, Kβ, bias and verdict."""
+    C, slack, tol, max_steps = settings
+    n, trace, total = len(labels), kernel.diagonal.sum(), row_sums.sum()
+    best, best_flips, best_value = start, np.empty(0, np.int64), np.inf
+    working = _new_working_set(n, cache)
+    for side, asked in ((1.0, lengths[0]), (-1.0, lengths[1])):
+        y, beta, g, bias, converged = labels.copy(), start[0].copy(), start[1].copy(), start[2], start[3]
+        movable = np.flatnonzero((y == side) & ~fixed)
+        length = min(asked, len(movable))
+        flips, surplus, cross, form = np.empty(length, np.int64), y.sum(), _dot(y, row_sums), label_form
+        for step in range(length + 1):
+            within = (total + form + 2 * cross) / (n + surplus) + (total + form - 2 * cross) / (n - surplus)
+            scale = 1.0 if least_scale < 0 else max((trace - within / 2) / n, least_scale)
+            if step:
+                bias, converged = _solve(kernel, y, C, slack, scale, tol, max_steps, beta, g, working)
+            value = _dot(beta, y) - _dot(beta, g) / (2 * scale)
+            if value < best_value:
+                best, best_flips, best_value = (beta.copy(), g.copy(), bias, converged), flips[:step], value
+            if step < length:
+                place = _least_confident(side, beta, g, scale, bias, movable[: len(movable) - step], tol)
+                sample = flips[step] = movable[place]
+                movable[place] = movable[-1 - step]
+                surplus, cross = surplus - 2 * side, cross - 2 * side * row_sums[sample]
+                form += 4 * (kernel.diagonal[sample] - side * _dot(_row(kernel, sample), y))
+                y[sample] = -side
+    return best_flips, best
+
+
+def _slack(box: Box) -> float:
+    return box.C if box.loss == "absolute" else 0.0
+
+
+def _rows_of(stack: np.ndarray, theta: np.ndarray | None) -> _Rows:
+    """Without `theta`, the stack holds K alone."""
+    # The same array types, whatever arrives, so that numba compiles one version.
+    stack, n = read_only(stack), stack.shape[1]
+    if theta is None:
+        return _Rows(
+            stack[0], np.arange(n + 1), np.empty((0, n)), stack, np.ones(1), stack[0].diagonal().copy()
+        )
+    store, slots, theta = np.empty((n, n)), np.full(n + 1, -1), np.array(theta, dtype=float)
+    slots[-1] = 0  # rows are packed from the top, so memory that is not needed is never touched
+    return _Rows(
+        read_only(store), slots, store, stack, theta, theta @ stack.diagonal(axis1=1, axis2=2).copy()
+    )
+
+
 class _PreparedSMO:
-    def __init__(self, solver: "SMO", kernel: np.ndarray) -> None:
-        # One array type, whatever arrives, so that numba compiles one version.
-        self.kernel = np.ascontiguousarray(kernel, dtype=float).view()
-        self.kernel.flags.writeable = False
-        self.diagonal = self.kernel.diagonal().copy()
-        self.cache = np.empty(min(len(kernel) + _LANES, _CAPACITY) ** 2, np.float32)
+    def __init__(self, solver: "SMO", kernel: _Rows) -> None:
+        self.kernel, self.n = kernel, len(kernel.diagonal)
+        # Rows are an odd number of lanes apart, so that they do not compete for the same cache lines.
+        most = min(self.n, _CAPACITY)
+        self.cache = np.empty((most, (-(-most // _LANES) | 1) * _LANES), np.float32)
         self.tol, self.max_steps = float(solver.tol), int(solver.max_iter)
 
     def solve(self, y: np.ndarray, box: Box, scale: float, start: DualSolution | None = None) -> DualSolution:
-        n = len(self.kernel)
+        n = self.n
         beta, g = (
             (np.zeros(n), np.zeros(n)) if start is None else (start.beta.copy(), start.kernel_beta.copy())
         )
@@ -315,18 +477,40 @@ class _PreparedSMO:
             raise ValueError(f"the kernel has {n} samples, but y has {len(y)} and the start {len(beta)}")
         bias, converged = _solve(
             self.kernel,
-            self.diagonal,
             np.ascontiguousarray(y, dtype=float),
             box.C,
-            box.C if box.loss == "absolute" else 0.0,
+            _slack(box),
             float(scale),
             self.tol,
             self.max_steps,
             beta,
             g,
-            self.cache,
+            _new_working_set(n, self.cache),
         )
         return DualSolution(beta, g, bias, converged)
+
+    def times(self, beta: np.ndarray) -> np.ndarray:
+        return _times(self.kernel, np.array(beta, dtype=float).reshape(self.n))
+
+    def follow_chains(self, chains: Chains) -> tuple[np.ndarray, DualSolution]:
+        start = chains.start
+        arrays = np.array([chains.labels, chains.row_sums, start.beta, start.kernel_beta], dtype=float)
+        (y, row_sums, beta, g), fixed = arrays, np.array(chains.fixed, dtype=bool)
+        if not len(y) == len(fixed) == self.n:
+            raise ValueError(f"the kernel has {self.n} samples, but y has {len(y)} and fixed {len(fixed)}")
+        flips, solution = _follow_chains(
+            self.kernel,
+            y,
+            fixed,
+            (int(chains.lengths[0]), int(chains.lengths[1])),
+            row_sums,
+            float(chains.label_form),
+            -1.0 if chains.least_scale is None else float(chains.least_scale),
+            (beta, g, float(start.bias), bool(start.converged)),
+            (chains.box.C, _slack(chains.box), self.tol, self.max_steps),
+            self.cache,
+        )
+        return flips, DualSolution(*solution)
 
 
 @attrs.define
@@ -338,4 +522,7 @@ class SMO(DualSolver):
     max_iter: int = attrs.field(default=10_000_000, validator=counting)
 
     def prepare(self, kernel: np.ndarray) -> _PreparedSMO:
-        return _PreparedSMO(self, kernel)
+        return _PreparedSMO(self, _rows_of(np.asarray(kernel)[None], None))
+
+    def prepare_sum(self, stack: np.ndarray, theta: np.ndarray) -> _PreparedSMO:
+        return _PreparedSMO(self, _rows_of(stack, theta))

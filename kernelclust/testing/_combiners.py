@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from kernelclust._numeric.arrays import dense
-from kernelclust.protocols import GradientWeights, KernelBlocks, checked
+from kernelclust.protocols import GradientWeights, KernelBlocks, checked, offers
 from kernelclust.testing._case import Case, Inapplicable, read_only, require, require_close
 
 _STEP = 1e-5  # near the cube root of the machine precision, where a central difference is best
@@ -84,4 +84,15 @@ def homogeneity(case: Case) -> None:
         )
 
 
-CHECKS = [definiteness, gradient, new_sample_blocks, homogeneity]
+def plain_sum(case: Case) -> None:
+    if not offers(case.part, "sums_kernels", "combine", "gradient"):
+        raise Inapplicable("it does not declare sums_kernels")
+    blocks, theta = case.blocks(), case.theta()
+    require_close(
+        _combine(case.part, blocks, theta),
+        np.tensordot(theta, blocks.matrices, 1),
+        "it declares sums_kernels, but `combine` does not give Σ θᵥKᵥ",
+    )
+
+
+CHECKS = [definiteness, gradient, new_sample_blocks, homogeneity, plain_sum]

@@ -1,6 +1,11 @@
-"""Two-cluster RMKC: accuracy, label searches, solver speed, threads and memory."""
+"""Two-cluster RMKC: accuracy, label searches, solver speed, threads and memory.
 
-from functools import partial
+`--case N`, from 1 to 4, runs one row of the sections `fits` and `threads`.
+"""
+
+import argparse
+import sys
+from functools import partial, update_wrapper
 
 import numpy as np
 from harness import peak_bytes, public_data, run_sections, table, timed
@@ -11,6 +16,12 @@ from threadpoolctl import threadpool_limits
 import kernelclust as kc
 from kernelclust.metrics import accuracy
 from kernelclust.protocols import Box
+
+
+def in_turn(functions, rounds):
+    """The median seconds of each. They take turns, so that a slow spell of the machine falls on all."""
+    kc.RMKC(n_init=1).fit(np.eye(8))  # load the compiled code
+    return np.median([[timed(function)[0] for function in functions] for _ in range(rounds)], axis=0)
 
 
 def pairs():
@@ -43,7 +54,7 @@ def searches():
     )
 
 
-def _problems():
+def _all_problems():
     mfeat, _ = public_data.load("mfeat")
     pixels, truth = public_data.load("optdigits")
     yield "mfeat 2-3, 5 views", public_data.pair("mfeat", 2, 3)[0]
@@ -52,16 +63,21 @@ def _problems():
     yield "optdigits 0 to 3, 10 widths", {name: view[truth < 4][:2000] for name, view in pixels.items()}
 
 
-def fits():
+def _problems(case):
+    return (problem for number, problem in enumerate(_all_problems(), 1) if case in (None, number))
+
+
+def fits(case=None):
     """seconds for a whole fit with defaults, on one thread"""
 
     def row(name, views):
         models = [kc.RMKC(solver=solver, random_state=0) for solver in ("smo", "libsvm")]
+        small = len(next(iter(views.values()))) < 1000
         with threadpool_limits(1):
-            ours, theirs = timed(partial(models[0].fit, views), 3)[0], timed(partial(models[1].fit, views))[0]
+            ours, theirs = in_turn([partial(model.fit, views) for model in models], 3 if small else 1)
         return name, len(models[0].labels_), ours, theirs, theirs / ours, *(m.objective_ for m in models)
 
-    table(["Data", "N", "smo", "libsvm", "Ratio", "J, smo", "J, libsvm"], (row(*p) for p in _problems()))
+    table(["Data", "N", "smo", "libsvm", "Ratio", "J, smo", "J, libsvm"], (row(*p) for p in _problems(case)))
 
 
 def solves():
@@ -93,20 +109,24 @@ def solves():
     )
 
 
-def threads():
+def threads(case=None):
     """seconds for 20 restarts on one and two threads, and peak memory in N × N matrices"""
 
     def row(name, views):
         models = [kc.RMKC(n_init=20, n_jobs=n_jobs, random_state=0) for n_jobs in (1, 2)]
+        n = len(next(iter(views.values())))
         with threadpool_limits(1):
-            one, two = (timed(partial(model.fit, views), 2)[0] for model in models)
-        n = len(models[0].labels_)
+            one, two = in_turn([partial(model.fit, views) for model in models], 15 if n < 1000 else 2)
         peaks = [peak_bytes(partial(m.set_params(n_init=4).fit, views)) / (8 * n * n) for m in models]
         return name, n, one, two, one / two, len(models[0].kernel_names_), *peaks
 
     header = ["Data", "N", "One", "Two", "Ratio", "V", "Memory, one", "Memory, two"]
-    table(header, (row(*problem) for problem in _problems()))
+    table(header, (row(*problem) for problem in _problems(case)))
 
 
 if __name__ == "__main__":
-    run_sections(pairs, searches, fits, solves, threads)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--case", type=int, choices=range(1, 5))
+    options, sys.argv[1:] = parser.parse_known_args()
+    by_case = (update_wrapper(partial(section, options.case), section) for section in (fits, threads))
+    run_sections(pairs, searches, solves, *by_case)

@@ -6,6 +6,7 @@ import attrs
 import numpy as np
 
 from kernelclust.engine.cuts import modularity
+from kernelclust.engine.margin.kernel_sum import KernelSum
 from kernelclust.engine.margin.objective import MarginObjective, MarginSettings, MarginState, gradient_weights
 from kernelclust.engine.margin.pairs import (
     Pair,
@@ -14,7 +15,7 @@ from kernelclust.engine.margin.pairs import (
     PairwiseState,
     pairwise_gradient_weights,
 )
-from kernelclust.engine.margin.starts import random_split
+from kernelclust.engine.margin.starts import random_splits
 from kernelclust.protocols import GradientWeights, describe
 
 _RIVALS = 3  # each cluster trades samples with those that it is hardest to tell from
@@ -46,7 +47,7 @@ class TwoClusters:
     """0 or 1 for a sample that is held fixed, else −1."""
 
     def start(self, matrix: np.ndarray, rng: np.random.Generator) -> MarginObjective:
-        first, *others = (random_split(matrix, self.limit, self.known, rng) for _ in range(self.n_candidates))
+        first, *others = random_splits(matrix, self.limit, self.known, self.n_candidates, rng)
         objective = MarginObjective(matrix, first, self.margin)
         best = objective.checkpoint()
         for labels in others:
@@ -55,7 +56,7 @@ class TwoClusters:
         objective.restore(best)
         return objective
 
-    def resume(self, matrix: np.ndarray, state: MarginState) -> MarginObjective:
+    def resume(self, matrix: np.ndarray | KernelSum, state: MarginState) -> MarginObjective:
         return MarginObjective(matrix, state.labels, self.margin, state.solution.beta)
 
     def relabel(self, objective: MarginObjective, rng: np.random.Generator) -> None:

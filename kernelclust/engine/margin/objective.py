@@ -6,8 +6,8 @@ import attrs
 import numpy as np
 
 from kernelclust._numeric.jit import brief_native
-from kernelclust.engine.variance import variance_from_sums
-from kernelclust.protocols import Box, DualSolution, GradientWeights, describe
+from kernelclust.engine.margin.kernel_sum import KernelSum, Terms
+from kernelclust.protocols import Box, Chains, DualSolution, GradientWeights, describe, offers
 
 # Two repeated points have E = 0. The floor is relative, so that J stays scale-invariant.
 _VARIANCE_FLOOR = 1e-8
@@ -63,50 +63,74 @@ def _dual_value(y: np.ndarray, beta: np.ndarray, kernel_beta: np.ndarray, scale:
     return total
 
 
+def _variance(trace: Any, grand_total: Any, n: int, total: float, cross: Any, form: Any) -> Any:
+    """E of one kernel or of several, from tr K, 1ᵀK1 and the `label_sums`."""
+    both = grand_total + form
+    return (trace - (both + 2 * cross) / (2 * (n + total)) - (both - 2 * cross) / (2 * (n - total))) / n
+
+
 class MarginObjective:
     """The `LabelObjective` that label searches work on."""
 
     def __init__(
-        self, kernel: np.ndarray, labels: np.ndarray, settings: MarginSettings, beta: np.ndarray | None = None
+        self,
+        kernel: np.ndarray | KernelSum,
+        labels: np.ndarray,
+        settings: MarginSettings,
+        beta: np.ndarray | None = None,
     ) -> None:
         """`beta` is a warm start, which may come from another kernel."""
-        self.kernel, self.settings = kernel, settings
-        self.tolerance = settings.solver.tol
+        kernel = kernel if isinstance(kernel, KernelSum) else KernelSum.of(kernel, settings.solver)
+        self._kernel, self._solver = kernel, kernel.solver
+        self.settings, self.tolerance = settings, settings.solver.tol
         self._box = Box(settings.C, settings.loss)
-        self._solver = settings.solver.prepare(kernel)
-        self._row_sums = kernel @ np.ones(len(kernel))
-        self._trace, self._total = float(kernel.trace()), float(self._row_sums.sum())
-        spread = self._trace / len(kernel) - self._total / len(kernel) ** 2
+        spread = kernel.trace / len(labels) - kernel.total / len(labels) ** 2
         self._floor = _VARIANCE_FLOOR * (spread if spread > 0 else 1.0)
         self.reset(labels, beta)
 
     def reset(self, labels: np.ndarray, beta: np.ndarray | None = None) -> float:
         """Jump to unrelated labels."""
-        y = np.array(labels, dtype=float)
-        start = None if beta is None else DualSolution(beta, self.kernel @ beta, 0.0, False)
-        self._solve(y, (float(y.sum()), float(y @ self._row_sums), float(y @ (self.kernel @ y))), start)
+        start = None if beta is None else DualSolution(beta, self._kernel.times(beta), 0.0, False)
+        return self._jump(np.array(labels, dtype=float), start)
+
+    def _jump(self, y: np.ndarray, start: DualSolution | None) -> float:
+        self._solve(y, (float(y.sum()), _dot(y, self._kernel.row_sums), self._kernel.label_form(y)), start)
         return self.value
 
     def flip(self, samples: int | np.ndarray) -> float:
         y = self.state.labels.copy()
         total, cross, form = self.state.label_sums
         for i in samples if isinstance(samples, np.ndarray | list) else (samples,):
-            sign, row = y.item(i), self.kernel[i]
+            sign, row = y.item(i), self._kernel.row(i)
             total -= 2 * sign
-            cross -= 2 * sign * self._row_sums.item(i)
+            cross -= 2 * sign * self._kernel.row_sums.item(i)
             form += 4 * (row.item(i) - sign * _dot(row, y))
             y[i] = -sign
         self._solve(y, (total, cross, form), self.state.solution)
         return self.state.value
 
+    def chains(self, fixed: np.ndarray, lengths: tuple[int, int]) -> Chains:
+        state, floor = self.state, self._floor if self.settings.ratio else None
+        sums = self._kernel.row_sums, state.label_sums[2]
+        return Chains(state.labels, state.solution, self._box, fixed, lengths, floor, *sums)
+
+    def delegate_chains(self, fixed: np.ndarray, lengths: tuple[int, int]) -> bool:
+        """Have the solver follow chains from here, if it can. J is then worked out from its solution."""
+        if not offers(self._solver, "follow_chains", "solve"):
+            return False
+        samples, solution = self._solver.follow_chains(self.chains(fixed, lengths))
+        if len(samples):
+            y = self.labels.copy()
+            y[samples] *= -1
+            self._jump(y, solution)
+        return True
+
     def _solve(self, y: np.ndarray, sums: tuple[float, float, float], start: DualSolution | None) -> None:
-        n, (total, cross, form) = len(y), sums
-        if abs(total) == n:
+        if abs(sums[0]) == len(y):
             raise ValueError("the labels leave a cluster empty")
         scale = 1.0
         if self.settings.ratio:
-            within = (self._total + form + 2 * cross) / 4, (self._total + form - 2 * cross) / 4
-            variance = variance_from_sums(self._trace, within, ((n + total) / 2, (n - total) / 2))
+            variance = _variance(self._kernel.trace, self._kernel.total, len(y), *sums)
             scale = max(variance, self._floor)
         solution = self._solver.solve(y, self._box, scale, start)
         try:
@@ -138,7 +162,7 @@ class MarginObjective:
         return _margins(state.labels, state.solution.kernel_beta, state.scale, state.solution.bias)
 
     def distances(self, sample: int) -> np.ndarray:
-        return self.kernel.diagonal() + self.kernel[sample, sample] - 2 * self.kernel[sample]
+        return self._kernel.diagonal + self._kernel.diagonal[sample] - 2 * self._kernel.row(sample)
 
     def checkpoint(self) -> MarginState:
         return self.state
@@ -157,3 +181,14 @@ def gradient_weights(state: MarginState, ratio: bool) -> GradientWeights:
     members = np.array([state.labels > 0, state.labels < 0], dtype=float)
     coefficients = np.append(margin_term, -per_sample / members.sum(axis=1))
     return GradientWeights(per_sample, np.vstack([beta, members]), coefficients)
+
+
+def gradient_of_sum(terms: Terms, state: MarginState, ratio: bool) -> np.ndarray:
+    """∂J/∂θᵥ where K = Σ θᵥKᵥ, with no pass over the kernels."""
+    y, beta, scale = state.labels, state.solution.beta, state.scale
+    gradient = terms.support_forms(beta) / (-2 * scale)
+    if ratio:
+        sums = state.label_sums[0], terms.row_sums @ y, terms.label_forms(y)
+        variances = _variance(terms.traces, terms.totals, len(y), *sums)
+        gradient += beta @ state.solution.kernel_beta / (2 * scale**2) * variances
+    return gradient

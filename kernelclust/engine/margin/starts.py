@@ -1,5 +1,7 @@
 """Two-cluster starting partitions, and the balance limit that they must meet."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 
@@ -21,22 +23,29 @@ def size_range(n_samples: int, limit: int) -> tuple[int, int]:
 
 def split_by_score(scores: np.ndarray, limit: int) -> np.ndarray:
     """The signs of the scores, with the threshold moved as little as the balance limit demands."""
-    n_positive = np.clip(np.count_nonzero(scores > 0), *size_range(len(scores), limit))
+    n_above, (least, most) = int(np.count_nonzero(scores > 0)), size_range(len(scores), limit)
+    if least <= n_above <= most:
+        return np.where(scores > 0, 1.0, -1.0)
+    n_positive = min(max(n_above, least), most)
     labels = np.full(len(scores), -1.0)
     labels[np.argsort(-scores, kind="stable")[:n_positive]] = 1.0
     return labels
 
 
-def random_split(kernel: np.ndarray, limit: int, known: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def random_splits(
+    kernel: np.ndarray, limit: int, known: np.ndarray, count: int, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
     """Labels by nearness to one of two distinct random samples, known ones if there are any."""
-    diagonal = kernel.diagonal()
+    diagonal = kernel.diagonal().copy()
     negative, positive = np.flatnonzero(known == 0), np.flatnonzero(known == 1)
     swap = len(negative) > 0 and not len(positive)
     near, far = (negative, positive) if swap else (positive, negative)
-    first = rng.choice(near) if len(near) else rng.integers(len(kernel))
-    to_first = diagonal + diagonal[first] - 2 * kernel[first]
-    distinct = np.flatnonzero(to_first >= min(1e-9 * to_first.max(), to_first.max()))
-    second = rng.choice(far if len(far) else distinct)
-    scores = diagonal + diagonal[second] - 2 * kernel[second] - to_first
-    scores[near], scores[far] = np.inf, -np.inf
-    return split_by_score(-scores if swap else scores, limit)
+    for _ in range(count):
+        first = near[rng.integers(len(near))] if len(near) else rng.integers(len(kernel))
+        to_first = diagonal + diagonal[first] - 2 * kernel[first]
+        widest = to_first.max()
+        others = far if len(far) else np.flatnonzero(to_first >= min(1e-9 * widest, widest))
+        second = others[rng.integers(len(others))]
+        scores = diagonal + diagonal[second] - 2 * kernel[second] - to_first
+        scores[near], scores[far] = np.inf, -np.inf
+        yield split_by_score(-scores if swap else scores, limit)

@@ -12,7 +12,7 @@ from kernelclust import registry
 from kernelclust._messages import examples, warn
 from kernelclust._numeric.arrays import dense
 from kernelclust._numeric.threads import run_all, single_threaded
-from kernelclust.engine.margin.alternation import Alternation, MarginRun, alternate
+from kernelclust.engine.margin.alternation import Alternation, MarginRun, SharedSums, alternate
 from kernelclust.engine.margin.cost import COSTS, most_agreed
 from kernelclust.engine.margin.graph_start import starting_partition
 from kernelclust.engine.margin.labellings import ManyClusters, TwoClusters
@@ -128,10 +128,13 @@ class MarginClusterer(MarginEstimator, KernelClusterer):
         seeds, solver = draw_seeds(self.random_state, self.n_init), registry.resolve("solver", self.solver)
         margin = MarginSettings(solver, costs[0], self._ratio, self._loss)
         labelling = self._labelling(kernel, margin, known, seeds)
+        with single_threaded():
+            sums = SharedSums.of(kernel) if self.n_clusters_ == 2 and kernel.is_sum else None
 
         def best_run(cost: float) -> MarginRun:
             at_cost = attrs.evolve(labelling, margin=attrs.evolve(margin, C=cost))
-            run = functools.partial(alternate, Alternation(kernel, at_cost, learned, self.max_iter, self.tol))
+            problem = Alternation(kernel, at_cost, learned, self.max_iter, self.tol, sums)
+            run = functools.partial(alternate, problem)
             runs = run_all(run, seeds if self.n_clusters_ == 2 else seeds[:1], self.n_jobs)
             return min(runs, key=lambda run: run.state.value)
 
