@@ -19,9 +19,9 @@ from kernelclust.protocols import Box
 
 
 def in_turn(functions, rounds):
-    """The median seconds of each. They take turns, so that a slow spell of the machine falls on all."""
+    """The shortest time of each. They take turns, so that a slow spell of the machine falls on all."""
     kc.RMKC(n_init=1).fit(np.eye(8))  # load the compiled code
-    return np.median([[timed(function)[0] for function in functions] for _ in range(rounds)], axis=0)
+    return np.min([[timed(function)[0] for function in functions] for _ in range(rounds)], axis=0)
 
 
 def pairs():
@@ -74,7 +74,7 @@ def fits(case=None):
         models = [kc.RMKC(solver=solver, random_state=0) for solver in ("smo", "libsvm")]
         small = len(next(iter(views.values()))) < 1000
         with threadpool_limits(1):
-            ours, theirs = in_turn([partial(model.fit, views) for model in models], 3 if small else 1)
+            ours, theirs = in_turn([partial(model.fit, views) for model in models], 5 if small else 1)
         return name, len(models[0].labels_), ours, theirs, theirs / ours, *(m.objective_ for m in models)
 
     table(["Data", "N", "smo", "libsvm", "Ratio", "J, smo", "J, libsvm"], (row(*p) for p in _problems(case)))
