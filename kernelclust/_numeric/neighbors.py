@@ -12,6 +12,7 @@ from kernelclust._numeric.jit import native
 
 TIE = 1e-6  # distances closer than this share are equal but for rounding
 _CACHED_ENTRIES = 1 << 18  # a block of products that is still in cache when it is scanned
+SMOOTHING = 4.0  # in squared distances; what lies farther is across a gap
 _LANES = 4  # for each neighbour
 _LEAST_ROWS = 256  # fewer would make the product itself slow
 _TREE_DIMENSIONS, _TREE_POINTS = 5, 2000  # in more dimensions or among fewer points, a scan is as quick
@@ -61,6 +62,13 @@ class Nearest:
         places[columns] = np.arange(len(columns))
         indices, distances = _among(self.indices, self.distances, places, k)
         return Nearest(indices, distances, len(columns))
+
+    def smoothing(self) -> np.ndarray:
+        """Weights that sum to 1 and fall evenly to the farthest neighbour, or to a few times the nearest."""
+        distances = self.distances.astype(float)
+        reach = np.minimum(distances[:, -1:], SMOOTHING * distances[:, :1])
+        weights = (reach * (1 + 1e-9) + 1e-100 - distances).clip(min=0)
+        return weights / weights.sum(axis=1, keepdims=True)
 
     def interpolation(self) -> np.ndarray:
         """Weights that sum to 1, vanish at the farthest neighbour and go wholly to an equal sample."""

@@ -1,5 +1,6 @@
 """AutoCluster's accuracy and scale: `python tests/benchmarks/autocluster.py [SECTION ...]`."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -158,6 +159,22 @@ def million():
     table(["seconds for a tenth of the samples", "MB above the input for all"], [costs])
 
 
+def overlapping():
+    """Eight Gaussians four deviations apart, where KMeans is about the best possible."""
+
+    def rows():
+        for width, n in itertools.product((20, 100), (15_800, 16_000, 100_000)):
+            rng = np.random.default_rng(0)
+            truth = rng.choice(8, n)
+            X = np.eye(width)[truth] * 4 / 2**0.5 + rng.normal(size=(n, width))
+            seconds, model = timed(functools.partial(auto("", 8).fit, X))
+            found = model.labels_, KMeans(8, n_init=3, random_state=0).fit_predict(X)
+            chosen = auto("", None).fit(X).n_clusters_
+            yield width, n, *(float(adjusted_rand_score(truth, each)) for each in found), chosen, seconds
+
+    table(["features", "samples", "AutoCluster", "KMeans", "clusters with no K", "seconds"], rows())
+
+
 def fifty_thousand():
     """50,000 samples in ten rings."""
     views, truth = rings(50_000)
@@ -189,5 +206,5 @@ def documents():
 if __name__ == "__main__":
     run_sections(
         *(accuracy, baselines, useless_views, incomplete),
-        *(speed, landmarks, million, fifty_thousand, documents),
+        *(speed, landmarks, million, fifty_thousand, overlapping, documents),
     )

@@ -112,3 +112,10 @@ def test_amounts_have_the_digits_that_tell_them_apart(values, texts):
 
 def test_only_none_and_all_are_said_to_be():
     assert list(map(percent, [0, 0.001, 0.88, 0.999, 1])) == ["0%", "<1%", "88%", ">99%", "100%"]
+
+
+def test_a_models_markers_of_counts_are_those_of_its_profiles():
+    counts = simulated.umi(np.random.default_rng(0), 150) * (1 + 4 * (simulated.TRUTH[:, None] == 0))
+    model = kc.AutoCluster(3, preparation="sequencing").fit(counts)
+    for each in model, model.at(2):
+        pd.testing.assert_frame_equal(each.markers_, Profiles(each, counts).markers)

@@ -14,8 +14,9 @@ from kernelclust.engine.ensemble.graphs import SampleGraphs
 from kernelclust.engine.ensemble.members import GEOMETRIES, METHODS, Candidate, Method
 from kernelclust.engine.spectral.spectrum import fit_spectrum
 from kernelclust.estimators._base.parameters import check_choice
-from kernelclust.protocols import describe
+from kernelclust.protocols import describe, is_neighbor_kernel
 
+_MOST_FOR_DENSE = 16_000  # nodes, for an offer that holds a number for every pair
 _TRIAL = 50  # samples on which a plugin's offer is tried
 
 
@@ -48,6 +49,11 @@ def resolve_all(specs: Any) -> list[Candidate | Method]:
     return [resolve_candidate(spec) for spec in specs or ()]
 
 
+def is_sparse(member: Candidate | Method) -> bool:
+    """Does it do without a matrix of all pairs of samples?"""
+    return isinstance(member, Method) or is_neighbor_kernel(member.kernel)
+
+
 def _offered(ensemble: Ensemble, n_samples: int, n_clusters: int) -> list[Candidate | Method]:
     offers, few = [], ensemble.rows[:_TRIAL]
     for package, spec in registry.installed().candidates(n_samples=n_samples, n_clusters=n_clusters):
@@ -57,7 +63,7 @@ def _offered(ensemble: Ensemble, n_samples: int, n_clusters: int) -> list[Candid
         except Exception as error:  # a stranger's package must not break every default fit
             warn(f"package {package} offers a candidate that fails, which is left out: {error}")
         else:
-            offers.append(offer)
+            offers += [offer] * (is_sparse(offer) or len(ensemble.rows) <= _MOST_FOR_DENSE)
     return offers
 
 

@@ -20,6 +20,7 @@ from kernelclust._numeric.arrays import row_blocks
 from kernelclust._numeric.neighbors import Nearest, NeighborSearch
 from kernelclust._numeric.threads import single_threaded
 from kernelclust.engine.ensemble.ensemble import Clustering, Ensemble
+from kernelclust.engine.ensemble.floor import projected
 from kernelclust.engine.ensemble.gaps import DONORS, fill
 from kernelclust.engine.ensemble.graphs import LandmarkGraphs, SampleGraphs
 from kernelclust.engine.ensemble.landmarks import nearest_landmarks
@@ -30,9 +31,17 @@ from kernelclust.estimators._base import candidates, counts, features
 from kernelclust.estimators._base.parameters import check_count, with_parameters
 from kernelclust.estimators._base.per_sample import check_per_sample
 from kernelclust.estimators._base.plans import ViewPlan, plans
+from kernelclust.estimators._base.profiles import gauges
 from kernelclust.estimators._base.receiving import ReceivingEstimator
 from kernelclust.estimators._base.views import draw_seeds
-from kernelclust.estimators.auto.nodes import Nodes, Placed, count_landmarks
+from kernelclust.estimators.auto.nodes import (
+    Nodes,
+    Placed,
+    count_landmarks,
+    fills_many_dimensions,
+    may_keep_graph,
+    usual_landmarks,
+)
 from kernelclust.views.budget import sample_size
 from kernelclust.views.landmarks import Sampler
 from kernelclust.views.markers import excerpt, markers, markers_of_excerpt
@@ -145,22 +154,9 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
     ) -> None:
         views, planned = self._read_training(X)
         per_sample = check_per_sample(per_sample, views, self.n_clusters)
-        self._known = known = per_sample["known_labels"]
-        n_landmarks = count_landmarks(views.n_samples, allowed[0], self.memory_budget, self.n_landmarks)
-        # In random order, so that any leading part is a fair sample and ties favour no end of the table.
-        rows = shuffled_by_values(views, self._seed)
-        if n_landmarks is not None:
-            size = sample_size(n_landmarks, 8 * _COPIES * views.row_entries, self.memory_budget)
-            sampler = Sampler(views, size, known, self._seed, rows)
-            rows = sampler.typical()
-        prepared = features.prepare(planned, views, rows, self.view_weights, self._seed, per_sample["batch"])
-        views = self._keep_preparation(prepared)
-        advance()
-
-        if n_landmarks is None:
-            nodes = Nodes.of_samples(prepared, rows)
-        else:
-            nodes = Nodes.of_landmarks(prepared, sampler, rows, n_landmarks, allowed[0])
+        self._known = per_sample["known_labels"]
+        nodes, prepared, n_landmarks = self._place(views, planned, per_sample, allowed[0], advance)
+        views = prepared.views
         self._keep_nodes(nodes, views)
         advance()
 
@@ -179,14 +175,43 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
         )
         self._adopt(found.levels[0].clustering)
         marked = nodes.rows if self._on_landmarks else slice(None)
-        self.markers_ = markers(views.take(marked), self.labels_[marked])
+        gauged = gauges(self, views.take(marked))
+        self.markers_ = markers(views.take(marked), self.labels_[marked], gauged)
         self._excerpt_nodes = nodes.homes[:_EXCERPT]
         self._excerpt = excerpt(
-            views.take(nodes.rows[:_EXCERPT]), [*self._level_labels[:, self._excerpt_nodes]]
+            views.take(nodes.rows[:_EXCERPT]), [*self._level_labels[:, self._excerpt_nodes]], gauged
         )
         spaces = features.spaces_of(views.names, (each.preparation for each in self._features))
         kept = self._keep_examples(views, spaces, prepared.correction, self.labels_, nodes.rows)
         self._warn_of_lone_split(self.labels_[kept])
+
+    def _place(
+        self, views: Views, planned: list[ViewPlan], per_sample: Any, fewest: int, advance: Callable[[], None]
+    ) -> tuple[Nodes, features.Prepared, int | None]:
+        """Prepare the views, and make nodes of all the samples or of this many landmarks."""
+        n, budget = views.n_samples, self.memory_budget
+        landmarks = functools.partial(count_landmarks, n, fewest, budget, self.n_landmarks)
+        sparse_members = all(map(candidates.is_sparse, candidates.resolve_all(self.candidates)))
+        # Whether such a graph is worth its time shows only in the features.
+        undecided = self.n_landmarks is None and sparse_members and may_keep_graph(views, 0, budget)
+        count = usual_landmarks(n, fewest) if undecided else landmarks()
+        # In random order, so that any leading part is a fair sample and ties favour no end of the table.
+        rows = order = shuffled_by_values(views, self._seed)
+        if count is not None:
+            size = sample_size(count, 8 * _COPIES * views.row_entries, budget)
+            sampler = Sampler(views, size, self._known, self._seed, order)
+            rows = sampler.typical()
+        prepared = features.prepare(planned, views, rows, self.view_weights, self._seed, per_sample["batch"])
+        self._keep_preparation(prepared)
+        advance()
+        if count is None:
+            return Nodes.of_samples(prepared.points, rows), prepared, None
+        width = sum(block.shape[1] for block in prepared.points.blocks)
+        if undecided and may_keep_graph(views, width, budget) and fills_many_dimensions(prepared.points):
+            points = features.to_points(prepared.features, prepared.views.take(order))
+            return Nodes.of_samples(points, order), prepared, None
+        count = landmarks() or count if undecided else count
+        return Nodes.of_landmarks(prepared, sampler, rows, count, fewest), prepared, count
 
     def _read_training(self, X: Any) -> tuple[Views, list[ViewPlan]]:
         tables, _ = self._split(X)
@@ -195,19 +220,18 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
         self._categories = [plan.categories for plan in planned]
         return features.encoded(self._categories, views, tables), planned
 
-    def _keep_preparation(self, prepared: features.Prepared) -> Views:
+    def _keep_preparation(self, prepared: features.Prepared) -> None:
         decisions = dict(zip(self.view_names_, prepared.decisions, strict=True))
         self._features, self._donors = prepared.features, DONORS
         self.view_weights_ = self.kernel_weights_ = prepared.weights
         self.preparation_ = {name: each.settings for name, each in decisions.items()}
         self.preparation_notes_ = {name: each.note for name, each in decisions.items()}
         self.kernel_names_ = [f"{name}:{each.kind}" for name, each in decisions.items()]
-        return prepared.views
 
     def _keep_nodes(self, nodes: Nodes, views: Views) -> None:
         """Also where each sample stands among the nodes, which holds for any number of clusters."""
         self._nodes, self._reference = nodes.points, nodes.reference
-        self._reference_mass = nodes.reference_mass
+        self._reference_mass, self._axes, self._smooth = nodes.reference_mass, nodes.axes, nodes.smooth
         self._sample, self._districts, self._voters = nodes.sample, nodes.districts, nodes.voters
         self._on_landmarks = nodes.sample is not None
         self._node_known = None if self._known is None else nodes.known_labels(self._known)
@@ -311,13 +335,14 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
 
     def _prepare(self, views: Views) -> Placed:
         points = fill(features.to_points(self._features, views), self._reference, self._donors)
+        points = projected(points, self._axes)
         if not self._on_landmarks:
             neighbors = NeighborSearch(self._nodes.blocks).nearest(points.blocks, self._voters + 1)
         elif self._districts is None:
             neighbors = nearest_landmarks(points, self._nodes, self._voters + 1)
         else:
             neighbors = self._districts.nearest(points, self._nodes, self._voters + 1)
-        return Placed(views, neighbors, getattr(self, "_examples", None))
+        return Placed(views, neighbors, getattr(self, "_examples", None), self._smooth)
 
     def _places(self, placed: Placed) -> dict[str, np.ndarray]:
         """The votes in few bytes, without the farthest node, which only marks where they fall to zero."""

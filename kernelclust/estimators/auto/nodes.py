@@ -7,14 +7,15 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from kernelclust._numeric.neighbors import Nearest
+from kernelclust._numeric.neighbors import SMOOTHING, Nearest, own_neighbors
+from kernelclust.engine.ensemble.floor import projected, signal_axes
 from kernelclust.engine.ensemble.gaps import fill
 from kernelclust.engine.ensemble.landmarks import Districts, nearest_landmarks, place_landmarks
 from kernelclust.engine.ensemble.points import Points
 from kernelclust.estimators._base.features import Prepared, to_points
 from kernelclust.estimators._base.parameters import check_landmarks
 from kernelclust.estimators._base.reference import Reference
-from kernelclust.views.budget import landmarks_needed
+from kernelclust.views.budget import budget_bytes, landmarks_needed
 from kernelclust.views.landmarks import Sampler
 from kernelclust.views.table import Views
 
@@ -22,16 +23,43 @@ _REFERENCE = 2000  # samples that fill the gaps of others, in a fit on landmarks
 _LANDMARKS, _LANDMARKS_PER_CLUSTER = 1000, 10
 _PILOTS = 100
 _VOTERS, _LANDMARK_VOTERS = 8, 3
+_WIDE_VOTERS = 20  # in many dimensions a landmark's cell is ragged, and a vote of many smooths the borders
+_AROUND = 14  # a neighbour that is twice as far as the nearest in four dimensions
+_MOST_IN_GRAPH = 50_000  # samples; the search compares every pair, and beyond this takes minutes
+_GRAPH_BYTES, _FEATURE_COPIES = 12_000, 8  # for each sample: its links and labels in all resamples
+
+
+def usual_landmarks(n_samples: int, n_clusters: int) -> int:
+    return min(max(_LANDMARKS, _LANDMARKS_PER_CLUSTER * n_clusters), n_samples // 2)
+
+
+def may_keep_graph(views: Views, n_features: int, budget: Any) -> bool:
+    """Is there room and time for the neighbour graphs of all the samples, but not for all their distances?"""
+    n, allowed = views.n_samples, budget_bytes(budget)
+    needed = n * (_GRAPH_BYTES + 8 * _FEATURE_COPIES * n_features)
+    return n <= _MOST_IN_GRAPH and needed <= allowed < 8 * n**2 and all(v.form != "kernel" for v in views)
 
 
 def count_landmarks(n_samples: int, n_clusters: int, budget: Any, asked: Any) -> int | None:
-    wanted = min(max(_LANDMARKS, _LANDMARKS_PER_CLUSTER * n_clusters), n_samples // 2)
+    wanted = usual_landmarks(n_samples, n_clusters)
     count = landmarks_needed(n_samples, 1, budget, check_landmarks(asked), wanted)
     if count is not None and count < 2 * n_clusters:
         raise ValueError(
             f"{count:,} landmarks are too few for {n_clusters} clusters; raise n_landmarks or memory_budget"
         )
     return count
+
+
+def _is_thin(points: Points) -> bool:
+    """Along a curve or a sheet, farther neighbours are much farther. The points are in random order."""
+    distances = own_neighbors(points.take(slice(_LANDMARKS)).blocks, _AROUND).distances
+    return bool(np.mean(distances[:, -1] >= SMOOTHING * distances[:, 0]) > 0.5)
+
+
+def fills_many_dimensions(points: Points) -> bool:
+    """In a few, landmarks follow the samples closely, and are much the quicker."""
+    points = points.without_nan()
+    return not _is_thin(projected(points, signal_axes(points)))
 
 
 @attrs.frozen(eq=False)
@@ -49,11 +77,15 @@ class Nodes:
     sample: np.ndarray | None = None
     """Those samples' features, if the nodes are landmarks."""
     districts: Districts | None = None
+    axes: np.ndarray | None = None
+    """The directions that are kept of the features, if a floor of noise is left out."""
 
     @classmethod
-    def of_samples(cls, prepared: Prepared, rows: np.ndarray) -> "Nodes":
-        reference, homes, mass = prepared.points.distinct()
-        return cls(fill(reference, reference), reference, mass, rows, homes, _VOTERS)
+    def of_samples(cls, points: Points, rows: np.ndarray) -> "Nodes":
+        reference, homes, mass = points.distinct()
+        filled = fill(reference, reference)
+        axes = signal_axes(filled)
+        return cls(projected(filled, axes), reference, mass, rows, homes, _VOTERS, axes=axes)
 
     @classmethod
     def of_landmarks(
@@ -72,10 +104,18 @@ class Nodes:
             rows = np.concatenate([rows, added])
             points = points.append(to_points(prepared.features, prepared.views.take(added)))
         points = fill(points, reference)
+        axes = signal_axes(points)
+        points = projected(points, axes)
         landmarks, homes = place_landmarks(points, np.flatnonzero(np.isin(rows, remote)), count, least)
-        districts = Districts.survey(points, landmarks, _LANDMARK_VOTERS + 1)
+        voters = _LANDMARK_VOTERS if _is_thin(points) else _WIDE_VOTERS
+        voters = int(np.clip(len(landmarks) // (4 * least), _LANDMARK_VOTERS, voters))
+        districts = Districts.survey(points, landmarks, voters + 1)
         sample = points.matrix().astype(np.float32)
-        return cls(landmarks, reference, mass, rows, homes, _LANDMARK_VOTERS, sample, districts)
+        return cls(landmarks, reference, mass, rows, homes, voters, sample, districts, axes)
+
+    @property
+    def smooth(self) -> bool:
+        return self.sample is not None and self.voters > _LANDMARK_VOTERS
 
     def known_labels(self, known: np.ndarray) -> np.ndarray:
         """The commonest known label among the samples of each node, or −1."""
@@ -91,11 +131,15 @@ class Placed:
     views: Views
     neighbors: Nearest
     examples: Reference | None
+    smooth: bool
+    """Is the vote wide and even, and not one that interpolates?"""
 
     @cached_property
     def votes(self) -> sparse.csr_array:
         """How much each node counts for each sample: rows that sum to 1, the nearest node first."""
-        return self.neighbors.matrix(self.neighbors.interpolation())
+        return self.neighbors.matrix(
+            self.neighbors.smoothing() if self.smooth else self.neighbors.interpolation()
+        )
 
     @cached_property
     def strangeness(self) -> np.ndarray:

@@ -24,7 +24,7 @@ _RELAXED = f"{_KMEANS} _projection embedding_ objective_history_"
 
 # A name that ends in ? is optional.
 STATE = {
-    "AutoCluster": f"{_EVERY} _categories _districts _donors _embedding _features _memberships _node_labels "
+    "AutoCluster": f"{_EVERY} _axes _smooth _categories _districts _donors _embedding _features _memberships _node_labels "
     "_nodes _on_landmarks _reference _reference_mass _sample _seed _voters candidates_ confidence_ labels_ "
     "markers_ n_clusters_ preparation_ preparation_notes_ recipe_ selection_ "
     # Format 1 had no levels.

@@ -19,7 +19,8 @@ CONVERTERS: dict[int, dict[str, Callable[[Fields], Fields]]] = {
         "AutoCluster": format1.auto_cluster,
         "kernel_features": format1.kernel_features,
         "view_features": format1.view_features,
-    }
+    },
+    2: {"AutoCluster": lambda fields: fields | {"_axes": None, "_smooth": False}},
 }
 """From the attributes or fields of one format to those of the next. Their values are already up to date."""
 

@@ -1,0 +1,43 @@
+"""AutoCluster on many samples of clusters that overlap, where k-means is about the best possible."""
+
+import numpy as np
+import pytest
+from scipy.linalg import subspace_angles
+from sklearn.metrics import adjusted_rand_score as ari
+
+import kernelclust as kc
+from kernelclust.engine.ensemble.floor import signal_axes
+from kernelclust.engine.ensemble.points import Points
+
+
+def gaussians(n, width=30):
+    rng = np.random.default_rng(0)
+    truth = rng.integers(6, size=n)
+    return np.eye(width)[truth] * 4 / 2**0.5 + rng.normal(size=(n, width)), truth
+
+
+def test_a_floor_of_noise_is_left_out_unless_something_stands_on_it():
+    X, _ = gaussians(4000)
+    axes = signal_axes(Points.complete([X[:, :10], X[:, 10:]]))
+    assert axes.shape == (30, 6)
+    assert subspace_angles(axes[:, :5], np.eye(30, 6)).max() < 0.2
+    assert signal_axes(Points.complete([X * 0.9 ** np.arange(30)])) is None  # no floor
+    assert signal_axes(Points.complete([X[:, 6:]])) is None  # nothing but floor
+    X[:4, 20] += 9  # too small a cluster to raise a component
+    assert signal_axes(Points.complete([X])) is None
+
+
+@pytest.mark.parametrize(
+    ("n", "settings"), [(3000, {"memory_budget": "60MB"}), (12_000, {"n_landmarks": 600})]
+)
+def test_nearly_as_good_as_the_true_centres(n, settings, tmp_path):
+    X, truth = gaussians(n)
+    model = kc.AutoCluster(**settings).fit(X)
+    assert model.n_clusters_ == 6
+    assert ari(truth, model.labels_) > ari(truth, X[:, :6].argmax(axis=1)) - 0.04
+    # The budget would not hold all the distances, but it holds a graph of all the samples.
+    assert (model.landmarks_ is None) == ("memory_budget" in settings)
+    kc.save(model, tmp_path / "m.kcm")
+    np.testing.assert_array_equal(kc.load(tmp_path / "m.kcm").predict(X[:500]), model.labels_[:500])
+    if model.landmarks_ is None:
+        np.testing.assert_array_equal(kc.AutoCluster(**model.recipe_).fit(X).labels_, model.labels_)
