@@ -24,7 +24,7 @@ PROGRAM = [sys.executable, "-m", "kernelclust"]
 
 
 def start_up():
-    """`kernelclust --help` against importing NumPy (target: at most 2 times)."""
+    """`kernelclust --help` against importing NumPy."""
 
     def seconds(command):
         return timed(lambda: subprocess.run(command, check=True, capture_output=True), repeats=7)[0]
@@ -45,7 +45,7 @@ def _write_table(path, rows, columns):
 
 
 def wide():
-    """Reading a 200 × 50,000 CSV file against pandas (target: at most 2 times)."""
+    """Reading a 200 × 50,000 CSV file against pandas."""
     _write_table("wide.csv", 200, 50_000)
     theirs, expected = timed(lambda: pd.read_csv("wide.csv", index_col=0))
     ours, data = timed(lambda: read_views("wide.csv"))
