@@ -78,7 +78,7 @@ def weighted_kmeans(
     return _alternate(kernel, p, solve, max_iter, tol)
 
 
-def _leading(matrix: np.ndarray, count: int) -> Eigenpairs:
+def leading_pairs(matrix: np.ndarray, count: int) -> Eigenpairs:
     """The top eigenpairs, less those of a null space, which are arbitrary and cannot be extended."""
     values, vectors, converged = extreme_eigenpairs(matrix, count)
     kept = values >= min(1e-9 * values[0], values[0])
@@ -91,7 +91,7 @@ def weighted_spectrum(
     """MVSpec."""
 
     def solve(matrix: np.ndarray, _: Any) -> tuple[Eigenpairs, np.ndarray]:
-        pairs = _leading(matrix, n_clusters)
+        pairs = leading_pairs(matrix, n_clusters)
         return pairs, pairs.vectors
 
     return _alternate(kernel, p, solve, max_iter, tol)
@@ -107,7 +107,7 @@ def least_alignment(kernel: WeightedKernel, n_clusters: int, max_iter: int, tol:
         nonlocal best
         weights, theta = np.abs(weights), np.zeros(len(usable))
         theta[usable] = (weights / weights.sum()) ** 2
-        pairs = _leading(dense(kernel.combine(theta / theta.sum())), n_clusters)
+        pairs = leading_pairs(dense(kernel.combine(theta / theta.sum())), n_clusters)
         alignments = _per_kernel(kernel, 0.0, pairs.vectors, 1.0)
         if (value := float(theta @ alignments)) < min(history, default=np.inf) or not history:
             best = theta / theta.sum(), pairs

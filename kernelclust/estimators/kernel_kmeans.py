@@ -11,19 +11,16 @@ from kernelclust._messages import warn
 from kernelclust._numeric.arrays import dense
 from kernelclust._numeric.threads import run_all, single_threaded
 from kernelclust.engine.kmeans import KMeans, KMeansRun, lowest_variance, nearest_center
-from kernelclust.engine.low_rank import low_rank_starts
+from kernelclust.engine.low_rank import LowRank
 from kernelclust.estimators._base.counts import fixed_count
 from kernelclust.estimators._base.kernels import KernelClusterer
 from kernelclust.estimators._base.parameters import check_choice, check_count, with_parameters
 from kernelclust.estimators._base.views import draw_seeds
 from kernelclust.protocols import KernelBlocks
-from kernelclust.views.budget import budget_bytes
 from kernelclust.views.landmarks import Sampling
 from kernelclust.views.table import Views
 
 INITS = ("k-means++", "global")
-
-_MOST_SAMPLES = 50_000  # more hardly move a centre
 
 
 def starting_runs(
@@ -33,6 +30,11 @@ def starting_runs(
     if init == "global":
         return [problem.grow(n_init, n_jobs)]
     return run_all(problem.from_seed, draw_seeds(random_state, n_init), n_jobs)
+
+
+def carried_on(problem: KMeans, wider: LowRank, runs: list[KMeansRun], n_jobs: int | None) -> list[KMeansRun]:
+    """Runs on the landmarks, continued in the `problem` of many more samples."""
+    return run_all(problem.refine, (wider.spread(run.labels, problem) for run in runs), n_jobs)
 
 
 def warn_if_unsettled(partition: KMeansRun) -> None:
@@ -137,21 +139,16 @@ class KernelKMeans(KernelClusterer):
         self, views: Views, sampling: Sampling, blocks: KernelBlocks, usable: np.ndarray, **per_sample: Any
     ) -> None:
         """Each run on the landmarks is carried on over many more samples, in a low-rank feature space."""
-        given, chosen, m = per_sample["sample_weight"], sampling.landmarks, blocks.shape[0]
+        given, chosen = per_sample["sample_weight"], sampling.landmarks
         weights = np.ones(views.n_samples) if given is None else given
         with single_threaded():
-            exact, runs = self._runs(blocks, usable, weights[chosen], chosen)
-            projection, starts = low_rank_starts(exact, runs)
-            del exact
-            spare = budget_bytes(self.memory_budget) / 8 - len(blocks) * m * m
-            # Half is left for the blocks in flight and for each run's distances.
-            size = min(_MOST_SAMPLES, spare / 2 / (projection.shape[1] + 4 * self.n_clusters_))
-            subset = sampling.subset(int(size))
-            features = self._map_views(views.take(subset), lambda some: self._combined(some) @ projection)
-            problem = KMeans(features, self.n_clusters_, weights[subset], self.max_iter, factored=True)
-            labels = (nearest_center(features, *start) for start in starts)
-            self._keep(problem, run_all(problem.refine, labels, self.n_jobs))
-            self._centers = self._centers @ projection.T
+            runs = self._runs(blocks, usable, weights[chosen], chosen)[1]
+            wider = self._low_rank(views, sampling, self._combined)
+            problem = KMeans(
+                wider.features, self.n_clusters_, weights[wider.rows], self.max_iter, factored=True
+            )
+            self._keep(problem, carried_on(problem, wider, runs, self.n_jobs))
+            self._centers = self._centers @ wider.projection.T
 
     def _assign(self, blocks: KernelBlocks) -> np.ndarray:
         return nearest_center(self._combined(blocks), self._centers, self._center_norms)

@@ -7,11 +7,12 @@ import numpy as np
 
 from kernelclust._numeric.arrays import dense
 from kernelclust.engine.kmeans import KMeans, KMeansRun, lowest_variance, nearest_center
+from kernelclust.engine.low_rank import LowRank
 from kernelclust.engine.multiview import WeightRun, weighted_kmeans
 from kernelclust.engine.weights import WeightedKernel
 from kernelclust.estimators._base.multiview import MultiViewClusterer
 from kernelclust.estimators._base.parameters import check_choice, check_number, with_parameters
-from kernelclust.estimators.kernel_kmeans import INITS, starting_runs, warn_if_unsettled
+from kernelclust.estimators.kernel_kmeans import INITS, carried_on, starting_runs, warn_if_unsettled
 from kernelclust.protocols import KernelBlocks
 
 
@@ -83,6 +84,16 @@ class MVKKM(MultiViewClusterer):
         problem = KMeans(dense(self._combined(blocks)), self.n_clusters_)
         self._centers, self._center_norms = problem.centers(self.labels_)
         warn_if_unsettled(solution)
+
+    def _label_large(self, wider: LowRank, solution: KMeansRun) -> None:
+        problem = KMeans(wider.features, self.n_clusters_, factored=True)
+        # One partition of the landmarks is often a poor local optimum of the rest, so others compete with it.
+        few = KMeans(wider.features[wider.landmarks], self.n_clusters_, factored=True)
+        runs = [solution, *starting_runs(few, "k-means++", self.n_init, self.random_state, self.n_jobs)]
+        best = lowest_variance(carried_on(problem, wider, runs, self.n_jobs))
+        centers, self._center_norms = problem.centers(best.labels)
+        self._centers = centers @ wider.projection.T
+        warn_if_unsettled(best)
 
     def _assign(self, blocks: KernelBlocks) -> np.ndarray:
         return nearest_center(self._combined(blocks), self._centers, self._center_norms)

@@ -12,7 +12,7 @@ from kernelclust.engine.multiview import WeightRun, least_alignment
 from kernelclust.engine.weights import WeightedKernel
 from kernelclust.estimators._base.multiview import RelaxedClusterer
 from kernelclust.estimators._base.parameters import with_parameters
-from kernelclust.protocols import KernelBlocks
+from kernelclust.protocols import KernelBlocks, Matrix
 
 
 def _stack(blocks: KernelBlocks) -> np.ndarray:
@@ -55,18 +55,18 @@ class SimpleMKKM(RelaxedClusterer):
     random_state: Any = None
     n_jobs: int | None = None
 
-    def _cluster(self, blocks: KernelBlocks, usable: np.ndarray, **per_sample: Any) -> None:
+    def _weigh(self, blocks: KernelBlocks, usable: np.ndarray) -> Any:
         stack = _stack(blocks)
         self._means, self._squared_lengths = map(np.array, zip(*map(unit_diagonal, stack), strict=True))
-        super()._cluster(KernelBlocks.square(stack), usable)
+        return super()._weigh(KernelBlocks.square(stack), usable)
 
     def _learn_weights(self, kernel: WeightedKernel) -> WeightRun:
         return least_alignment(kernel, self.n_clusters_, self.max_iter, self.tol)
 
-    def _embed(self, blocks: KernelBlocks) -> np.ndarray:
+    def _kernel_of(self, blocks: KernelBlocks) -> Matrix:
         if blocks.row_diagonals is None:
             raise ValueError(needs_diagonals("SimpleMKKM"))
         stack = _stack(blocks)
         for each in zip(stack, blocks.row_diagonals, self._means, self._squared_lengths, strict=True):
             unit_rows(*each)
-        return super()._embed(KernelBlocks(stack, None, blocks.column_diagonals))
+        return self._combined(KernelBlocks(stack, None, blocks.column_diagonals))

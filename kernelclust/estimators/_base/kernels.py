@@ -1,6 +1,6 @@
 """Estimators built on basis kernels, and the template that every clusterer follows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,9 +10,11 @@ from sklearn.base import ClusterMixin
 
 from kernelclust import registry
 from kernelclust._messages import Advised
+from kernelclust._numeric.arrays import dense
 from kernelclust._numeric.threads import single_threaded
 from kernelclust.engine.ensemble.levels import Survey
 from kernelclust.engine.kmeans import with_known
+from kernelclust.engine.low_rank import LowRank, leading_map
 from kernelclust.estimators._base import counts, guards, surveying
 from kernelclust.estimators._base.batching import Correction
 from kernelclust.estimators._base.parameters import check_landmarks
@@ -21,11 +23,12 @@ from kernelclust.estimators._base.preparing import PreparingEstimator, joint_nam
 from kernelclust.estimators._base.views import draw_seeds, per_view
 from kernelclust.protocols import KernelBlocks, Matrix, checked
 from kernelclust.views.basis import Basis, BasisPlan, form_for
-from kernelclust.views.budget import landmarks_needed, require_memory
+from kernelclust.views.budget import budget_bytes, landmarks_needed, require_memory
 from kernelclust.views.landmarks import POOL, Sampler, Sampling
 from kernelclust.views.table import Views
 
 _PROBE_SAMPLES = 32
+_MOST_LOW_RANK = 50_000  # more samples hardly move a centre or an eigenvector
 
 
 class KernelEstimator(PreparingEstimator):
@@ -190,6 +193,29 @@ class KernelClusterer(ClusterMixin, KernelEstimator):
         """As `_cluster`, when `blocks` covers the landmarks only. By default they alone are clustered."""
         chosen = sampling.landmarks
         self._cluster(blocks, usable, **{key: v if v is None else v[chosen] for key, v in per_sample.items()})
+
+    def _low_rank(
+        self,
+        views: Views,
+        sampling: Sampling,
+        kernel_of: Callable[[KernelBlocks], Matrix],
+        most: int = _MOST_LOW_RANK,
+        copies: int = 1,
+    ) -> LowRank:
+        """As many samples as the budget holds, if the caller needs so many `copies` of their features.
+
+        `kernel_of` combines a block of samples' kernels against the landmarks.
+        """
+        with single_threaded():
+            among = self._map_views(views.take(sampling.landmarks), lambda some: dense(kernel_of(some)))
+            projection = leading_map(among, self.n_clusters_)
+        del among
+        spare = budget_bytes(self.memory_budget) / 8 - len(self.kernel_names_) * len(projection) ** 2
+        # Half is left for the blocks in flight and for each run's distances.
+        size = spare / 2 / (copies * projection.shape[1] + 4 * self.n_clusters_)
+        rows = sampling.subset(int(min(most, size)))
+        features = self._map_views(views.take(rows), lambda some: kernel_of(some) @ projection)
+        return LowRank(rows, np.searchsorted(rows, sampling.landmarks), features, projection)
 
     def _per_sample(self, prepared: KernelBlocks) -> dict[str, np.ndarray]:
         return {"labels_": self._assign(prepared)}

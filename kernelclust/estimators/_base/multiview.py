@@ -12,13 +12,16 @@ from kernelclust._numeric.arrays import reciprocal
 from kernelclust._numeric.threads import single_threaded
 from kernelclust.engine.dependence import is_noise
 from kernelclust.engine.kmeans import KMeans, nearest_center
-from kernelclust.engine.multiview import WeightRun
+from kernelclust.engine.low_rank import LowRank
+from kernelclust.engine.multiview import WeightRun, leading_pairs
 from kernelclust.engine.weights import WeightedKernel
 from kernelclust.estimators._base.guards import lets_it_compete
 from kernelclust.estimators._base.kernels import KernelClusterer
 from kernelclust.estimators._base.parameters import check_count, check_number
 from kernelclust.estimators._base.views import draw_seeds
-from kernelclust.protocols import KernelBlocks
+from kernelclust.protocols import KernelBlocks, Matrix
+from kernelclust.views.landmarks import Sampling
+from kernelclust.views.table import Views
 
 
 class MultiViewClusterer(KernelClusterer):
@@ -49,29 +52,51 @@ class MultiViewClusterer(KernelClusterer):
         """Set `labels_`, and whatever `_assign` needs, once the weights are known."""
         raise NotImplementedError
 
+    def _label_large(self, wider: LowRank, solution: Any) -> None:
+        """As `_label`, on many more samples than the landmarks that the weights were learned on."""
+        raise NotImplementedError
+
+    def _kernel_of(self, blocks: KernelBlocks) -> Matrix:
+        """The learned kernel between any samples and the training samples."""
+        return self._combined(blocks)
+
     def _cluster(self, blocks: KernelBlocks, usable: np.ndarray, **per_sample: Any) -> None:
-        owners = self._basis.view_of_kernel
         with single_threaded():
-            while True:
-                kernel = WeightedKernel(blocks, self._combiner, 1, usable)
-                run = self._learn_weights(kernel)
-                self._set_weights(run.theta)
-                winner = int(self.view_weights_.argmax())
-                if not (self.guard_noise and is_noise(kernel, owners, winner, self.n_clusters_)):
-                    break
-                usable = usable & (owners != winner)
-                problem = (
-                    f"view {self.view_names_[winner]!r} would take most weight, but looks like noise: it is "
-                    "unrelated to every other view and far less clustered; it gets no weight "
-                )
-                warn(lets_it_compete(problem, "guard_noise"))
-            self._label(blocks, run.solution)
+            self._label(blocks, self._weigh(blocks, usable))
+
+    def _cluster_large(
+        self, views: Views, sampling: Sampling, blocks: KernelBlocks, usable: np.ndarray, **per_sample: Any
+    ) -> None:
+        with single_threaded():
+            solution = self._weigh(blocks, usable)
+            if self.n_clusters_ == 1:  # the kernel may be zero, and have no features
+                self._label(blocks, solution)
+            else:
+                self._label_large(self._low_rank(views, sampling, self._kernel_of), solution)
+
+    def _weigh(self, blocks: KernelBlocks, usable: np.ndarray) -> Any:
+        """Set the weights and the objective; return the labels or eigenpairs that go with them."""
+        owners = self._basis.view_of_kernel
+        while True:
+            kernel = WeightedKernel(blocks, self._combiner, 1, usable)
+            run = self._learn_weights(kernel)
+            self._set_weights(run.theta)
+            winner = int(self.view_weights_.argmax())
+            if not (self.guard_noise and is_noise(kernel, owners, winner, self.n_clusters_)):
+                break
+            usable = usable & (owners != winner)
+            problem = (
+                f"view {self.view_names_[winner]!r} would take most weight, but looks like noise: it is "
+                "unrelated to every other view and far less clustered; it gets no weight "
+            )
+            warn(lets_it_compete(problem, "guard_noise"))
         self.objective_, self.objective_history_ = run.history[-1], np.array(run.history)
         self.n_iter_ = len(run.history)
         if not run.converged:
             warn(
                 f"the weights did not settle in max_iter={self.max_iter} rounds; raise it", ConvergenceWarning
             )
+        return run.solution
 
 
 class RelaxedClusterer(MultiViewClusterer):
@@ -79,17 +104,25 @@ class RelaxedClusterer(MultiViewClusterer):
 
     _per_sample_names = ("labels_", "embedding_")
 
-    def _label(self, blocks: KernelBlocks, solution: Any) -> None:
-        if not solution.converged:
+    def _group(self, vectors: np.ndarray, projection: np.ndarray, converged: bool) -> None:
+        if not converged:
             warn("the eigensolver did not converge", ConvergenceWarning)
-        self.embedding_ = normalize(solution.vectors)
+        self.embedding_, self._projection = normalize(vectors), projection
         problem = KMeans(self.embedding_, self.n_clusters_, factored=True)
         self.labels_ = problem.from_seeds(draw_seeds(self.random_state, self.n_init), self.n_jobs).labels
-        self._projection = solution.vectors * reciprocal(solution.values)
         self._centers, self._center_norms = problem.centers(self.labels_)
 
+    def _label(self, blocks: KernelBlocks, solution: Any) -> None:
+        self._group(solution.vectors, solution.vectors * reciprocal(solution.values), solution.converged)
+
+    def _label_large(self, wider: LowRank, solution: Any) -> None:
+        # The eigenvectors of FFᵀ are those of the small FᵀF, carried through F.
+        values, vectors, converged = leading_pairs(wider.features.T @ wider.features, self.n_clusters_)
+        axes = vectors / np.sqrt(values)
+        self._group(wider.features @ axes, wider.projection @ axes, converged)
+
     def _embed(self, blocks: KernelBlocks) -> np.ndarray:
-        return normalize(self._combined(blocks) @ self._projection)
+        return normalize(self._kernel_of(blocks) @ self._projection)
 
     def _assign(self, blocks: KernelBlocks) -> np.ndarray:
         return self._per_sample(blocks)["labels_"]
