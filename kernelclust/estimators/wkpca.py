@@ -18,13 +18,14 @@ from kernelclust.engine.spectral.novelty import Familiarity
 from kernelclust.engine.spectral.selection import CRITERIA
 from kernelclust.engine.spectral.spectrum import EXTENSIONS
 from kernelclust.engine.spectral.tuning import Selector
-from kernelclust.estimators._base import counts
+from kernelclust.estimators._base import counts, sparse_graphs
 from kernelclust.estimators._base.features import given_weights
 from kernelclust.estimators._base.kernels import KernelClusterer
 from kernelclust.estimators._base.parameters import check_choice, check_count, check_number, with_parameters
 from kernelclust.estimators._base.preparing import agreed_weights
 from kernelclust.estimators._base.views import draw_seeds, per_view
 from kernelclust.protocols import KernelBlocks, Matrix, describe
+from kernelclust.views.basis import BasisPlan
 from kernelclust.views.budget import budget_bytes, require_memory
 from kernelclust.views.landmarks import Sampling
 from kernelclust.views.table import Views
@@ -137,6 +138,17 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
 
     def _working_matrices(self) -> float:
         return 1
+
+    def _affords_graph(self, views: Views, kernels: Mapping[str, list[Any]], probe: BasisPlan) -> bool:
+        def widest(some: Views) -> KernelBlocks:
+            selector = Selector(self._method(np.ones(1)), self._plan(some, kernels), self.criterion, None)
+            return selector.fitted(selector.candidates[-1]).blocks
+
+        if all(view.form == "kernel" and sparse.issparse(view.data.values) for view in views):
+            return True  # it is there already
+        return self.eigen_solver != "dense" and sparse_graphs.is_affordable(
+            views, probe.views.row_entries, probe.n_kernels, widest, self.memory_budget
+        )
 
     def _allowed_counts(self) -> Sequence[int]:
         return counts.allowed_counts(self.n_clusters, self.max_clusters)

@@ -99,6 +99,10 @@ class KernelEstimator(PreparingEstimator):
         }
         return BasisPlan.make(ready, kernels, scalings, self.normalize_kernels)
 
+    def _affords_graph(self, views: Views, kernels: Mapping[str, list[Any]], probe: BasisPlan) -> bool:
+        """If it `_works_sparse`, can it hold a sparse kernel of all the samples? `probe` has a few."""
+        raise NotImplementedError
+
     def _sample(
         self, views: Views, kernels: Mapping[str, list[Any]], labels: np.ndarray | None
     ) -> Sampling | None:
@@ -111,10 +115,8 @@ class KernelEstimator(PreparingEstimator):
             theta = np.ones(probe.n_kernels)
             return self._works_sparse and sparse.issparse(self._combined(probe.fit()[1], theta))
 
-        # A given sparse kernel costs nothing more. A computed one still compares every pair of samples.
-        given = all(view.form == "kernel" and sparse.issparse(view.data.values) for view in views)
-        count = None
-        if asked or not (given and stay_sparse()):
+        count, too_many = None, 8 * n_matrices * views.n_samples**2 > budget_bytes(self.memory_budget)
+        if asked or (too_many and not (stay_sparse() and self._affords_graph(views, kernels, probe))):
             count = landmarks_needed(
                 views.n_samples, n_matrices, self.memory_budget, asked, self._default_landmarks
             )
