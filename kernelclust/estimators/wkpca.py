@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import adjusted_rand_score
 
 from kernelclust import registry
 from kernelclust._messages import warn
@@ -17,7 +18,7 @@ from kernelclust.engine.spectral.method import SpectralMethod, subset_size
 from kernelclust.engine.spectral.novelty import Familiarity
 from kernelclust.engine.spectral.selection import CRITERIA
 from kernelclust.engine.spectral.spectrum import EXTENSIONS
-from kernelclust.engine.spectral.tuning import Selector
+from kernelclust.engine.spectral.tuning import Choice, Selector
 from kernelclust.estimators._base import counts, sparse_graphs
 from kernelclust.estimators._base.features import given_weights
 from kernelclust.estimators._base.kernels import KernelClusterer
@@ -221,42 +222,66 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
         if self.eigen_solver == "dense":  # even of a sparse kernel
             require_memory(plan.views.n_samples, 2)
         selector = Selector(method, plan, self.criterion, self.n_jobs)
-        # A sparse kernel on landmarks only interpolates the subset's solution; narrow blurs it least.
-        choice = None if sampling is None else selector.fitted(selector.candidates[0])
+        choice = None if sampling is None else selector.fitted(selector.candidates[-1])
         if choice is None or not sparse.issparse(self._combined(choice.blocks, np.ones(len(choice.blocks)))):
             del choice
             choice = selector.choose_kernels(self.n_clusters_)
         self._keep_basis(choice.basis)
-        theta, self.kernel_selection_ = method.theta(choice.basis, self._usable(choice.blocks)), choice.scores
-        self._set_weights(theta)
-        kernel = method.graph(choice.basis, choice.blocks, theta)
-        self._familiarity = Familiarity.fit(choice.blocks, kernel, theta)
+        self._set_weights(method.theta(choice.basis, self._usable(choice.blocks)))
+        kernel, self.kernel_selection_ = self._adopt(method, choice), choice.scores
         if sampling is None:
-            embedding = self._fit_embedding(method, kernel, known, solved=choice.solved_at(theta))
-            self.__dict__.update(self._describe(embedding))
+            solved = choice.solved_at(self.kernel_weights_)
+            self.__dict__.update(self._describe(self._fit_embedding(method, kernel, known, solved=solved)))
+            return
+        rows = sampling.subset(subset_size(kernel, self.n_clusters_, budget_bytes(self.memory_budget)))
+        subset, known = views.take(rows), known if known is None else known[rows]
+        if sparse.issparse(kernel):
+            self._fit_own_graph(method, selector, subset, kernels, known)
         else:
-            rows = sampling.subset(subset_size(kernel, self.n_clusters_, budget_bytes(self.memory_budget)))
-            self._fit_subset(
-                method, views.take(rows), kernels, kernel, known if known is None else known[rows]
-            )
+            kernel, factor = self._through_landmarks(method, kernel, subset)
+            self._fit_embedding(method, kernel, known, solved=None, factor=factor)
 
-    def _fit_subset(
+    def _adopt(self, method: SpectralMethod, choice: Choice) -> Matrix:
+        """Make these the model's kernels, at the weights that it has, and return their combination."""
+        self._keep_basis(choice.basis)
+        kernel = method.graph(choice.basis, choice.blocks, self.kernel_weights_)
+        self._familiarity = Familiarity.fit(choice.blocks, kernel, self.kernel_weights_)
+        return kernel
+
+    def _through_landmarks(
+        self, method: SpectralMethod, among: Matrix, subset: Views
+    ) -> tuple[Matrix, Matrix]:
+        """The subset's kernel against the landmarks, and the factor that leads from those back to it."""
+        kernel = stack(list(self._stream_views(subset, self._combined)))
+        return kernel, method.landmark_factor(self._basis, among, kernel)
+
+    def _fit_own_graph(
         self,
         method: SpectralMethod,
+        landmarks: Selector,
         subset: Views,
         kernels: Mapping[str, list[Any]],
-        among: Matrix,
         known: Any,
     ) -> None:
-        """Solve on more samples than the landmarks, through whose kernel `among` all others are reached."""
-        kernel, graph, solved = stack(list(self._stream_views(subset, self._combined))), None, None
-        if sparse.issparse(among):
-            # The subset's own graph fits in memory, and keeps gaps that two steps would bridge.
-            selector = Selector(method, self._plan(subset, kernels), self.criterion, self.n_jobs)
-            choice = selector.choose_kernels(self.n_clusters_)
-            self.kernel_selection_, solved = choice.scores, choice.solved_at(self.kernel_weights_)
-            graph = method.graph(choice.basis, choice.blocks, self.kernel_weights_)
-        factor = method.landmark_factor(self._basis, among, kernel)
+        """Solve on the subset's own graph, which keeps gaps that two steps through landmarks would bridge."""
+        selector = Selector(method, self._plan(subset, kernels), self.criterion, self.n_jobs)
+        choice, theta = selector.choose_kernels(self.n_clusters_), self.kernel_weights_
+        graph, self.kernel_selection_ = method.graph(choice.basis, choice.blocks, theta), choice.scores
+        solved, partition, embedding = method.fit(graph, self.n_clusters_, known, choice.solved_at(theta))
+        labels, best, agreement = partition.labels(embedding), landmarks.candidates[0], -np.inf
+
+        def through(candidate: Any) -> tuple[Matrix, Matrix]:
+            return self._through_landmarks(method, self._adopt(method, landmarks.fitted(candidate)), subset)
+
+        # The landmarks only interpolate that solution. A narrow kernel keeps thin gaps and a wide one evens
+        # out noise, so it is widened for as long as more of the solution comes through.
+        for candidate in landmarks.candidates if len(landmarks.candidates) > 1 else ():
+            kernel, factor = through(candidate)
+            _, partition, embedding = method.fit(kernel, self.n_clusters_, known, solved, factor, graph)
+            if (score := adjusted_rand_score(labels, partition.labels(embedding))) <= agreement:
+                break
+            best, agreement = candidate, score
+        kernel, factor = through(best)
         self._fit_embedding(method, kernel, known, solved=solved, factor=factor, graph=graph)
 
     def _fit_embedding(
