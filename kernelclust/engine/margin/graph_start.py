@@ -15,11 +15,12 @@ from sklearn.preprocessing import normalize
 
 from kernelclust._numeric.arrays import reciprocal
 from kernelclust._numeric.eigen import extreme_eigenpairs
-from kernelclust._numeric.neighbor_graph import graph_of_kernel
+from kernelclust._numeric.neighbor_graph import fit_neighbors, graph_of_kernel, neighbor_graph
 from kernelclust._numeric.threads import run_all
 from kernelclust.engine.centring import unit_diagonal
 from kernelclust.engine.cuts import modularity
 from kernelclust.engine.kmeans import KMeans, matched, with_known
+from kernelclust.engine.low_rank import LowRank
 from kernelclust.engine.margin.cost import most_agreed
 
 _NEIGHBORS = (10, 5, 20)  # the first graph is the judge
@@ -55,6 +56,20 @@ def _holding(labels: np.ndarray, known: np.ndarray, n_clusters: int) -> np.ndarr
     return labels
 
 
+def _by_angle(matrix: np.ndarray, factored: bool) -> np.ndarray:
+    if factored:
+        return normalize(matrix - matrix.mean(axis=0), copy=False)
+    cosines = matrix.copy()
+    unit_diagonal(cosines)
+    return cosines
+
+
+def _graph(matrix: np.ndarray, factored: bool, k: int) -> Any:
+    return (
+        neighbor_graph(matrix, matrix, fit_neighbors(matrix, k)) if factored else graph_of_kernel(matrix, k)
+    )
+
+
 def starting_partition(
     kernel: np.ndarray,
     n_clusters: int,
@@ -62,20 +77,20 @@ def starting_partition(
     seeds: Sequence[int],
     n_jobs: int | None,
     by_agreement: bool = False,
+    factored: bool = False,
 ) -> tuple[np.ndarray, Any]:
     """The best candidate, and its widest graph. Angles are tried too, as they rid text of its hubs.
 
     Known labels are a better judge than agreement, so `by_agreement` holds only where there are none.
+    If `factored`, `kernel` is the F of FFᵀ.
     """
     candidates = []
     best, best_score, n_known = (known, None), -np.inf, int(np.sum(known >= 0))
     for by_angle in (False, True):
-        matrix = kernel.copy() if by_angle else kernel
-        if by_angle:
-            unit_diagonal(matrix)
-        graphs = [graph_of_kernel(matrix, k) for k in _NEIGHBORS]
+        matrix = _by_angle(kernel, factored) if by_angle else kernel
+        graphs = [_graph(matrix, factored, k) for k in _NEIGHBORS]
         spectral = run_all(functools.partial(_spectral_partitions, n_clusters, known, seeds), graphs, n_jobs)
-        plain = _partitions(KMeans(matrix, n_clusters), known, seeds)
+        plain = _partitions(KMeans(matrix, n_clusters, factored=factored), known, seeds)
         for labels in (labels for group in (plain, *spectral) for labels in group):
             held = _holding(labels, known, n_clusters)
             candidates.append((held, graphs[-1]))
@@ -85,3 +100,22 @@ def starting_partition(
     if by_agreement and not n_known:
         return candidates[most_agreed([labels for labels, _ in candidates], [False] * len(candidates))]
     return best
+
+
+def landmarks_partition(
+    wider: LowRank,
+    n_clusters: int,
+    known: np.ndarray,
+    seeds: Sequence[int],
+    n_jobs: int | None,
+    by_agreement: bool,
+) -> tuple[np.ndarray, Any]:
+    """The landmarks' part of the start of many more samples, whose graphs show gaps that theirs would not.
+
+    `known` is for all of those. Two landmarks are linked as far as they have neighbours in common.
+    """
+    labels, graph = starting_partition(
+        wider.features, n_clusters, known, seeds, n_jobs, by_agreement, factored=True
+    )
+    own, links = wider.landmarks, graph[wider.landmarks]
+    return _holding(labels[own], known[own], n_clusters), links @ links.T

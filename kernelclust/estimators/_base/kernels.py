@@ -192,9 +192,8 @@ class KernelClusterer(ClusterMixin, KernelEstimator):
     def _cluster_large(
         self, views: Views, sampling: Sampling, blocks: KernelBlocks, usable: np.ndarray, **per_sample: Any
     ) -> None:
-        """As `_cluster`, when `blocks` covers the landmarks only. By default they alone are clustered."""
-        chosen = sampling.landmarks
-        self._cluster(blocks, usable, **{key: v if v is None else v[chosen] for key, v in per_sample.items()})
+        """As `_cluster`, when `blocks` covers the landmarks only; `_low_rank` gives many more samples."""
+        raise NotImplementedError
 
     def _low_rank(
         self,

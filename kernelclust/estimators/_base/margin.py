@@ -1,6 +1,7 @@
 """What the margin methods share: one hyperplane for each pair of clusters, and the search for labels."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, ClassVar, Literal, Self
 
 import attrs
@@ -14,7 +15,7 @@ from kernelclust._numeric.arrays import dense
 from kernelclust._numeric.threads import run_all, single_threaded
 from kernelclust.engine.margin.alternation import Alternation, MarginRun, SharedSums, alternate
 from kernelclust.engine.margin.cost import COSTS, most_agreed
-from kernelclust.engine.margin.graph_start import starting_partition
+from kernelclust.engine.margin.graph_start import landmarks_partition, starting_partition
 from kernelclust.engine.margin.labellings import ManyClusters, TwoClusters
 from kernelclust.engine.margin.objective import MarginSettings
 from kernelclust.engine.margin.pairs import hyperplanes, votes
@@ -24,8 +25,15 @@ from kernelclust.estimators._base.kernels import KernelClusterer, KernelEstimato
 from kernelclust.estimators._base.parameters import check_count, check_number
 from kernelclust.estimators._base.views import draw_seeds
 from kernelclust.protocols import KernelBlocks, describe
+from kernelclust.views.landmarks import Sampling
+from kernelclust.views.table import Views
 
 _KMEANS_RUNS = 3  # for each candidate start; the candidates are many
+_MOST_IN_START = 10_000  # samples; each of the start's six graphs compares every pair of them
+_START_COPIES = 6  # of their features, with those graphs counted in
+
+Start = Callable[[WeightedKernel, list[int]], tuple[np.ndarray, Any]]
+"""From the kernels and some seeds to a first partition into more than two clusters, and its graph."""
 
 
 def check_norm(norm: Any, scale_free: bool) -> None:
@@ -34,6 +42,10 @@ def check_norm(norm: Any, scale_free: bool) -> None:
         raise ValueError("norm=None would let the weights grow for ever, as that widens the margin; set norm")
     if norm is not None and norm != np.inf:
         check_number("norm", norm, low=1)
+
+
+def _or_unknown(known: np.ndarray | None, n_samples: int) -> np.ndarray:
+    return np.full(n_samples, -1) if known is None else known
 
 
 class MarginEstimator(KernelEstimator):
@@ -62,7 +74,7 @@ class MarginEstimator(KernelEstimator):
             warn(f"{solver} did not converge; raise its max_iter or tol, or lower C", ConvergenceWarning)
 
     def _row_entries(self) -> int:
-        return super()._row_entries() + 2 * len(self._biases)
+        return super()._row_entries() + 2 * len(getattr(self, "_biases", ()))  # none until fitted
 
     def _decide(self, blocks: KernelBlocks) -> np.ndarray:
         decisions = dense(self._combined(blocks) @ self._coefficients.T) + self._biases
@@ -115,6 +127,29 @@ class MarginClusterer(MarginEstimator, KernelClusterer):
         self._label_search()
 
     def _cluster(self, blocks: KernelBlocks, usable: np.ndarray, **per_sample: Any) -> None:
+        known = _or_unknown(per_sample["known_labels"], blocks.shape[0])
+
+        def start(kernel: WeightedKernel, seeds: list[int]) -> tuple[np.ndarray, Any]:
+            matrix = dense(kernel.combine(kernel.uniform()))
+            return starting_partition(matrix, self.n_clusters_, known, seeds, self.n_jobs, self._is_prepared)
+
+        self._search(blocks, usable, known, start)
+
+    def _cluster_large(
+        self, views: Views, sampling: Sampling, blocks: KernelBlocks, usable: np.ndarray, **per_sample: Any
+    ) -> None:
+        known = _or_unknown(per_sample["known_labels"], views.n_samples)
+
+        def start(kernel: WeightedKernel, seeds: list[int]) -> tuple[np.ndarray, Any]:
+            combined = functools.partial(self._combined, theta=kernel.uniform())
+            wider = self._low_rank(views, sampling, combined, _MOST_IN_START, _START_COPIES)
+            return landmarks_partition(
+                wider, self.n_clusters_, known[wider.rows], seeds, self.n_jobs, self._is_prepared
+            )
+
+        self._search(blocks, usable, known[sampling.landmarks], start)
+
+    def _search(self, blocks: KernelBlocks, usable: np.ndarray, known: np.ndarray, start: Start) -> None:
         n, (_, norm, learned) = blocks.shape[0], self._weight_rule()
         kernel = WeightedKernel(blocks, self._combiner, norm, usable)
         costs = COSTS if isinstance(self.C, str) else [float(self.C)]
@@ -124,10 +159,9 @@ class MarginClusterer(MarginEstimator, KernelClusterer):
             self._coefficients, self._biases, self._n_groups = sparse.csr_array((1, n)), -np.ones(1), 1
             self.objective_, self.objective_history_, self.n_iter_, self.C_ = 0.0, np.zeros(1), 1, costs[0]
             return
-        known = np.full(n, -1) if per_sample["known_labels"] is None else per_sample["known_labels"]
         seeds, solver = draw_seeds(self.random_state, self.n_init), registry.resolve("solver", self.solver)
         margin = MarginSettings(solver, costs[0], self._ratio, self._loss)
-        labelling = self._labelling(kernel, margin, known, seeds)
+        labelling = self._labelling(kernel, margin, known, seeds, start)
         with single_threaded():
             sums = SharedSums.of(kernel) if self.n_clusters_ == 2 and kernel.is_sum else None
 
@@ -152,7 +186,12 @@ class MarginClusterer(MarginEstimator, KernelClusterer):
             )
 
     def _labelling(
-        self, kernel: WeightedKernel, margin: MarginSettings, known: np.ndarray, seeds: list[int]
+        self,
+        kernel: WeightedKernel,
+        margin: MarginSettings,
+        known: np.ndarray,
+        seeds: list[int],
+        start: Start,
     ) -> TwoClusters | ManyClusters:
         counts, n_free = np.bincount(known[known >= 0], minlength=self.n_clusters_), np.sum(known < 0)
         if np.sum(counts == 0) > n_free:
@@ -162,17 +201,9 @@ class MarginClusterer(MarginEstimator, KernelClusterer):
             )
         if self.n_clusters_ > 2:
             with single_threaded():
-                matrix = dense(kernel.combine(kernel.uniform()))
-                start, graph = starting_partition(
-                    matrix,
-                    self.n_clusters_,
-                    known,
-                    seeds[:_KMEANS_RUNS],
-                    self.n_jobs,
-                    by_agreement=self._is_prepared,
-                )
-            least = np.ceil(np.bincount(start) * (1 - self.balance)).clip(1).astype(int)
-            return ManyClusters(margin, start, self._label_search(), least, known, graph)
+                first, graph = start(kernel, seeds[:_KMEANS_RUNS])
+            least = np.ceil(np.bincount(first) * (1 - self.balance)).clip(1).astype(int)
+            return ManyClusters(margin, first, self._label_search(), least, known, graph)
         limit = balance_limit(self.balance, len(known))
         if counts.max() > size_range(len(known), limit)[1]:
             raise ValueError(
