@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from helpers import two_views
+from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
 
 import kernelclust as kc
@@ -40,7 +41,7 @@ def client():
         yield client
 
 
-@pytest.mark.parametrize("name", ["WeightedKernelPCA", "KernelKMeans", "AutoCluster"])
+@pytest.mark.parametrize("name", ["WeightedKernelPCA", "KernelKMeans"])
 def test_labels_agree_with_the_local_ones(client, name):
     model = getattr(kc, name)(**SETTINGS).fit(chunked())
     assert adjusted_rand_score(getattr(kc, name)(**SETTINGS).fit_predict(LOCAL), model.labels_) >= 0.99
@@ -55,7 +56,7 @@ def test_only_a_sample_reaches_the_client(client, monkeypatch):
     monkeypatch.setattr(
         kc.WeightedKernelPCA, "_fit_local", lambda self, X, **rest: seen.append(X) or fit(self, X, **rest)
     )
-    known = np.where(np.arange(N) < 3, 2 - TRUTH, -1)
+    known = {0: 2, 1: 1, 2: 0}
     model = kc.WeightedKernelPCA(**SETTINGS).fit(chunked(), known_labels=known)
     assert sum(view.nbytes for view in seen[0].values()) < 1.1e6
     assert (model.labels_ == 2 - TRUTH).mean() > 0.999
@@ -99,9 +100,34 @@ def test_bad_chunks_are_named(client):
         model.fit({"a": chunked()["a"], "b": LOCAL["b"][:9]})
 
 
-def test_a_worker_killed_mid_run_changes_nothing(client, tmp_path):
-    expected = kc.WeightedKernelPCA(**SETTINGS).fit_predict(chunked())
-    marker = tmp_path / "killed"
+def sequenced(kinds, batches):
+    """Counts of three kinds of cell. Each batch, by its number, scales the genes in its own way."""
+    rng = np.random.default_rng(0)
+    kind_effects, batch_effects = rng.choice([-1.5, 0, 0, 0, 0, 1.5], (3, 120)), rng.normal(size=(3, 120))
+    rates = np.exp(rng.normal(size=120) + kind_effects[kinds] + batch_effects[batches])
+    return rng.poisson(rates / rates.sum(axis=1, keepdims=True) * rng.lognormal(6, 0.3, (len(kinds), 1)))
+
+
+def test_counts_with_batches_agree_with_the_local_fit_though_a_worker_is_killed(client, tmp_path):
+    kinds, batch, marker = TRUTH[:6000], np.arange(6000) // 3000, tmp_path / "killed"
+    counts, settings = sequenced(kinds, batch), SETTINGS | {"n_landmarks": 100}
+    chunks = da.from_array(counts, chunks=(800, 70)).map_blocks(sparse.csr_array)
+    model = kc.AutoCluster(**settings).fit(chunks, batch=batch)
+    local = kc.AutoCluster(**settings).fit(counts, batch=batch)
+    assert adjusted_rand_score(local.labels_, model.labels_) >= 0.99
+    assert adjusted_rand_score(kinds, model.labels_) >= 0.99
+    assert model.preparation_["view0"]["kind"] == "sequencing"
+    coarse = model.at(2)
+    np.testing.assert_array_equal(coarse.predict(chunks, batch=batch).compute(), coarse.labels_)
+
+    cohort = sequenced(np.arange(300) // 150, 2)  # sorted, so that no chunk is like the whole
+    lazy = da.from_array(cohort, chunks=(145, 120))
+    assert adjusted_rand_score(np.arange(300) // 150, model.predict(lazy, batch="new").compute()) > 0.95
+    for method in model.confidence, model.is_novel:
+        np.testing.assert_allclose(method(lazy, batch="new").compute(), method(cohort, batch="new"))
+    with pytest.warns(kc.KernelclustWarning, match="aligned as a new cohort"):
+        logged = model.predict(np.log1p(lazy) - 2)
+    np.testing.assert_array_equal(logged.compute(), model.predict(np.log1p(cohort) - 2))
 
     def die_once(chunk, block_id=None):
         if block_id == (6, 0) and not marker.exists():
@@ -109,7 +135,14 @@ def test_a_worker_killed_mid_run_changes_nothing(client, tmp_path):
             os.kill(os.getpid(), signal.SIGKILL)  # the worker process that is running this chunk
         return chunk
 
-    views = chunked()
-    views["a"] = views["a"].map_blocks(die_once, meta=np.empty((0, 0)))
-    np.testing.assert_array_equal(kc.WeightedKernelPCA(**SETTINGS).fit_predict(views), expected)
+    again = kc.AutoCluster(**settings).fit(chunks.map_blocks(die_once, meta=chunks._meta), batch=batch)
     assert marker.exists()
+    np.testing.assert_array_equal(again.labels_, model.labels_)
+    np.testing.assert_array_equal(again.confidence_, model.confidence_)
+
+
+def test_sparse_chunks_count_by_what_they_store(client):
+    wide = sparse.hstack([LOCAL["a"][:900], sparse.csr_array((900, 50_000))], format="csr")
+    chunks = da.from_array(wide, chunks=(300, -1), asarray=False)  # 400 kB a row, if it were dense
+    model = kc.KernelKMeans(**SETTINGS).fit(chunks.map_blocks(sparse.csr_array))
+    assert adjusted_rand_score(TRUTH[:900], model.labels_) > 0.99

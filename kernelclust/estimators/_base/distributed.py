@@ -8,16 +8,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from kernelclust._messages import human_size
 from kernelclust.engine.kmeans import with_known
 from kernelclust.estimators._base.batching import with_every_batch
 from kernelclust.estimators._base.cohorts import Reception, studied_rows
+from kernelclust.estimators._base.per_sample import check_per_sample
 from kernelclust.views.batches import batch_table
 from kernelclust.views.budget import FEWEST_LANDMARKS, budget_bytes
 from kernelclust.views.landmarks import POOL
+from kernelclust.views.table import View, Views
 
 _BUDGET_SHARE = 0.25  # of the memory budget, for the sample that is brought home
+_CHUNKS_SEEN = 16  # where a few will do, so that not all the data are read
 
 
 def _is_dask(table: Any) -> bool:
@@ -100,17 +104,50 @@ def _batches(batch: Any, n_samples: int) -> pd.DataFrame | None:
     return batch_table(dask.compute(batch)[0] if _is_dask(batch) else batch, None, n_samples)
 
 
+def _few_chunks(array: Any) -> np.ndarray:
+    count = array.numblocks[0]
+    return np.linspace(0, count - 1, min(count, _CHUNKS_SEEN)).astype(int)
+
+
+def _stored_per_row(chunk: Any) -> float:
+    return chunk.nnz / chunk.shape[0] if sparse.issparse(chunk) else chunk.shape[1]
+
+
+def _row_bytes(array: Any) -> float:
+    """Sparse chunks count by what they store: a value and its column."""
+    import dask
+
+    if not sparse.issparse(array._meta):
+        return array.shape[1] * array.dtype.itemsize
+    chunks = array.to_delayed().ravel()[_few_chunks(array)]
+    return (1 + np.mean(dask.compute(*map(dask.delayed(_stored_per_row), chunks)))) * (
+        array.dtype.itemsize + 4
+    )
+
+
+def _reception(model: Any, X: Any, arrays: list[Any], batches: pd.DataFrame | None) -> Reception | None:
+    """Decided here and once, so that the caller sees the warnings and every chunk is treated alike."""
+    if batches is None:
+        edges = np.cumsum((0, *arrays[0].chunks[0]))
+        rows = np.concatenate([np.arange(edges[n], edges[n + 1]) for n in _few_chunks(arrays[0])])
+        rows = rows[studied_rows(None, len(rows))]
+    else:
+        rows = studied_rows(batches, len(batches))
+    tables = _fetched(X, arrays, rows)
+    try:
+        views = model._read_new(*model._split(tables))
+    except ValueError:
+        return None  # the chunk at fault will say so, with its own row numbers
+    return model._receive(views, _some(batches, rows))
+
+
 def map_rows(model: Any, X: Any, batch: Any, method: str) -> Any:
-    """A lazy Dask array of a scoring method's results. With `batch`, a few rows are computed at once."""
+    """A lazy Dask array of a scoring method's results. A few rows are computed at once, to check them."""
     import dask.array
 
     arrays = _row_chunked(X)
-    batches, reception = _batches(batch, len(arrays[0])), None
-    if batches is not None:
-        rows = studied_rows(batches, len(batches))
-        reception = model._receive(
-            model._read_new(*model._split(_fetched(X, arrays, rows))), _some(batches, rows)
-        )
+    batches = _batches(batch, len(arrays[0]))
+    reception = _reception(model, X, arrays, batches)
     ones = _like(X, [np.ones((1, array.shape[1])) for array in arrays])
     example = _score_chunk(model, method, 0, ones, None, Reception())
     # Workers need no result for the training samples, and a later refit must not alter this graph.
@@ -133,7 +170,7 @@ def fit(model: Any, X: Any, per_sample: Mapping[str, Any], seed: int) -> None:
     if model._is_precomputed():
         raise ValueError("precomputed kernels cannot be Dask arrays; pass the features, or NumPy arrays")
     arrays = _row_chunked(X)
-    n, row_bytes = len(arrays[0]), sum(array.shape[1] * array.dtype.itemsize for array in arrays)
+    n, row_bytes = len(arrays[0]), sum(map(_row_bytes, arrays))
     size = int(min(n, POOL, _BUDGET_SHARE * budget_bytes(model.memory_budget) / row_bytes))
     if size < min(n, FEWEST_LANDMARKS):
         needed = human_size(FEWEST_LANDMARKS * row_bytes / _BUDGET_SHARE)
@@ -141,6 +178,10 @@ def fit(model: Any, X: Any, per_sample: Mapping[str, Any], seed: int) -> None:
             f"memory_budget={model.memory_budget!r} is too small for these views; they need {needed}"
         )
     batches = _batches(per_sample["batch"], n)
+    if isinstance(per_sample.get("known_labels"), Mapping | pd.Series):
+        rows_only = Views([View("rows", "numbers", np.empty((n, 0)))])
+        known = {"known_labels": per_sample["known_labels"]}
+        per_sample = {**per_sample, **check_per_sample(known, rows_only, model.n_clusters)}
     given = {key: np.asarray(own) for key, own in per_sample.items() if own is not None and key != "batch"}
     for key, values in given.items():
         if values.shape != (n,):
