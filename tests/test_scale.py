@@ -99,6 +99,48 @@ def test_sparse_views_stay_sparse():
     assert adjusted_rand_score(topics, model.labels_) == 1
 
 
+def overlapping(n, width, n_clusters):
+    rng, truth = np.random.default_rng(0), np.arange(n) % n_clusters
+    return 3 * np.eye(width)[truth] + rng.normal(size=(n, width)), truth
+
+
+# SimpleMKKM measures angles about the landmarks' mean, which is not quite that of all the samples.
+@pytest.mark.parametrize(("name", "least"), [("MVKKM", 0.99), ("MVSpec", 0.99), ("SimpleMKKM", 0.9)])
+def test_few_landmarks_that_span_the_kernel_give_the_exact_clusters(name, least):
+    X, _ = overlapping(900, 12, 4)
+    settings = {"kernels": "linear", "scaling": None, "random_state": 0}
+    exact, few = (getattr(kc, name)(4, n_landmarks=n, **settings).fit(X) for n in (None, 40))
+    assert adjusted_rand_score(exact.labels_, few.labels_) > least
+    np.testing.assert_array_equal(few.predict(X), few.labels_)
+
+
+def test_margin_methods_start_from_more_than_the_landmarks():
+    X, _ = overlapping(2000, 40, 5)
+    model = kc.MMC(5, kernels="linear", n_landmarks=80, random_state=0).fit(X)
+    best = X[model.landmarks_, :5].argmax(axis=1)  # the rule of one who knows the centres
+    assert kc.metrics.accuracy(best, model.initial_labels_) > 0.9
+
+
+def test_landmarks_even_out_noise_in_many_dimensions():
+    X, truth = overlapping(3000, 80, 4)
+    model = kc.WeightedKernelPCA(4, n_landmarks=400, random_state=0).fit(X)
+    assert (
+        kc.metrics.accuracy(truth, model.labels_) > kc.metrics.accuracy(truth, X[:, :4].argmax(axis=1)) - 0.05
+    )
+
+
+def test_a_graph_of_all_the_samples_is_kept_while_it_fits():
+    model = kc.WeightedKernelPCA(criterion=None, memory_budget="20MB", random_state=0)
+    model.fit(BLOBS[:3000])  # compile first
+    assert peak_bytes(lambda: model.fit(BLOBS)) < 20e6  # its square matrices would take 576 MB
+    assert model.landmarks_ is None
+    # Equal samples are all linked, and so are many neighbours: neither graph is small.
+    for X, kernels in (BLOBS[np.arange(6000) % 20], None), (BLOBS, {"name": "neighbors", "n_neighbors": 100}):
+        with pytest.warns(kc.KernelclustWarning) as caught:
+            model.set_params(kernels=kernels).fit(X)
+        assert "landmarks" in str(caught[0].message)
+
+
 def test_a_given_sparse_graph_needs_no_landmarks():
     graph = kneighbors_graph(BLOBS, 8)
     model = kc.WeightedKernelPCA(kernels="precomputed", memory_budget="3MB").fit(graph + graph.T)

@@ -12,38 +12,35 @@ import kernelclust as kc
 from kernelclust.metrics import accuracy
 
 
+def _overlapping(n, width):
+    """Eight Gaussians, four deviations apart."""
+    rng = np.random.default_rng(0)
+    truth = rng.choice(8, n)
+    return np.eye(width)[truth] * 4 / 2**0.5 + rng.normal(size=(n, width)), truth
+
+
+def _accuracy(name, X, truth, seeds, **settings):
+    kernels = None if name == "WeightedKernelPCA" else "rbf"
+    models = (getattr(kc, name)(truth.max() + 1, kernels=kernels, random_state=s, **settings) for s in seeds)
+    return np.mean([100 * accuracy(truth, model.fit_predict(X)) for model in models])
+
+
 def landmarks():
-    """WeightedKernelPCA's accuracy in %, exact and on 1,000 landmarks; mean of three seeds"""
+    """accuracy in % on up to 6,000 samples: exact (one seed) / on 1,000 landmarks (mean of three)"""
+    sets = [
+        ({view: rows[:6000] for view, rows in views.items()}, truth[:6000])
+        for views, truth in map(public_data.load, ("optdigits", "pendigits"))
+    ] + [_overlapping(6000, 100)]
 
-    def row(name):
-        views, truth = public_data.load(name)
-        cells = []
-        for settings in ({"memory_budget": None}, {"n_landmarks": 1000}):
-            models = [
-                kc.WeightedKernelPCA(truth.max() + 1, random_state=seed, **settings) for seed in range(3)
-            ]
-            seconds = [timed(partial(model.fit, views))[0] for model in models]
-            cells += [np.mean([100 * accuracy(truth, model.labels_) for model in models]), min(seconds)]
-        return name, len(truth), *cells
+    def cell(name, X, truth):
+        exact = _accuracy(name, X, truth, [0], memory_budget=None)
+        return f"{exact:.1f} / {_accuracy(name, X, truth, range(3), n_landmarks=1000):.1f}"
 
+    names = "RMKC", "MMC", "IterSVR", "KernelKMeans", "MVKKM", "MVSpec", "SimpleMKKM", "WeightedKernelPCA"
     table(
-        ["Set", "N", "Exact", "Seconds", "Landmarks", "Seconds"], map(row, ("optdigits", "mfeat", "letter"))
+        ["Method", "optdigits", "pendigits", "overlapping"],
+        ((name, *(cell(name, *each) for each in sets)) for name in names),
     )
-
-
-def subsets():
-    """accuracy in % on optdigits (5,620 samples), exact and fitted on 2,000 landmarks"""
-    views, truth = public_data.load("optdigits")
-
-    def row(name):
-        cells = []
-        for settings in ({"memory_budget": None}, {"n_landmarks": 2000}):
-            model = getattr(kc, name)(10, kernels="rbf", random_state=0, **settings)
-            cells += [timed(partial(model.fit, views))[0], 100 * accuracy(truth, model.labels_)][::-1]
-        return name, *cells
-
-    names = ("RMKC", "MMC", "IterSVR", "MVKKM", "MVSpec", "SimpleMKKM")
-    table(["Method", "Exact", "Seconds", "Landmarks", "Seconds"], map(row, names))
 
 
 def _chunk(rows, view, number):
@@ -99,4 +96,4 @@ def dask_cluster():
 
 
 if __name__ == "__main__":
-    run_sections(landmarks, subsets, dask_cluster)
+    run_sections(landmarks, dask_cluster)
