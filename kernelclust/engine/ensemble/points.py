@@ -10,6 +10,7 @@ from kernelclust._numeric.arrays import (
     distinct_groups,
     squared_norms,
     stack,
+    without_nan,
 )
 from kernelclust.protocols import Matrix
 from kernelclust.views.denoise import Denoiser
@@ -42,7 +43,7 @@ class Points:
 
     def without_nan(self) -> "Points":
         """Missing cells at zero, which is their column's mean."""
-        return Points([b if sparse.issparse(b) else np.nan_to_num(b) for b in self.blocks], self.present)
+        return Points([b if sparse.issparse(b) else without_nan(b) for b in self.blocks], self.present)
 
     def matrix(self) -> np.ndarray:
         """All the views in one dense matrix. Sparse ones, which only old models hold, are reduced."""
