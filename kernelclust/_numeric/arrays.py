@@ -1,6 +1,7 @@
 """Operations that treat dense and sparse matrices alike."""
 
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,9 @@ def scaled_rows(matrix: Any, factors: np.ndarray) -> Any:
 
 def without_nan(matrix: Any) -> Any:
     """Gaps as zeros; the same object if there are none."""
-    return mapped(matrix, np.nan_to_num) if has_gaps(matrix) else matrix
+    return (
+        mapped(matrix, lambda values: np.where(np.isnan(values), 0, values)) if has_gaps(matrix) else matrix
+    )
 
 
 def known_counts(matrix: Any, axis: int = 0) -> np.ndarray:
@@ -52,15 +55,41 @@ def known_counts(matrix: Any, axis: int = 0) -> np.ndarray:
 
 def column_moments(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean and variance, leaving out gaps; a variance that is only rounding error is 0."""
-    shares, known, ones = reciprocal(known_counts(matrix)), without_nan(matrix), np.ones(matrix.shape[0])
+    shares, ones = reciprocal(known_counts(matrix)), np.ones(matrix.shape[0])
     if sparse.issparse(matrix):
+        known = without_nan(matrix)
         means = ones @ known * shares
         variances = ones @ mapped(known, np.square) * shares - means**2
         return means, np.where(variances > 1e-12 * means**2, variances, 0.0)
-    means, variances = known.sum(axis=0, dtype=float) * shares, np.zeros(matrix.shape[1])
+    means, variances = column_sums(matrix) * shares, np.zeros(matrix.shape[1])
     for block in row_blocks(len(matrix), matrix.shape[1], 1 << 17):
         variances += squared_norms(without_nan(matrix[block] - means).T) * shares
     return means, np.where(variances > 1e-26 * means**2, variances, 0.0)
+
+
+def column_sums(matrix: Any) -> np.ndarray:
+    """Leaving out gaps, with no copy of a dense matrix."""
+    if sparse.issparse(matrix) or not has_gaps(matrix):
+        return without_nan(matrix).sum(axis=0, dtype=float)
+    return matrix.sum(axis=0, dtype=float, where=matrix == matrix)
+
+
+def pooled_moments(pieces: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
+    """As `column_moments`, of rows that come a block at a time."""
+    pieces = iter(pieces)
+    counts, (means, variances) = known_counts(first := next(pieces)), column_moments(first)
+    for piece in pieces:
+        added, (own_means, own_variances) = known_counts(piece), column_moments(piece)
+        counts = counts + added
+        share, step = added / np.maximum(counts, 1), own_means - means
+        variances += share * (own_variances - variances + (1 - share) * step**2)
+        means += share * step
+    return means, np.where(variances > 1e-26 * means**2, variances, 0.0)
+
+
+def by_columns(function: Callable[[slice], Any], shape: tuple[int, ...]) -> np.ndarray:
+    """What `function` finds for each column of a matrix of this shape, asked a few columns at a time."""
+    return np.concatenate([function(block) for block in row_blocks(shape[1], shape[0], 1 << 19)], axis=-1)
 
 
 def row_blocks(n_rows: int, row_entries: int, entries: int = BLOCK_ENTRIES) -> Iterator[slice]:
@@ -71,6 +100,19 @@ def row_blocks(n_rows: int, row_entries: int, entries: int = BLOCK_ENTRIES) -> I
 
 def stack(matrices: list[Any]) -> Any:
     return sparse.vstack(matrices, format="csr") if sparse.issparse(matrices[0]) else np.vstack(matrices)
+
+
+def stack_into(pieces: Iterable[Any], n_rows: int) -> Any:
+    """As `stack`, holding one dense piece at a time beside the result."""
+    pieces = iter(pieces)
+    first = next(pieces)
+    if first.shape[0] == n_rows or sparse.issparse(first):
+        return first if first.shape[0] == n_rows else stack([first, *pieces])
+    rows, start = np.empty((n_rows, first.shape[1]), first.dtype), 0
+    for piece in itertools.chain([first], pieces):
+        rows[start : start + len(piece)] = piece
+        start += len(piece)
+    return rows
 
 
 def side_by_side(blocks: Any, dtype: Any = float) -> list[Any]:

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from kernelclust._numeric.arrays import cells, dense, known_counts, squared_norms, without_nan
+from kernelclust._numeric.arrays import cells, dense, known_counts, row_blocks, squared_norms, without_nan
 from kernelclust.protocols import Matrix, TrainingView
 
 # Grades of suitability, by what the preparation fits:
@@ -45,13 +45,16 @@ class Glimpse:
     @classmethod
     def of(cls, view: TrainingView) -> "Glimpse | None":
         rows = view.rows[:ROWS]
-        rows = rows[np.flatnonzero((rows != 0).sum(axis=1))]  # the others may be absent samples
-        values = dense(rows[:, :: -(-rows.shape[1] // _COLUMNS)])
+        filled = np.flatnonzero((rows != 0).sum(axis=1))  # the others may be absent samples
+        values = dense(rows[:, :: -(-rows.shape[1] // _COLUMNS)][filled])
         if view.indicators is not None or (values < 0).any() or not (values > 0).any():
             return None
-        known, complete = without_nan(rows), known_counts(rows, axis=1) == rows.shape[1]
-        lengths = np.sqrt(squared_norms(known))
-        return cls(values, values[values > 0], known.sum(axis=1), lengths, complete)
+        known = (
+            without_nan(rows[filled[b]]) for b in row_blocks(len(filled), rows.size // len(filled), 1 << 19)
+        )
+        totals, squares = np.hstack([[each.sum(axis=1), squared_norms(each)] for each in known])
+        complete = known_counts(rows, axis=1)[filled] == rows.shape[1]
+        return cls(values, values[values > 0], totals, np.sqrt(squares), complete)
 
     @property
     def zeros(self) -> float:
@@ -140,5 +143,8 @@ class NonNegative:
     def fault(self, table: Any) -> tuple[int, int | None, str] | None:
         if not np.fmin.reduce(cells(table), axis=None, initial=0) < 0:
             return None
-        rows, columns = (table < 0).nonzero()
-        return int(rows[0]), int(columns[rows == rows[0]].min()), "negative values"
+        if sparse.issparse(table):
+            row = (table < 0).nonzero()[0][0]
+        else:
+            row = (np.fmin.reduce(table, axis=1) < 0).argmax()
+        return int(row), int((dense(table[[row]]) < 0).argmax()), "negative values"

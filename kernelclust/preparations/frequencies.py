@@ -5,8 +5,10 @@ from typing import Any, ClassVar
 import attrs
 import numpy as np
 from scipy import sparse
+from sklearn.preprocessing import normalize
 
 from kernelclust._numeric.arrays import (
+    column_sums,
     known_counts,
     mapped,
     reciprocal,
@@ -100,6 +102,10 @@ class Links(Words):
     def transform(self, rows: Matrix, state: State) -> Matrix:
         return _weighted_roots(rows + without_nan(rows) @ state["steps"], state["rarity"])
 
+    def unmixed(self, rows: Matrix, state: State) -> Matrix:
+        """Adding the neighbours' links would make any two halves of the columns agree."""
+        return normalize(without_nan(rows))
+
     def examples(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
         links = np.triu(rng.random((n_samples, n_samples)) < 0.2, 1)
         return links | links.T
@@ -147,13 +153,14 @@ class Composition(NonNegative, ViewPreparation):
         return CONSTRAINED, "every row has the same total"
 
     def fault(self, table: Any) -> tuple[int, int | None, str] | None:
-        empty = np.flatnonzero((table != 0).sum(axis=1) == 0)
+        filled = (table != 0).sum(axis=1) if sparse.issparse(table) else table.any(axis=1)
+        empty = np.flatnonzero(filled == 0)
         return super().fault(table) or (
             (int(empty[0]), None, "a row that sums to zero") if empty.size else None
         )
 
     def fit(self, view: TrainingView) -> State:
-        totals = without_nan(view.rows).sum(axis=0) * reciprocal(known_counts(view.rows))
+        totals = column_sums(view.rows) * reciprocal(known_counts(view.rows))
         return {"profile": totals / (totals.sum() or 1.0)}
 
     def transform(self, rows: Matrix, state: State) -> Matrix:

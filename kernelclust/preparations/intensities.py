@@ -3,7 +3,7 @@
 import attrs
 import numpy as np
 
-from kernelclust._numeric.arrays import dense, reciprocal, without_nan
+from kernelclust._numeric.arrays import by_columns, dense, reciprocal, row_blocks, stack_into, without_nan
 from kernelclust.preparations.evidence import (
     LIKELY,
     PLAUSIBLE,
@@ -35,9 +35,19 @@ def _logs(rows: Matrix, state: State) -> np.ndarray:
 
 def _fit_logs(values: np.ndarray, floor: np.ndarray, level_rows: bool) -> State:
     state: State = {"floor": floor}
+
+    def fitted() -> State:
+        pieces = (_logs(values[block], state) for block in row_blocks(len(values), values.shape[1], 1 << 19))
+        return fit_columns(stack_into(pieces, len(values)), "common")
+
     if level_rows:
-        state["profile"] = fit_columns(_logs(values, state), "common")["offset"]
-    return state | fit_columns(_logs(values, state), "common")
+        state["profile"] = fitted()["offset"]
+    return state | fitted()
+
+
+def _floors(values: np.ndarray) -> np.ndarray:
+    ordered, counts = np.sort(np.where(values > 0, values, np.inf), axis=0), (values > 0).sum(axis=0)
+    return np.where(counts > 0, ordered[(_FLOOR * counts).astype(int), np.arange(values.shape[1])], 1.0)
 
 
 @attrs.define
@@ -45,6 +55,7 @@ class Intensities(NonNegative, ViewPreparation):
     """Skewed intensities: logarithms, less each sample's overall level if there are many columns."""
 
     name = "intensities"
+    makes_dense = True
 
     def suitability(self, view: TrainingView) -> tuple[float, str]:
         seen = Glimpse.of(view)
@@ -54,9 +65,8 @@ class Intensities(NonNegative, ViewPreparation):
 
     def fit(self, view: TrainingView) -> State:
         values = dense(view.rows)
-        ordered, counts = np.sort(np.where(values > 0, values, np.inf), axis=0), (values > 0).sum(axis=0)
-        floor = ordered[(_FLOOR * counts).astype(int), np.arange(values.shape[1])]
-        return _fit_logs(values, np.where(counts > 0, floor, 1.0), values.shape[1] >= VOCABULARY)
+        floor = by_columns(lambda some: _floors(values[:, some]), values.shape)
+        return _fit_logs(values, floor, values.shape[1] >= VOCABULARY)
 
     def transform(self, rows: Matrix, state: State) -> np.ndarray:
         return scale_columns(_logs(rows, state), state)

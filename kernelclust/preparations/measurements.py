@@ -1,5 +1,6 @@
 """Preparations that only centre and scale columns."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
 import attrs
@@ -7,7 +8,7 @@ import numpy as np
 from attrs.validators import in_
 from scipy import sparse, stats
 
-from kernelclust._numeric.arrays import column_moments, dense, known_counts, without_nan
+from kernelclust._numeric.arrays import by_columns, column_moments, dense, known_counts, without_nan
 from kernelclust._numeric.scales import automatic_scaling, magnified, scale_factors
 from kernelclust.preparations.evidence import CERTAIN, DISTINCT, FALLBACK, UNSUITED
 from kernelclust.protocols import Matrix, State, TrainingView, ViewPreparation
@@ -42,11 +43,11 @@ def _pulled_in(values: np.ndarray, fences: np.ndarray) -> np.ndarray:
     return pulled
 
 
-def _scaling_of(values: Matrix, variances: np.ndarray) -> str:
+def _scaling_of(columns: Callable[[np.ndarray], np.ndarray], variances: np.ndarray) -> str:
     varies = variances > 0
     if varies.sum() >= _ASSAY:
         return "common" if variances.max() < _OTHER_UNIT**2 * np.median(variances[varies]) else "standard"
-    steps = without_nan(np.diff(np.sort(dense(values[:, varies]), axis=0), axis=0))
+    steps = without_nan(np.diff(np.sort(columns(varies), axis=0), axis=0))
     ranges = steps.sum(axis=0)
     # A column may be wide only because clusters lie far apart in it, which is no sign of another unit.
     filled = np.where(steps > _GAP * ranges, 0, steps).sum(axis=0)
@@ -54,22 +55,40 @@ def _scaling_of(values: Matrix, variances: np.ndarray) -> str:
     return "common" if "common" in both else "standard"
 
 
+def _inliers(values: np.ndarray, fences: np.ndarray) -> np.ndarray:
+    return np.where((values < fences[0]) | (values > fences[1]), np.nan, values)
+
+
+def _ends(values: np.ndarray) -> np.ndarray:
+    return np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
+
+
 def fit_columns(values: Matrix, scaling: str, indicators: np.ndarray | None = None) -> State:
     """The state for `scale_columns`. Gross outliers play no part in it."""
     state: State = {}
-    if not sparse.issparse(values):
-        state["fences"] = fences = _fences(values)
-        values = np.where((values < fences[0]) | (values > fences[1]), np.nan, values)
-    values, enlarged = magnified(values)
-    means, variances = column_moments(values)
+    if sparse.issparse(values):
+        values, enlarged = magnified(values)
+        means, variances = column_moments(values)
+    else:
+        state["fences"] = fences = by_columns(lambda some: _fences(values[:, some]), values.shape)
+        ends = by_columns(lambda some: _ends(_inliers(values[:, some], fences[:, some])), values.shape)
+        ends, enlarged = magnified(ends)
+        means, variances = by_columns(
+            lambda some: column_moments(_inliers(values[:, some], fences[:, some]) * enlarged[some]),
+            values.shape,
+        )
+
+    def narrow(chosen: np.ndarray) -> np.ndarray:
+        own = dense(values[:, chosen])
+        return _inliers(own, fences[:, chosen]) * enlarged[chosen] if state else own
+
     if scaling == "auto":
-        scaling = _scaling_of(values, variances) if indicators is None else "standard"
+        scaling = _scaling_of(narrow, variances) if indicators is None else "standard"
     # Indicators are left alone: two categories are then as far apart as two values of a standard column.
     factor = (variances > 0).astype(float)
     measured = (variances > 0) & (True if indicators is None else ~indicators)
     if scaling == "standard" and "fences" in state:
-        spans = np.fmax.reduce(values, axis=0) - np.fmin.reduce(values, axis=0)
-        variances = np.fmax(variances, (spans / _NORMAL_RANGE) ** 2)
+        variances = np.fmax(variances, ((ends[1] - ends[0]) / _NORMAL_RANGE) ** 2)
     factor[measured] = scale_factors(variances[measured], scaling)
     return state | {"scaling": scaling, "offset": means / enlarged, "factor": factor * enlarged}
 

@@ -1,17 +1,23 @@
 """Sequencing counts: whole, fractional, normalised or already logged."""
 
+from collections.abc import Iterable
+
 import attrs
 import numpy as np
 from scipy import ndimage
 
 from kernelclust._numeric.arrays import (
+    BLOCK_ENTRIES,
     cells,
     column_moments,
+    column_sums,
     dense,
     has_gaps,
     known_counts,
     mapped,
+    pooled_moments,
     reciprocal,
+    row_blocks,
     scaled_rows,
     without_nan,
 )
@@ -41,6 +47,7 @@ _FAINT = 0.5  # of the median; logged counts reach down towards zero, and logged
 _TREND_GENES = 30  # a gene's variance is compared with that of the nearest one in this many, by mean
 _QUIETEST = 0.2  # of the typical noise; added to each gene's, or a few stray counts would be blown up
 _LEARNED_FROM = 4000  # samples; more do not change which genes vary
+_FEWEST_TRIED = 10  # rows of a very wide table, on which each way of writing counts is tried
 _DEPTHS = 16  # at which the expected logarithms are tabulated
 
 
@@ -75,6 +82,7 @@ def _unlogged(rows: Matrix, log_of_base: float) -> Matrix:
 def _encoding(view: TrainingView) -> State:
     """How the counts were written. Normalising and logging can be undone, as a row's least count is 1."""
     seen, rows = Glimpse.of(view), view.rows[:ROWS]
+    rows = rows[: max(_FEWEST_TRIED, BLOCK_ENTRIES * rows.shape[0] // max(rows.size, 1))]
     if seen is None:
         return {"logged": True}
     logged = _looks_logged(seen) and np.fmax.reduce(cells(rows), axis=None) < 2 * _LOG_RANGE[1]
@@ -131,12 +139,12 @@ def _expected_logs(profile: np.ndarray, depth: float) -> np.ndarray:
     return -np.expm1(np.outer(depth * profile, np.expm1(-nodes))) @ np.exp(-depth * nodes) * step
 
 
-def _most_variable(logs: Matrix, counted: np.ndarray, count: int) -> State:
+def _most_variable(logs: Iterable[Matrix], counted: np.ndarray, count: int) -> State:
     """The genes whose variance most exceeds the noise, which is that of others of the same mean.
 
     Each gets the factor that brings its noise to one level, so that a faint marker counts like a loud one.
     """
-    means, variances = column_moments(logs)
+    means, variances = pooled_moments(logs)
     order = np.flatnonzero(counted * variances)
     order = order[np.argsort(means[order], kind="stable")]
     if not order.size:
@@ -184,17 +192,21 @@ class Sequencing(NonNegative, ViewPreparation):
         names = view.columns or [""] * view.rows.shape[1]
         state["counted"] = counted = np.array([not str(name).startswith("__") for name in names], dtype=float)
         if state.get("logged"):
-            state |= _most_variable(view.rows[:_LEARNED_FROM], counted, self.n_genes)
+            state |= _most_variable([view.rows[:_LEARNED_FROM]], counted, self.n_genes)
         else:
             counts = _counts(view.rows[:_LEARNED_FROM], state)
-            state["profile"] = without_nan(counts).sum(axis=0) * reciprocal(known_counts(counts)) * counted
-            depths = _depths(counts, state)
-            state |= _most_variable(_logs(counts, depths), counted, self.n_genes)
+            state["profile"] = column_sums(counts) * reciprocal(known_counts(counts)) * counted
+            blocks = list(row_blocks(counts.shape[0], counts.size // counts.shape[0], 1 << 20))
+            depths = np.concatenate([_depths(counts[block], state) for block in blocks])
+            state |= _most_variable((_logs(counts[b], depths[b]) for b in blocks), counted, self.n_genes)
+            del counts
             state["depths"] = np.linspace(np.log(depths.min()) - 1, np.log(depths.max()) + 1, _DEPTHS)
             state["expected"] = np.array(
                 [_expected_logs(state["profile"][state["genes"]], depth) for depth in np.exp(state["depths"])]
             )
-        return state | {"offset": column_moments(self._residuals(view.rows[:ROWS], state))[0]}
+        rows = view.rows[:ROWS]
+        blocks = list(row_blocks(rows.shape[0], rows.size // rows.shape[0], 1 << 20))
+        return state | {"offset": pooled_moments(self._residuals(rows[b], state) for b in blocks)[0]}
 
     def _residuals(self, rows: Matrix, state: State) -> np.ndarray:
         if state.get("logged"):

@@ -2,16 +2,19 @@
 
 import math
 import re
+import sys
 from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
-import psutil
-
 from kernelclust._messages import human_size, warn
+from kernelclust.views.free_memory import free_memory
 
 FEWEST_LANDMARKS = 100
 _SAMPLES_PER_LANDMARK = 20
+# A model keeps 50 axes and 100 rows of a wide view. Until they are made, their room is free for the work.
+_KEPT_ROWS = 150
+_NEGLIGIBLE = 1 << 24  # bytes that a step may take under any budget, and without asking the machine
 
 
 def budget_bytes(budget: Any) -> float:
@@ -50,12 +53,25 @@ def landmarks_needed(
 
 def require_memory(n: int, n_matrices: float, stay_sparse: Callable[[], bool] = lambda: False) -> None:
     """Refuse n × n matrices that the machine cannot hold, unless they turn out to be sparse."""
-    needed, free = 8 * n_matrices * n**2, psutil.virtual_memory().available
+    needed, free = 8 * n_matrices * n**2, free_memory()
     if needed > free and not stay_sparse():
         raise ValueError(
             f"this fit needs {human_size(needed)} of memory for matrices of {n:,} × {n:,}, but "
             f"{human_size(free)} is available; set a smaller memory_budget, so that it works on landmarks"
         )
+
+
+def require_free(needed: float, task: str, remedy: str) -> None:
+    if needed > _NEGLIGIBLE and needed > (free := free_memory()):
+        raise ValueError(
+            f"{task} needs {human_size(needed)} of memory, but {human_size(free)} is available; {remedy}"
+        )
+
+
+def rows_within(budget: Any, row_bytes: float, copies: float) -> int:
+    """How many rows of a view a step may hold, if it makes so many copies of them."""
+    allowed = max(min(budget_bytes(budget), sys.maxsize // 2), _NEGLIGIBLE)
+    return int((allowed / max(row_bytes, 8) + _KEPT_ROWS) / copies)
 
 
 def sample_size(n_landmarks: int, row_bytes: float, budget: Any) -> int:

@@ -1,5 +1,6 @@
 """Turns columns of categories into indicator columns."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import attrs
@@ -8,11 +9,12 @@ import pandas as pd
 from scipy import sparse
 
 from kernelclust._numeric.arrays import dense
-from kernelclust.views.convert import as_numbers, check_finite, empty_rows, identifiers
+from kernelclust.views.budget import require_free
+from kernelclust.views.convert import as_numbers, check_finite, identifiers
 from kernelclust.views.table import View
 
 _MOST_LEVELS = 100  # rarer levels than these link too few samples to matter
-_MOST_SPARSE_COLUMNS = 1000  # the indicators are dense
+_MOST_SPARSE_COLUMNS = 1000  # the indicators are read as dense rows
 
 
 def _is_categorical(column: pd.Series) -> bool:
@@ -21,8 +23,19 @@ def _is_categorical(column: pd.Series) -> bool:
         return True
     if pd.api.types.is_numeric_dtype(column):
         return False
-    values = column.dropna().astype(object)
-    return bool(values.duplicated().any() and pd.to_numeric(values, errors="coerce").isna().mean() > 0.5)
+    codes, values = pd.factorize(column.dropna().astype(object))
+    return bool(
+        len(values) < len(codes) and pd.isna(pd.to_numeric(values, errors="coerce"))[codes].mean() > 0.5
+    )
+
+
+def _columns(view: View, ids: pd.Index | None = None) -> Iterator[pd.Series]:
+    """One at a time, so that a sparse view is never dense as a whole."""
+    table = view.data.tocsc() if sparse.issparse(view.data) else view.data
+    index = pd.RangeIndex(table.shape[0]) if ids is None else ids
+    for place, label in enumerate(view.columns or range(table.shape[1])):
+        lacking = view.lacking is not None and place in view.lacking
+        yield pd.Series(np.nan if lacking else dense(table[:, [place]]).ravel(), index, name=label)
 
 
 def as_text(column: pd.Series) -> np.ndarray:
@@ -47,12 +60,13 @@ class Categories:
             raise ValueError(
                 f"view {view.name!r} is wide and sparse, so it cannot be categorical; indicators are binary"
             )
-        frame = pd.DataFrame(table if isinstance(table, pd.DataFrame | pd.Series) else dense(view.data))
+        is_frame = isinstance(table, pd.DataFrame | pd.Series)
+        columns = (column for _, column in pd.DataFrame(table).items()) if is_frame else _columns(view)
         levels = [
             sorted(pd.Series(as_text(column)).value_counts().index[:_MOST_LEVELS])
             if every_column or _is_categorical(column)
             else []
-            for _, column in frame.items()
+            for column in columns
         ]
         return cls(levels if any(levels) else [])
 
@@ -66,17 +80,24 @@ class Categories:
         """A missing category is NaN in all its indicators; one not seen in training is 0 in all."""
         if view.form != "mixed" or not view.present.any() or not (self.levels or view.data.dtype == object):
             return view
-        frame = pd.DataFrame(dense(view.data), identifiers(table), view.columns)
-        if view.lacking is not None:
-            frame.isetitem(view.lacking, np.full((len(frame), len(view.lacking)), np.nan))
-        parts, names = [], []
-        for (label, column), levels in zip(frame.items(), self.levels or [[]] * frame.shape[1], strict=True):
+        (n, count), ids, names = view.data.shape, identifiers(table), []
+        every = self.levels or [[]] * count
+        widths = [len(levels) or 1 for levels in every]
+        starts, kind = np.cumsum([0, *widths[:-1]]), np.dtype(np.float32 if all(every) else float)
+        require_free(n * count * (kind.itemsize + 4), f"encoding view {view.name!r}", "use fewer of its rows")
+        values, places = np.empty((n, count), kind), np.tile(starts.astype(np.int32), (n, 1))
+        for place, (column, levels) in enumerate(zip(_columns(view, ids), every, strict=True)):
             if levels:
-                matches = as_text(column)[:, None] == levels
-                parts.append(np.where(column.isna().to_numpy()[:, None], np.nan, matches))
+                codes = pd.Index(levels, dtype=object).get_indexer(pd.Index(as_text(column), dtype=object))
+                values[:, place] = np.where(column.isna(), np.nan, codes >= 0)
+                places[:, place] += codes.clip(min=0)
             else:
-                parts.append(as_numbers(view.name, column))
-            names += [f"{label}={level}" for level in levels] or [label]
-        values = np.hstack(parts)
-        check_finite(view.name, values, identifiers(table), names, empty_rows(values), allow_nan=True)
-        return attrs.evolve(view, data=values, columns=names, lacking=None)
+                values[:, place] = as_numbers(view.name, column).ravel()
+            names += [f"{column.name}={level}" for level in levels] or [column.name]
+        check_finite(view.name, values, ids, [names[i] for i in starts], np.zeros(n, bool), allow_nan=True)
+        if not self.levels:
+            return attrs.evolve(view, data=values, columns=names, lacking=None)
+        ends = np.arange(n + 1, dtype=sparse.get_index_dtype(maxval=values.size)) * count
+        cells = sparse.csr_array((values.ravel(), places.ravel(), ends), shape=(n, len(names)))
+        cells.eliminate_zeros()
+        return attrs.evolve(view, data=cells, columns=names, lacking=None, leaders=np.repeat(starts, widths))

@@ -69,9 +69,6 @@ class KernelFeatures:
         rows, shift = self.plain(view), view.shift
         return rows if shift is None else rows - shift.members[view.present] @ shift.offsets
 
-    def without_batches(self, view: View) -> "KernelFeatures":
-        return self
-
     def plain(self, view: View) -> np.ndarray:
         present = np.flatnonzero(view.present)
         blocks = row_blocks(len(present), len(self.projection) * len(self.basis.kernels))

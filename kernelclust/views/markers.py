@@ -8,7 +8,6 @@ import pandas as pd
 from scipy import sparse
 
 from kernelclust._numeric.arrays import (
-    cells,
     column_moments,
     dense,
     has_gaps,
@@ -23,7 +22,7 @@ from kernelclust.protocols import Matrix
 from kernelclust.views.table import View, Views
 
 _EXCERPT = 200  # columns of a view
-_BLOCK = 1 << 20  # numbers
+_BLOCK = 1 << 19  # numbers
 
 
 @attrs.frozen(eq=False)
@@ -38,8 +37,8 @@ class Gauge:
     def blocks(self, view: View) -> Iterator[tuple[np.ndarray, Matrix]]:
         """The samples that are present, a few at a time: their numbers, and their values."""
         present = np.flatnonzero(view.present)
-        first = view.take(present[:100]).read()
-        entries = first.shape[1] if self.zeros_are_gaps else cells(first).size // first.shape[0]
+        filled = self.zeros_are_gaps or (view.shift is not None and view.shift.of_columns)
+        entries = view.data.shape[1] if filled else view.row_entries
         for block in row_blocks(len(present), entries, _BLOCK):
             rows = view.take(present[block]).read()
             if self.zeros_are_gaps:
@@ -116,10 +115,17 @@ def feature_names(view: View) -> np.ndarray:
     return np.array([str(name) for name in view.columns or range(view.data.shape[1])], dtype=object)
 
 
+def _ranked(effects: np.ndarray, count: int) -> np.ndarray:
+    return np.array([np.argsort(-np.abs(own), kind="stable")[:count].copy() for own in effects])
+
+
+def _in_turn(ranks: np.ndarray, count: int) -> np.ndarray:
+    return pd.unique(ranks.T.ravel())[:count]
+
+
 def strongest(effects: np.ndarray, count: int) -> np.ndarray:
     """Up to `count` columns: each cluster's best, then each one's second best, and so on."""
-    ranks = np.argsort(-np.abs(effects), axis=1, kind="stable")
-    return pd.unique(ranks[:, :count].T.ravel())[:count]
+    return _in_turn(_ranked(effects, count), count)
 
 
 def marker_table(views: Views, effects: Mapping[str, np.ndarray], count: int = 10) -> pd.DataFrame:
@@ -145,7 +151,11 @@ def excerpt(views: Views, partitions: list[np.ndarray], gauges: Gauges = None) -
     for view in filter(has_columns, views):
         columns = np.arange(view.data.shape[1])
         if len(columns) > _EXCERPT:
-            columns = np.sort(strongest(contrast(view, partitions, gauges).effects, _EXCERPT))
+            # A contrast holds several numbers for each cluster and column.
+            clusters = max(labels.max() + 1 for labels in partitions)
+            groups = row_blocks(len(partitions), clusters * len(columns), _BLOCK)
+            effects = (contrast(view, partitions[group], gauges).effects for group in groups)
+            columns = np.sort(_in_turn(np.vstack([_ranked(each, _EXCERPT) for each in effects]), _EXCERPT))
         table = (gauges or {}).get(view.name, Gauge()).table(view, columns)
         kept[view.name] = pd.DataFrame(table, columns=feature_names(view)[columns].tolist())
     return kept

@@ -8,17 +8,28 @@ import numpy as np
 from attrs.validators import in_, instance_of, optional
 from scipy import sparse
 
-from kernelclust._messages import Advised, examples, warn
-from kernelclust._numeric.arrays import cells, column_moments, dense, mapped, row_blocks, stack, without_nan
+from kernelclust._messages import Advised, examples, human_size, warn
+from kernelclust._numeric.arrays import (
+    cells,
+    column_moments,
+    dense,
+    mapped,
+    row_blocks,
+    stack_into,
+    without_nan,
+)
 from kernelclust._numeric.validators import counting
 from kernelclust.protocols import Matrix, State, TrainingView, checked, describe
 from kernelclust.views.basis import blaming
+from kernelclust.views.budget import require_free, rows_within
 from kernelclust.views.denoise import WIDE, Denoiser
 from kernelclust.views.table import Shift, View
 
 _GLIMPSE = 200  # rows
-_BLOCK = 1 << 20  # numbers, few enough to stay in cache through a part's several passes
+_BLOCK = 1 << 18  # numbers, few enough to stay in cache through a part's several passes
 _DENSE_COLUMNS = 4000
+COPIES = 3  # of the rows that a part learns from, at the peak of its fit
+FEWER_COLUMNS = "keep fewer columns, as with the option n_features"
 _FULL_ROW = 10  # so many cells that are otherwise seldom zero are not all zero by chance
 _SINGLES = 0.1  # of the non-zero cells
 _FAR_BELOW = 2.0  # in central ranges of a column's other values
@@ -180,6 +191,21 @@ def fit_part(name: str, part: Any, training: TrainingView) -> State:
     return state
 
 
+def is_dense(part: Any) -> bool:
+    return bool(getattr(part, "makes_dense", False))
+
+
+def _refuse_undenoised(name: str, n: int, width: int, budget: Any) -> None:
+    problem = f"holding {n:,} samples of view {name!r} in {width:,} dense columns, without denoising,"
+    needed = 8 * COPIES * n * width
+    if n > rows_within(budget, 8 * width, COPIES):
+        raise ValueError(
+            f"{problem} needs {human_size(needed)}, more than memory_budget={budget!r}; raise that, "
+            f"allow denoising, or {FEWER_COLUMNS}"
+        )
+    require_free(needed, problem, f"allow denoising, or {FEWER_COLUMNS}")
+
+
 @attrs.frozen(eq=False)
 class PreparedView:
     """The fitted preparation of a view of numbers."""
@@ -192,26 +218,52 @@ class PreparedView:
 
     @classmethod
     def fit(cls, name: str, intake: Intake, part: Any, training: TrainingView) -> "PreparedView":
+        """Not yet `denoised`, so that the training rows need not be held meanwhile."""
         rows, zeros = training.rows, intake.options.zeros
         empty = np.isnan(rows).all(axis=1) if zeros == "missing" else zero_rows(rows)
-        others = rows[np.flatnonzero(~empty)[:_GLIMPSE]]
-        full = rows.shape[1] >= _FULL_ROW and np.count_nonzero(cells(others)) > 0.9 * np.prod(others.shape)
+        others = np.flatnonzero(~empty)[:_GLIMPSE]
+        filled = (rows[: others.max(initial=0) + 1] != 0).sum(axis=1)[others].sum()
+        full = rows.shape[1] >= _FULL_ROW and filled > 0.9 * len(others) * rows.shape[1]
         absent = not empty.all() and (bool(part.relative or full) if zeros == "auto" else zeros != "measured")
         if absent and empty.any():
             training = attrs.evolve(training, rows=rows[~empty])
-        state = fit_part(name, part, training)
-        rows, width = training.rows, features_of(name, part, state, training.rows[:1]).shape[1]
-        if not intake.options.denoise or width <= WIDE:
-            return cls(intake, part, state, None, absent)
-        blocks = row_blocks(rows.shape[0], min(width, _DENSE_COLUMNS) if intake.thin else width, _BLOCK)
-        pieces = (features_of(name, part, state, rows[block]) for block in blocks)
-        return cls(intake, part, state, Denoiser.fit(pieces, rows.shape[0]), absent)
+        return cls(intake, part, fit_part(name, part, training), None, absent)
+
+    def without_zero_rows(self, view: View) -> View:
+        """With those marked absent, if they are taken so."""
+        if not (self.zero_rows_are_absent and view.present.any() and (empty := zero_rows(view.data)).any()):
+            return view
+        if self.intake.options.zeros != "absent" and find_fault(
+            self.part, View(view.name, view.form, view.data[[empty.argmax()]])
+        ):
+            return view  # to be refused
+        source = np.arange(view.n_samples) if view.source is None else view.source
+        return attrs.evolve(view, source=np.where(empty[source], -1, source))
+
+    def denoised(self, view: View, budget: Any) -> "PreparedView":
+        """Learned from as many of the samples, which are in random order, as the budget holds."""
+        present = np.flatnonzero(view.present)
+        first = next(self._pieces(view.take(present[:_GLIMPSE])))[0]
+        n, width = len(present), first.shape[1]
+        if width <= WIDE:
+            return self
+        if not self.intake.options.denoise:
+            _refuse_undenoised(view.name, n, width, budget)
+            return self
+        # Single precision takes half the room; sparse rows have indices too, and are copied when stacked.
+        entries, copies = (first.nnz / first.shape[0], 4) if sparse.issparse(first) else (width, 0.6)
+        n = min(n, rows_within(budget, 8 * entries, copies))
+        needed = 8 * (n * entries * copies + width * min(n, WIDE // 2))
+        require_free(needed, f"denoising view {view.name!r}", FEWER_COLUMNS)
+        pieces = (features for features, _ in self._pieces(view.take(present[:n])))
+        return attrs.evolve(self, denoiser=Denoiser.fit(pieces, n))
 
     def _pieces(self, view: View) -> Iterator[tuple[Matrix, Shift | None]]:
         """The part's features, a block at a time, and any shift that would have made them dense."""
         present = np.flatnonzero(view.present)
         # A part may make a sparse row dense, but then only a few thousand of its columns.
-        width = min(view.data.shape[1], _DENSE_COLUMNS) if self.intake.thin else view.data.shape[1]
+        thin = self.intake.thin and not is_dense(self.part)
+        width = max(view.row_entries, min(view.data.shape[1], _DENSE_COLUMNS if thin else view.data.shape[1]))
         for block in row_blocks(len(present), width, _BLOCK):
             some = view if block == slice(0, view.n_samples) else view.take(present[block])
             features = features_of(view.name, self.part, self.state, self.intake(some.read()))
@@ -222,19 +274,12 @@ class PreparedView:
 
     def plain(self, view: View) -> Matrix:
         """The features of the samples that are present, before denoising."""
-        return stack([features for features, _ in self._pieces(view)])
-
-    def without_batches(self, view: View) -> "PreparedView":
-        """Denoised afresh, so that no component is spent on the shifts that the view now has."""
-        if view.shift is None or self.denoiser is None:
-            return self
-        pieces = (features for features, _ in self._pieces(view))
-        return attrs.evolve(self, denoiser=Denoiser.fit(pieces, int(view.present.sum())))
+        return stack_into((features for features, _ in self._pieces(view)), int(view.present.sum()))
 
     def transform(self, view: View) -> np.ndarray:
         """The features of the samples that are present."""
-        pieces = [
+        pieces = (
             dense(features) if self.denoiser is None else self.denoiser.transform(features, shift)
             for features, shift in self._pieces(view)
-        ]
-        return pieces[0] if len(pieces) == 1 else stack(pieces)
+        )
+        return stack_into(pieces, int(view.present.sum()))

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from kernelclust._numeric.arrays import dense, mapped
+from kernelclust._numeric.arrays import dense, has_gaps, mapped
 from kernelclust.protocols import Matrix, Samples
 
 
@@ -37,6 +37,9 @@ class View:
     shift: Shift | None = None
     lacking: np.ndarray | None = None
     """Columns that are gaps throughout, and that sparse `data` leave empty to save the room."""
+    leaders: np.ndarray | None = None
+    """Of a view with categories: for each column, the first that stands for the same category. Its `data` are
+    sparse and have a gap only there, but are read as dense rows with that gap in every level."""
 
     @property
     def n_samples(self) -> int:
@@ -45,6 +48,15 @@ class View:
     @property
     def present(self) -> np.ndarray:
         return np.ones(self.n_samples, dtype=bool) if self.source is None else self.source >= 0
+
+    @property
+    def row_entries(self) -> int:
+        """About how many numbers a sample has, once it is read."""
+        if self.form == "objects":
+            return 0
+        thin = sparse.issparse(self.data) and self.leaders is None
+        gaps = 0 if self.lacking is None else len(self.lacking)
+        return 2 * (self.data.nnz // self.data.shape[0] + gaps) if thin else self.data.shape[1]
 
     def take(self, samples: slice | np.ndarray) -> "View":
         if self.shift is not None:
@@ -61,7 +73,7 @@ class View:
     def with_rows(self, rows: Matrix) -> "View":
         """Other values for the samples that are present."""
         source = None if self.present.all() else np.where(self.present, np.cumsum(self.present) - 1, -1)
-        return attrs.evolve(self, data=rows, source=source, lacking=None)
+        return attrs.evolve(self, data=rows, source=source, lacking=None, leaders=None)
 
     def read(self) -> Samples:
         """The samples that are present, in order; numbers as float64. Not to be written to."""
@@ -70,6 +82,10 @@ class View:
             n, count = rows.shape[0], len(self.lacking)
             cells = np.full(n * count, np.nan), np.tile(self.lacking, n), np.arange(n + 1) * count
             rows = rows + sparse.csr_array(cells, shape=rows.shape)
+        if self.leaders is not None:
+            gappy, rows = has_gaps(rows), dense(rows.astype(float))
+            if gappy:
+                rows[np.isnan(rows)[:, self.leaders]] = np.nan
         if self.shift is not None and self.shift.of_columns:
             return dense(rows) - self.shift.members[self.present] @ self.shift.offsets
         if sparse.issparse(rows) and rows.dtype != float:  # astype would copy and check the indices too
@@ -101,8 +117,7 @@ class Views:
     @property
     def row_entries(self) -> int:
         """About how many numbers a sample has."""
-        tables = [view.data for view in self if view.form != "objects"]
-        return 1 + sum(2 * t.nnz // t.shape[0] if sparse.issparse(t) else t.shape[1] for t in tables)
+        return 1 + sum(view.row_entries for view in self)
 
     def take(self, samples: slice | np.ndarray) -> "Views":
         ids = None if self.ids is None else self.ids[samples]

@@ -1,6 +1,7 @@
 """Learns each batch's shift in each view, and keeps it for new samples."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import attrs
 import numpy as np
@@ -8,16 +9,26 @@ import pandas as pd
 from scipy import sparse
 
 from kernelclust._messages import Advised, examples, warn
-from kernelclust._numeric.arrays import column_moments, has_gaps, membership, without_nan
+from kernelclust._numeric.arrays import (
+    column_moments,
+    dense,
+    has_gaps,
+    mapped,
+    membership,
+    reciprocal,
+    without_nan,
+)
 from kernelclust._numeric.neighbors import own_neighbors
 from kernelclust.engine.batches import Matching, differ, share_of_variance
 from kernelclust.engine.ensemble.structure import has_clusters
-from kernelclust.estimators._base.spaces import Lens, Space, reduced
+from kernelclust.estimators._base.spaces import MOST_COLUMNS, Lens, Pieces, Space, as_pieces, reduced
 from kernelclust.protocols import Matrix
+from kernelclust.views.budget import require_free, rows_within
 from kernelclust.views.table import Shift, Views
 
 _FEWEST = 3  # samples from which a batch's shift can be told from their own peculiarities
 _MOST_ROWS, _ROWS_OF_EACH = 4000, 30
+_COPIES = 6  # of those rows, as their lenses show them
 MOST_BATCHES = 500
 _APART = 0.9  # of the way from mixed batches to separate ones
 
@@ -57,19 +68,32 @@ def shifted(
     return attrs.evolve(views, views=[attrs.evolve(view, shift=shifts.get(view.name)) for view in views])
 
 
-def weighted_sums(estimator: np.ndarray, features: Matrix, batches: np.ndarray) -> np.ndarray:
-    """`estimator @ features`, with a gap at its batch's mean."""
-    if not has_gaps(features):
-        return estimator @ features
-    members = membership(batches, batches.max() + 1, np.ones(len(batches)))
-    gaps = sparse.csr_array(features != features, dtype=float)
-    features, overall = without_nan(features), column_moments(features)[0]
-    sums = estimator @ features
-    for batch in np.unique(batches):
-        own = members[[batch]].toarray()[0]
-        known = own.sum() - own @ gaps
-        sums += (estimator * own) @ gaps * np.where(known > 0, own @ features / np.maximum(known, 1), overall)
-    return sums
+def weighted_sums(
+    estimator: np.ndarray, features: Matrix | Iterable[Matrix], batches: np.ndarray
+) -> np.ndarray:
+    """`estimator @ features`, with a gap at its batch's mean. Pieces may be gone through twice."""
+    members = membership(batches, batches.max() + 1, np.ones(len(batches))).tocsc()
+    sums, totals, counts = 0.0, 0.0, members.sum(axis=1)[:, None]
+
+    def placed() -> Iterator[tuple[slice, Matrix]]:
+        start = 0
+        for piece in as_pieces(features):
+            yield slice(start, start := start + piece.shape[0]), piece
+
+    gappy = False
+    for rows, piece in placed():
+        if has_gaps(piece):
+            gappy, counts = True, counts - dense(members[:, rows] @ mapped(piece, np.isnan))
+        sums += estimator[:, rows] @ (known := without_nan(piece))
+        totals += dense(members[:, rows] @ known)
+    if gappy:
+        overall = np.sum(totals, axis=0) * reciprocal(counts.sum(axis=0))
+        means = np.where(counts > 0, totals * reciprocal(counts), overall)
+        for rows, piece in placed():
+            gaps = sparse.coo_array(mapped(piece, np.isnan))
+            filling = gaps.data * means[batches[rows][gaps.row], gaps.col]
+            sums += estimator[:, rows] @ sparse.csr_array((filling, gaps.coords), shape=gaps.shape)
+    return np.asarray(sums)
 
 
 def joined(blocks: list[np.ndarray], presence: list[np.ndarray], batches: np.ndarray) -> np.ndarray:
@@ -152,21 +176,29 @@ class Correction:
     """For each view, the share of its variance that the batches hold, before and after."""
 
 
-def correct(views: Views, table: pd.DataFrame, spaces: Mapping[str, Space], order: np.ndarray) -> Correction:
+def correct(
+    views: Views, table: pd.DataFrame, spaces: Mapping[str, Space], order: np.ndarray, budget: Any = None
+) -> Correction:
     """Learn from the samples in `order`, which is random. Several columns are taken one after another."""
     _check_sizes(table)
     levels = {str(name): column.cat.categories.tolist() for name, column in table.items()}
     codes = Batching(levels, {}).codes(table)
-    count, rows = codes.max() + 1, with_every_batch(codes, order, min(_MOST_ROWS, len(order)))
+    width = sum(MOST_COLUMNS if v.form == "objects" else min(v.data.shape[1], MOST_COLUMNS) for v in views)
+    most = min(_MOST_ROWS, len(order), rows_within(budget, 8 * width, _COPIES))
+    count, rows = codes.max() + 1, with_every_batch(codes, order, most)
     sample = [view for view in views.take(rows) if view.name in spaces and spaces[view.name].shifts]
     presence, members = {view.name: view.present for view in sample}, members_of(codes[rows], count)
-    features = {view.name: spaces[view.name].features(view) for view in sample}
+    features = {view.name: Pieces(spaces[view.name], view) for view in sample}
     lenses = {name: Lens.fit(spaces[name], own) for name, own in features.items()}
-    offsets = {name: np.zeros((count, own.shape[1])) for name, own in features.items()}
+    widths = {name: next(iter(own)).shape[1] for name, own in features.items()}
+    needed = 8 * _COPIES * (len(rows) * width + count * max(widths.values(), default=0))
+    require_free(needed, f"removing the effects of {count:,} batches", "use fewer batches or columns")
+    offsets = {name: np.zeros((count, own)) for name, own in widths.items()}
+    measured = {name: lenses[name](own) for name, own in features.items()}
 
     def seen(name: str) -> np.ndarray:
         lens = lenses[name]
-        return lens(features[name]) - members[presence[name]] @ offsets[name][:, lens.columns] * lens.factors
+        return measured[name] - members[presence[name]] @ offsets[name][:, lens.columns] * lens.factors
 
     def shares() -> list[float]:
         pairs = ((seen(name), members[present].toarray()) for name, present in presence.items())
@@ -179,7 +211,8 @@ def correct(views: Views, table: pd.DataFrame, spaces: Mapping[str, Space], orde
         inside = {view: present[large] for view, present in presence.items() if present[large].sum() > 1}
         blocks = {view: reduced(seen(view)[large[presence[view]]]) for view in inside}
         for view, estimator in _estimators(name, blocks, inside, batches).items():
-            own, earlier = features[view][large[presence[view]]], members[large & presence[view]]
+            own = Pieces(spaces[view], features[view].view.take(np.flatnonzero(large)))
+            earlier = members[large & presence[view]]
             sums = weighted_sums(estimator, own, batches[inside[view]])
             offsets[view][numbers] = sums - estimator @ earlier @ offsets[view]
     effects = pd.DataFrame({"before": before, "after": shares()}, index=pd.Index(list(presence), name="view"))

@@ -8,7 +8,6 @@ import attrs
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.preprocessing import normalize
 
 from kernelclust._messages import examples, warn
 from kernelclust._numeric.arrays import squared_norms, without_nan
@@ -20,8 +19,9 @@ from kernelclust.estimators._base.parameters import check_number
 from kernelclust.estimators._base.plans import Decision, ViewPlan
 from kernelclust.estimators._base.spaces import Space
 from kernelclust.protocols import Matrix
+from kernelclust.views.budget import rows_within
 from kernelclust.views.categories import Categories
-from kernelclust.views.prepare import PreparedView, refuse_faults, zero_rows
+from kernelclust.views.prepare import COPIES, PreparedView, refuse_faults
 from kernelclust.views.read import name_samples, read_training_views
 from kernelclust.views.table import View, Views
 
@@ -83,14 +83,7 @@ def encoded(categories: list[Categories], views: Views, tables: Mapping[str, Any
 
 
 def _without_zero_rows(preparation: Any, view: View) -> View:
-    if not (
-        isinstance(preparation, PreparedView) and preparation.zero_rows_are_absent and view.present.any()
-    ):
-        return view
-    if not (empty := zero_rows(view.data)).any():
-        return view
-    source = np.arange(view.n_samples) if view.source is None else view.source
-    return attrs.evolve(view, source=np.where(empty[source], -1, source))
+    return preparation.without_zero_rows(view) if isinstance(preparation, PreparedView) else view
 
 
 def without_zero_rows(preparations: list[Any], views: Views) -> Views:
@@ -156,19 +149,19 @@ def given_weights(setting: Any, names: list[str]) -> np.ndarray:
     return weights
 
 
-def _plain(preparation: Any, view: View) -> Matrix:
+def _plain(preparation: Any, view: View, budget: Any) -> Matrix:
     """Some samples' features before denoising, which mixes the columns."""
-    few = view.take(np.flatnonzero(view.present)[:_COHERENCE_PROBE])
+    count = min(_COHERENCE_PROBE, rows_within(budget, 8 * view.row_entries, COPIES))
+    few = view.take(np.flatnonzero(view.present)[:count])
     if not isinstance(preparation, PreparedView):
         return preparation.transform(few)
-    rows = preparation.intake(few.read())
-    if preparation.part.name == "links":  # adding the neighbours' links makes any two halves agree
-        return normalize(without_nan(rows))
-    return preparation.plain(few)
+    if not hasattr(preparation.part, "unmixed"):
+        return preparation.plain(few)
+    return preparation.part.unmixed(preparation.intake(few.read()), preparation.state)
 
 
 def _learned_weights(
-    fitted: Any, sample: Views, points: Points, variances: np.ndarray, seed: int
+    fitted: Any, sample: Views, points: Points, variances: np.ndarray, seed: int, budget: Any
 ) -> np.ndarray:
     varies, names = variances > 0, sample.names
     if not varies.any():
@@ -178,7 +171,7 @@ def _learned_weights(
         block / np.sqrt(variance) for block, variance in zip(probe.blocks, variances, strict=True) if variance
     ]
     weights = np.zeros(len(names))
-    plain = (_plain(*pair) for pair in itertools.compress(zip(fitted, sample, strict=True), varies))
+    plain = (_plain(*pair, budget) for pair in itertools.compress(zip(fitted, sample, strict=True), varies))
     weights[varies] = learn_weights(Points(blocks, probe.present[varies]), plain, seed)
     for name, constant in zip(np.array(names)[weights == 0].tolist(), ~varies[weights == 0], strict=True):
         if constant:
@@ -222,12 +215,20 @@ def prepare(
     fitted, decisions = zip(
         *(p.fit(v, rows, views.ids) for p, v in zip(plans, views, strict=True)), strict=True
     )
-    views, correction = without_zero_rows(list(fitted), views), None
+    views, correction, budget = without_zero_rows(list(fitted), views), None, plans[0].budget
     if batches is not None:
-        correction = correct(views, batches, spaces_of(views.names, fitted, unshifted), rows)
+        correction = correct(views, batches, spaces_of(views.names, fitted, unshifted), rows, budget)
         views = correction.views
+        # Denoised afresh, so that no component is spent on the shifts. The old axes go first, to make room.
+        stale = [
+            v.shift is not None and isinstance(f, PreparedView) for f, v in zip(fitted, views, strict=True)
+        ]
         fitted = tuple(
-            each.without_batches(view.take(rows)) for each, view in zip(fitted, views, strict=True)
+            attrs.evolve(f, denoiser=None) if old else f for f, old in zip(fitted, stale, strict=True)
+        )
+        fitted = tuple(
+            each.denoised(view.take(rows), budget) if old else each
+            for each, view, old in zip(fitted, views, stale, strict=True)
         )
     sample = views.take(rows)
     own = [each.transform(view) for each, view in zip(fitted, sample, strict=True)]
@@ -237,7 +238,7 @@ def prepare(
     )
     blocks = [_spread_out(*pair) for pair in zip(own, present, strict=True)]
     if weights is None:
-        weights = _learned_weights(fitted, sample, Points(blocks, present), variances, seed)
+        weights = _learned_weights(fitted, sample, Points(blocks, present), variances, seed, budget)
     _warn_of_gaps(weights, views)
     if not np.isclose(weights.sum(), 1, rtol=1e-12):  # a recipe's are left to the bit
         weights = weights / weights.sum()

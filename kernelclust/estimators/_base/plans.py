@@ -13,9 +13,11 @@ from kernelclust.engine.dependence import coherence
 from kernelclust.estimators._base.views import per_view
 from kernelclust.protocols import TrainingView, describe
 from kernelclust.views.basis import form_for
+from kernelclust.views.budget import require_free, rows_within
 from kernelclust.views.categories import Categories
 from kernelclust.views.kernel_features import KernelFeatures
 from kernelclust.views.prepare import (
+    COPIES,
     Intake,
     Options,
     PreparedView,
@@ -23,6 +25,7 @@ from kernelclust.views.prepare import (
     features_of,
     find_fault,
     fit_part,
+    is_dense,
     refuse_faults,
     warn_of_unmeasured_zeros,
 )
@@ -30,6 +33,7 @@ from kernelclust.views.table import View
 
 _OPTIONS = ("kind", "name", "scaling", *attrs.fields_dict(Options))
 _SCALINGS = ("auto", "standard", "common")
+_FEWEST_JUDGED = 20
 _TRIAL = 400  # samples on which preparations that tie are compared
 
 
@@ -111,6 +115,7 @@ class ViewPlan:
     options: Options
     scaling: str
     kernels: list[Any]
+    budget: Any = None
     categories: Categories = attrs.field(factory=lambda: Categories([]))
 
     @property
@@ -141,19 +146,37 @@ class ViewPlan:
             return KernelFeatures.fit(view.take(rows), self.kernels, self.scaling), Decision(
                 "kernel", settings, note
             )
+        prepared, evidence = self._fit_part(view, self._affordable(view, rows), ids)
+        prepared = prepared.denoised(prepared.without_zero_rows(view).take(rows), self.budget)
+        return prepared, _decision(prepared, evidence)
+
+    def _affordable(self, view: View, rows: np.ndarray) -> np.ndarray:
+        """The first of the rows that the view has, as many as the budget holds."""
+        filled = self.options.zeros == "missing" or is_dense(self.part)
+        row_bytes = 8 * (view.data.shape[1] if filled else view.row_entries)
+        rows = rows[view.present[rows]][: rows_within(self.budget, row_bytes, COPIES)]
+        needed = row_bytes * len(rows) * COPIES
+        require_free(
+            needed, f"preparing view {view.name!r}", "set a smaller memory_budget, or use fewer columns"
+        )
+        return rows
+
+    def _fit_part(self, view: View, rows: np.ndarray, ids: Any) -> tuple[PreparedView, str]:
         values = view.take(rows).read()
         intake = Intake.fit(values, self.options)
         training = intake.training_view(view, values, self.categories.indicators)
         del values
         if self.options.zeros == "auto":
             warn_of_unmeasured_zeros(view.name, training.rows)
-        part, evidence = self._part_for(view, training)
+        # Weighing the evidence makes more copies than a fit.
+        judged = max(rows_within(self.budget, 8 * view.row_entries, 3 * COPIES), _FEWEST_JUDGED)
+        few = attrs.evolve(training, rows=training.rows[:judged]) if judged < len(rows) else training
+        part, evidence = self._part_for(view, few)
         if self.part is None and self.options.zeros == "auto" and find_fault(part, view):
             # It was chosen in spite of its rows of zeros, and a recipe must say so.
             intake = attrs.evolve(intake, options=attrs.evolve(self.options, zeros="absent"))
         refuse_faults(part, view, ids, intake.options)
-        prepared = PreparedView.fit(view.name, intake, part, training)
-        return prepared, _decision(prepared, evidence)
+        return PreparedView.fit(view.name, intake, part, training), evidence
 
 
 def _decision(prepared: PreparedView, evidence: str) -> Decision:
@@ -222,8 +245,8 @@ def _plan(name: str, setting: Any, kernels: list[Any]) -> ViewPlan:
     return ViewPlan(name, attrs.evolve(part, **given) if given else part, options, scaling, kernels)
 
 
-def plans(names: list[str], preparation: Any, kernels: Any = None) -> list[ViewPlan]:
-    """The parameters `preparation` and `kernels`, checked and sorted by view."""
+def plans(names: list[str], preparation: Any, kernels: Any = None, budget: Any = None) -> list[ViewPlan]:
+    """The parameters `preparation`, `kernels` and `memory_budget`, checked and sorted by view."""
     made, settings = [], _by_view(preparation, names)
     for name, specs in per_view("kernels", kernels, names, None).items():
         listed = [] if specs is None else specs if isinstance(specs, list | tuple) else [specs]
@@ -232,7 +255,7 @@ def plans(names: list[str], preparation: Any, kernels: Any = None) -> list[ViewP
         except ValueError as error:
             raise ValueError(f"view {name!r}: {error}") from None
         try:
-            made.append(_plan(name, settings[name], parts))
+            made.append(attrs.evolve(_plan(name, settings[name], parts), budget=budget))
         except (TypeError, ValueError) as error:
             raise ValueError(f"the preparation of view {name!r}: {error.args[0]}") from None
     return made

@@ -22,7 +22,7 @@ from kernelclust.estimators._base.receiving import ReceivingEstimator
 from kernelclust.estimators._base.spaces import Space
 from kernelclust.estimators._base.views import draw_seeds, per_view
 from kernelclust.views.batches import batch_table
-from kernelclust.views.budget import budget_bytes
+from kernelclust.views.budget import budget_bytes, rows_within
 from kernelclust.views.kernel_features import KernelFeatures
 from kernelclust.views.landmarks import Sampler
 from kernelclust.views.prepare import Options
@@ -60,7 +60,7 @@ def _checked_plan(plan: ViewPlan, by_name: bool, kernels: list[Any], scaling: An
             raise ValueError(
                 f"view {plan.name!r} is a precomputed kernel or holds objects, so it takes no preparation"
             )
-        return ViewPlan(plan.name, None, Options(), scaling, kernels)
+        return ViewPlan(plan.name, None, Options(), scaling, kernels, plan.budget)
     if plan.kernels:
         raise ValueError(f"view {plan.name!r}: the preparation 'kernel' needs kernels='precomputed' for it")
     if scaling != "auto":
@@ -152,7 +152,7 @@ class PreparingEstimator(ReceivingEstimator):
         scalings = self._scalings(list(tables))
         planned = [
             _checked_plan(plan, plan.name in named, kernels[plan.name], scalings[plan.name])
-            for plan in plans(list(tables), self.preparation)
+            for plan in plans(list(tables), self.preparation, budget=self.memory_budget)
         ]
         views, planned = features.read_planned(tables, planned)
         self._remember_layout(X, views)
@@ -219,9 +219,15 @@ class PreparingEstimator(ReceivingEstimator):
                         "--preparation auto",
                     )
                 )
-        scalings = {v.name: fit_scaler(v.name, v.take(rows).read(), asked[v.name]).method for v in tables}
+        few = rows_within(self.memory_budget, 8 * views.row_entries, _COPIES)
+        scalings = {
+            v.name: fit_scaler(v.name, v.take(rows[v.present[rows]][:few]).read(), asked[v.name]).method
+            for v in tables
+        }
         with single_threaded():
-            correction = correct(views, batches, self._spaces(views, kernels, scalings), rows)
+            correction = correct(
+                views, batches, self._spaces(views, kernels, scalings), rows, self.memory_budget
+            )
         return correction.views, correction
 
     def _affordable_rows(self, views: Views, most: int) -> int:

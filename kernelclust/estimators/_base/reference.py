@@ -1,6 +1,6 @@
 """Some of the training samples, which a model keeps so that it can tell whether new ones resemble them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 import attrs
@@ -10,7 +10,7 @@ import pandas as pd
 from kernelclust._numeric.arrays import row_blocks
 from kernelclust.engine.resemblance import Comparison, Neighborhoods
 from kernelclust.estimators._base.batching import Batching, members_of, shifted
-from kernelclust.estimators._base.spaces import Lens, Space, side_by_side
+from kernelclust.estimators._base.spaces import Lens, Pieces, Space, side_by_side
 from kernelclust.protocols import Matrix
 from kernelclust.views.table import View, Views
 
@@ -64,6 +64,8 @@ class Reference:
             view.name: spaces[view.name].features(view)
             if view.name in derived
             else view.data[view.source[view.present]]
+            if view.leaders is None
+            else view.read()
             for view in kept
             if view.source is not None
         }
@@ -90,13 +92,21 @@ class Reference:
         }
 
     @cached_property
+    def _pieces(self) -> dict[str, Iterable[Matrix]]:
+        """As `features`, which are as large as the tables and are needed whole only to align a cohort."""
+        return {
+            name: [self.tables[name]] if name in self.are_features else Pieces(self.spaces[name], view)
+            for name, view in self.views.items()
+        }
+
+    @cached_property
     def lenses(self) -> dict[str, Lens]:
-        return {name: Lens.fit(self.spaces[name], own) for name, own in self.features.items()}
+        return {name: Lens.fit(self.spaces[name], own) for name, own in self._pieces.items()}
 
     @cached_property
     def rows(self) -> dict[str, np.ndarray]:
         """Through the lenses, without the batches' effects."""
-        return {name: self.lenses[name](self.features[name], view) for name, view in self.views.items()}
+        return {name: self.lenses[name](self._pieces[name], view) for name, view in self.views.items()}
 
     @cached_property
     def used(self) -> list[str]:
@@ -117,7 +127,7 @@ class Reference:
 
     @cached_property
     def _as_measured(self) -> Neighborhoods:
-        rows = {name: self.lenses[name](self.features[name]) for name in self.used}
+        rows = {name: self.lenses[name](self._pieces[name]) for name in self.used}
         return Neighborhoods(self._joined(rows, self.presence))
 
     def rows_of(self, view: View) -> np.ndarray:
@@ -125,7 +135,7 @@ class Reference:
         lens = self.lenses[view.name]
         if not view.present.any():
             return np.empty((0, len(lens.columns)))
-        return lens(self.spaces[view.name].features(view), view)
+        return lens(Pieces(self.spaces[view.name], view), view)
 
     def _compare(self, views: Views, known: Neighborhoods) -> list[Comparison]:
         found = []

@@ -1,16 +1,26 @@
 """The features in which a view's batches are shifted, and in which new samples are compared with old ones."""
 
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 import attrs
 import numpy as np
 
-from kernelclust._numeric.arrays import column_moments, dense, reciprocal, without_nan
+from kernelclust._numeric.arrays import (
+    column_moments,
+    dense,
+    pooled_moments,
+    reciprocal,
+    row_blocks,
+    without_nan,
+)
 from kernelclust.protocols import Matrix
 from kernelclust.views.denoise import WIDE, Denoiser
 from kernelclust.views.table import View
 
-_MOST_COLUMNS = 2000
+MOST_COLUMNS = 2000
+_BLOCK = 1 << 19  # numbers
 
 
 @attrs.frozen(eq=False)
@@ -29,6 +39,29 @@ class Space:
         return view.read() if self.preparation is None else self.preparation.plain(view)
 
 
+@attrs.frozen(eq=False, slots=False)
+class Pieces:
+    """A view's features, a block of its present samples at a time. Only a lone block is ever kept."""
+
+    space: Space
+    view: View
+
+    @cached_property
+    def _whole(self) -> Matrix:
+        return self.space.features(self.view)
+
+    def __iter__(self) -> Iterator[Matrix]:
+        present = np.flatnonzero(self.view.present)
+        blocks = list(row_blocks(len(present), self.view.row_entries, _BLOCK))
+        if len(blocks) == 1:
+            return iter([self._whole])
+        return (self.space.features(self.view.take(present[block])) for block in blocks)
+
+
+def as_pieces(features: Matrix | Iterable[Matrix]) -> Iterable[Matrix]:
+    return [features] if hasattr(features, "shape") else features
+
+
 @attrs.frozen(eq=False)
 class Lens:
     """Turns features into a bounded number of dense, centred columns of unit total variance."""
@@ -38,16 +71,17 @@ class Lens:
     factors: np.ndarray
 
     @classmethod
-    def fit(cls, space: Space, features: Matrix) -> "Lens":
-        means, variances = column_moments(features)
+    def fit(cls, space: Space, pieces: Iterable[Matrix]) -> "Lens":
+        means, variances = pooled_moments(pieces)
         factors = reciprocal(np.sqrt(variances)) if space.standardise else np.ones(len(means))
-        columns = np.sort(np.argsort(-variances * factors**2, kind="stable")[:_MOST_COLUMNS])
+        columns = np.sort(np.argsort(-variances * factors**2, kind="stable")[:MOST_COLUMNS])
         total = variances[columns] @ factors[columns] ** 2
         return cls(columns, means[columns], factors[columns] / np.sqrt(total or 1.0))
 
-    def __call__(self, features: Matrix, view: View | None = None) -> np.ndarray:
-        """Less the batch effects of `view`, whose features these are, if that is given."""
-        rows = dense(features[:, self.columns]) - self.means
+    def __call__(self, features: Matrix | Iterable[Matrix], view: View | None = None) -> np.ndarray:
+        """Of features, whole or in pieces; less the batch effects of their `view`, if that is given."""
+        rows = np.vstack([dense(piece[:, self.columns]) for piece in as_pieces(features)])
+        rows -= self.means
         if view is not None and view.shift is not None:
             rows -= view.shift.members[view.present] @ view.shift.offsets[:, self.columns]
         rows *= self.factors
