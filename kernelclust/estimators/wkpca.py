@@ -222,7 +222,7 @@ class WeightedKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
         if self.eigen_solver == "dense":  # even of a sparse kernel
             require_memory(plan.views.n_samples, 2)
         selector = Selector(method, plan, self.criterion, self.n_jobs)
-        choice = None if sampling is None else selector.fitted(selector.candidates[-1])
+        choice = None if sampling is None else selector.fitted(selector.candidates[0])
         if choice is None or not sparse.issparse(self._combined(choice.blocks, np.ones(len(choice.blocks)))):
             del choice
             choice = selector.choose_kernels(self.n_clusters_)
