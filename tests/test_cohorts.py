@@ -143,3 +143,9 @@ def test_absent_features_of_a_sparse_view_are_the_same_gaps():
     model, fewer = kc.AutoCluster(3).fit(counts[:60]), counts.iloc[60:, 400:]
     thin = NamedMatrix(sparse.csr_array(fewer.to_numpy()), fewer.index, fewer.columns)
     np.testing.assert_allclose(model.transform(thin), model.transform(fewer.reindex(columns=counts.columns)))
+
+
+def test_samples_that_lack_a_view_are_no_more_often_novel():
+    X, new = cohort([0, 1, 2], 60, seed=0)[0], cohort([0, 1, 2], 100)[0]
+    model = kc.AutoCluster(3).fit({"rna": X.iloc[:, :110], "protein": X.iloc[:, 110:]})
+    assert model.is_novel({"protein": new.iloc[:, 110:]}).mean() <= 0.05

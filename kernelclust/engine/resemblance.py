@@ -32,12 +32,23 @@ class Neighborhoods:
     def __init__(self, rows: np.ndarray) -> None:
         self.rows, self.variances = without_nan(rows), column_moments(rows)[1]
         self.known = ~np.isnan(rows) if has_gaps(rows) else None
+        self._parts: dict[bytes, Neighborhoods | None] = {}
         found = self._nearest(rows, others_only=True)
         self.reaches = [reach for reach, _ in found]
         scores = self._scores(found)
         self.typical, rare = np.quantile(scores, [0.5, _USUAL], axis=1)
         self.margins = (rare - self.typical) * (1 + _CAUTION / len(rows) ** 0.5)
         self.margins = np.maximum(self.margins, 0.01 * self.typical + 1e-6)
+
+    def within(self, columns: np.ndarray) -> "Neighborhoods | None":
+        """In some of the columns, among which distances vary more. None if few samples have those."""
+        if columns.all():
+            return self
+        if (key := columns.tobytes()) not in self._parts:
+            rows = (self.rows if self.known is None else np.where(self.known, self.rows, np.nan))[:, columns]
+            rows = rows[~np.isnan(rows).all(axis=1)]
+            self._parts[key] = Neighborhoods(rows) if len(rows) > _NEAREST else None
+        return self._parts[key]
 
     def _products(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Over the columns that both samples have: x·r, x·x, r·r, and the share of the variance in those."""

@@ -30,7 +30,8 @@ _FEWEST = 3  # samples from which a batch's shift can be told from their own pec
 _MOST_ROWS, _ROWS_OF_EACH = 4000, 30
 _COPIES = 6  # of those rows, as their lenses show them
 MOST_BATCHES = 500
-_APART = 0.9  # of the way from mixed batches to separate ones
+_ASKED = 4  # batches, for clusters of their own
+_APART = 0.7  # of the way from mixed batches to separate ones
 
 
 def members_of(codes: np.ndarray, count: int) -> sparse.csr_array:
@@ -115,8 +116,16 @@ def _are_apart(rows: np.ndarray, batches: np.ndarray) -> bool:
     return bool(alike - chance > _APART * (1 - chance))
 
 
+def _share_clusters(rows: np.ndarray, batches: np.ndarray) -> bool:
+    """Have the corrected rows clear clusters, and not only because each batch is scattered in its own way?"""
+    largest = np.argsort(-np.bincount(batches), kind="stable")[:_ASKED]
+    return has_clusters(rows, 0) and 2 * sum(has_clusters(rows[batches == one], 0) for one in largest) >= len(
+        largest
+    )
+
+
 def _warn_if_confounded(name: str, before: np.ndarray, after: np.ndarray, batches: np.ndarray) -> None:
-    if _are_apart(before, batches) and not has_clusters(after, 0):
+    if _are_apart(before, batches) and not _share_clusters(after, batches):
         warn(
             Advised.of(
                 f"the batches in {name!r} are the only clear groups in these data, so a batch effect cannot "

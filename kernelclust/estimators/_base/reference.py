@@ -1,6 +1,6 @@
 """Some of the training samples, which a model keeps so that it can tell whether new ones resemble them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 import attrs
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kernelclust._numeric.arrays import row_blocks
-from kernelclust.engine.resemblance import Comparison, Neighborhoods
+from kernelclust.engine.resemblance import Neighborhoods
 from kernelclust.estimators._base.batching import Batching, members_of, shifted
 from kernelclust.estimators._base.spaces import Lens, Pieces, Space, side_by_side
 from kernelclust.protocols import Matrix
@@ -137,24 +137,30 @@ class Reference:
             return np.empty((0, len(lens.columns)))
         return lens(Pieces(self.spaces[view.name], view), view)
 
-    def _compare(self, views: Views, known: Neighborhoods) -> list[Comparison]:
-        found = []
-        for block in row_blocks(views.n_samples, 4 * max(known.rows.shape) + views.row_entries):
+    def _blocks(self, views: Views) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """New samples in the views side by side, and for each which of the views it has."""
+        width = sum(len(self.lenses[name].columns) for name in self.used)
+        for block in row_blocks(views.n_samples, 4 * max(width, len(self.codes)) + views.row_entries):
             some = [view for view in views.take(block) if view.name in self.used]
             rows, presence = {v.name: self.rows_of(v) for v in some}, {v.name: v.present for v in some}
-            found.append(known.compare(self._joined(rows, presence)))
-        return found
+            yield self._joined(rows, presence), np.column_stack([presence[name] for name in self.used])
 
     def strangeness(self, views: Views) -> np.ndarray:
-        """Above 1 for a sample that is unlike all of these, in the views together."""
+        """Above 1 for a sample that is unlike all of these, in the views that it has."""
         if not self.used:
             return np.zeros(views.n_samples)
-        return np.concatenate([each.strangeness for each in self._compare(views, self._corrected)])
+        widths, found = [len(self.lenses[name].columns) for name in self.used], []
+        for rows, presence in self._blocks(views):
+            found.append(np.zeros(len(rows)))
+            for pattern in np.unique(presence, axis=0):
+                alike, columns = (presence == pattern).all(axis=1), np.repeat(pattern, widths)
+                if known := self._corrected.within(columns):
+                    found[-1][alike] = known.compare(rows[np.ix_(alike, columns)]).strangeness
+        return np.concatenate(found)
 
     def likeliest_batches(self, views: Views) -> np.ndarray:
         """The `codes` of each sample's nearest one here."""
         if not self.used or not self.batching.offsets:
             return np.full((views.n_samples, self.codes.shape[1]), -1)
-        return self.codes[
-            np.concatenate([each.neighbors[:, 0] for each in self._compare(views, self._as_measured)])
-        ]
+        nearest = (self._as_measured.compare(rows).neighbors[:, 0] for rows, _ in self._blocks(views))
+        return self.codes[np.concatenate(list(nearest))]
