@@ -143,7 +143,7 @@ def test_samples_that_come_with_no_batch_are_given_the_nearest():
 
 def test_a_batch_that_is_the_clusters_is_removed_with_a_warning():
     X, truth, _, _ = study(effect=0)
-    with pytest.warns(kc.KernelclustWarning, match="cannot be told from real clusters.*were removed"):
+    with pytest.warns(kc.KernelclustWarning, match="hardly be told from real clusters.*were removed"):
         assert abs(ari(truth, kc.AutoCluster(3).fit(X, batch=truth).labels_)) < 0.1
 
 

@@ -128,9 +128,9 @@ def _warn_if_confounded(name: str, before: np.ndarray, after: np.ndarray, batche
     if _are_apart(before, batches) and not _share_clusters(after, batches):
         warn(
             Advised.of(
-                f"the batches in {name!r} are the only clear groups in these data, so a batch effect cannot "
-                "be told from real clusters. The differences between them were removed, and the clusters "
-                "come from what is left; if the differences may be real, fit without ",
+                f"the batches in {name!r} are nearly the same as the clusters, as each is mostly one group "
+                "of its own, so a batch effect can hardly be told from real clusters. The differences between "
+                "the batches were removed; if they may be real, compare with a fit without ",
                 "batch",
                 "--batch",
             )
