@@ -48,7 +48,8 @@ def _for_prediction(training: Training, reading: Mapping[str, Any]) -> dict[str,
     """The reading options that say what the columns mean, and so hold for next month's files too."""
 
     def lasting(options: Mapping[str, Any]) -> dict[str, Any]:
-        return {key: options[key] for key in ("transpose", "id_column", "missing", "drop") if key in options}
+        kept = "transpose", "id_column", "id_pattern", "missing", "drop"
+        return {key: options[key] for key in kept if key in options}
 
     columns = [source.part if (source := Source.find(given)) else given for given in _named_aside(reading)]
     features = {name for view in training.views.values() for name in getattr(view, "columns", ())}

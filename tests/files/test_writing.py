@@ -146,6 +146,20 @@ def test_a_failed_write_names_the_file(cli, study):
     assert contents() == before
 
 
+@pytest.mark.parametrize("name", ["recipe.toml", "summary.json"])
+def test_a_full_disk_is_reported_with_the_name_of_a_text_file(cli, study, monkeypatch, name):
+    real = Path.write_text
+
+    def write_text(path, *text, **settings):
+        if path.name == name:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return real(path, *text, **settings)
+
+    monkeypatch.setattr(Path, "write_text", write_text)
+    said = cli("fit genes.csv -k 2 -m kernel_kmeans -q --no-report --out out", status=2).stderr
+    assert said == f"Error: {Path('out', name)}: No space left on device\n"
+
+
 @pytest.mark.parametrize("mark", ["\r", "\n", "\r\n", "\v", "\f", "\x85", "\u2028", ";", "\t", ",", '"'])
 def test_no_character_in_a_name_starts_a_row_or_a_formula(mark):
     name = f"x{mark}=1+1"
