@@ -178,3 +178,15 @@ def test_neither_library_is_imported_for_other_input():
     subprocess.run(
         [sys.executable, "-c", code + "assert not {'anndata', 'mudata'} & set(sys.modules)"], check=True
     )
+
+
+def test_annotate_aligns_a_new_cohort_and_says_when_it_needs_that():
+    rng = np.random.default_rng(0)
+    centres, kinds = rng.normal(0, 2, (3, 20)), np.arange(60) % 3
+    old, new = (anndata.AnnData(centres[kinds] + rng.normal(size=(60, 20))) for _ in range(2))
+    new.obs_names, new.X = "new" + new.obs_names, 10 * new.X + 50
+    model = kc.AutoCluster(3).fit(old)
+    with pytest.warns(kc.KernelclustWarning, match="unlike the training samples"):
+        kc.annotate(new, model)
+    kc.annotate(new, model, batch="theirs")
+    np.testing.assert_array_equal(new.obs["kernelclust"].astype(int), model.labels_)

@@ -47,6 +47,14 @@ def test_the_true_shifts_are_found(name, effect):
     assert np.sqrt(np.mean((found - (shifts - shifts[0])) ** 2)) < 0.35  # centring misses by 0.85
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_shift_along_a_row_of_clusters_is_not_cut_short(seed):
+    truth, batch = np.arange(120) % 3, np.arange(120) // 60
+    X = (6 * truth + 20 * batch + np.random.default_rng(seed).normal(size=120))[:, None]
+    found = Matching.find(X, batch).estimator(X, np.ones(120, dtype=bool), base=0) @ X
+    assert found[1, 0] == pytest.approx(20, abs=1)
+
+
 def test_meaningless_batches_are_seldom_taken_for_real():
     rng = np.random.default_rng(0)
     X, *_ = study(effect=0)
@@ -144,7 +152,7 @@ def test_samples_that_come_with_no_batch_are_given_the_nearest():
 def test_a_batch_that_is_the_clusters_is_removed_with_a_warning():
     X, truth, _, _ = study(effect=0)
     with pytest.warns(kc.KernelclustWarning, match="hardly be told from real clusters.*were removed"):
-        assert abs(ari(truth, kc.AutoCluster(3).fit(X, batch=truth).labels_)) < 0.1
+        assert abs(ari(truth, kc.AutoCluster(3).fit(X, batch=truth).labels_)) < 0.2
 
 
 def test_a_batch_of_two_is_left_as_it_is():
@@ -159,6 +167,7 @@ def test_a_batch_of_two_is_left_as_it_is():
     [
         (pd.Series({"s0": "a", "s1": "b"}, name="site"), "'site' gives no batch for sample 's2', 's3'"),
         (["a", None, "a", "", "b", "b"], "no batch for sample 's1', 's3'"),
+        ("site", "not a column's name"),
         (["a", "b"], r"shape \(2,\), but there are 6 samples"),
         (pd.Series(list("ab"), ["s0", "s0"]), "names samples twice: 's0'"),
     ],

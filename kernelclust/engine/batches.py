@@ -21,7 +21,7 @@ _TRIED = 10  # far-flung cells of each side, whose pairings are the starting poi
 _MOST_COMPARED = 300  # cells of the batches that are already in place
 _WIDTH = 0.5  # of the variance among cells: wider than a cluster, narrower than the gap between two
 _COMPANY = 2.0  # samples added to each cell's crowd, so that a stray one does not count as a cluster
-_STAYING = 0.6  # the merit of the least shift; that of matching twice as many clusters is log 2
+_STAYING = 0.6  # the merit of the least shift, in clusters that are matched
 _CLIMBS, _ROUNDS = 10, 30
 _PER_COMPONENT, _MOST_COMPONENTS = 25, 20
 _ANCHOR = 0.01  # of a batch's samples: the overlay's say, which decides what the mixture cannot
@@ -112,7 +112,7 @@ def _pairing(own: _Cells, others: _Cells) -> np.ndarray:
         overlaps = pairs.sum(axis=1)
         shifts = pairs @ gaps / overlaps[:, None]
     lengths = squared_norms(shifts)
-    best = (np.log(overlaps) + _STAYING / (1 + lengths - lengths.min())).argmax()
+    best = (overlaps + _STAYING / (1 + lengths - lengths.min())).argmax()
     return pairs[best].reshape(errors.shape) / overlaps[best]
 
 

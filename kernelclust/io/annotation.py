@@ -23,21 +23,22 @@ def _results(columns: dict[str, Any], embedding: Any, rows: np.ndarray) -> Resul
     return {name: np.asarray(values)[rows] for name, values in found.items() if values is not None}
 
 
-def _predicted(model: Any, X: Any, names: pd.Index) -> Results:
-    views = inspection.read(model, *inspection.split(model, X))
+def _predicted(model: Any, X: Any, names: pd.Index, batch: Any, are_new: bool = True) -> Results:
+    tables, named = inspection.split(model, X)
+    reception = (
+        inspection.receive(model, tables, named, batch=batch) if are_new or batch is not None else None
+    )
+    views = inspection.read(model, tables, named, batch=batch, reception=reception)
     rows = pd.Index(views.ids).get_indexer(names)
     if (rows < 0).any():
         raise ValueError(f"no modality holds the cell {names[rows < 0][0]!r}; call update() on the MuData")
-    columns = (
-        inspection.new_columns(model, views) if hasattr(model, "labels_") else {"cluster": model.predict(X)}
-    )
-    return _results(columns, model.transform(X) if hasattr(model, "transform") else None, rows)
+    return _results(inspection.new_columns(model, views), inspection.new_embedding(model, views), rows)
 
 
-def _gathered(model: Any, X: Any, names: pd.Index) -> Results:
+def _gathered(model: Any, X: Any, names: pd.Index, batch: Any) -> Results:
     """The fit's own results for the cells that it saw, and predictions for the others."""
     if not hasattr(model, "labels_"):
-        return _predicted(model, X, names)
+        return _predicted(model, X, names, batch)
     rows = pd.Index(model.sample_ids_).get_indexer(names)
     seen = rows >= 0
     fitted = _results(inspection.training_columns(model), getattr(model, "embedding_", None), rows[seen])
@@ -47,7 +48,7 @@ def _gathered(model: Any, X: Any, names: pd.Index) -> Results:
     if named and not lacks_embedding:
         return fitted
     try:
-        predicted = _predicted(model, X, names)
+        predicted = _predicted(model, X, names, batch, are_new=not seen.all())
     except ValueError as error:
         if not seen.all():
             raise
@@ -63,13 +64,18 @@ def _gathered(model: Any, X: Any, names: pd.Index) -> Results:
 
 
 def annotate(
-    adata: Any, model: Any, key: str = "kernelclust", *, layer: str | dict[str, str] | None = None
+    adata: Any,
+    model: Any,
+    key: str = "kernelclust",
+    *,
+    layer: str | dict[str, str] | None = None,
+    batch: Any = None,
 ) -> None:
     """Write each cell's cluster to `obs[key]` of an AnnData or a MuData, in place.
 
     If the model has them, `obs[key + "_confidence"]` and `obsm["X_" + key]` are written too. Cells that the
     model was fitted on are found by their `obs_names`, and the others are predicted, from X or from the
-    `layer` that `kernelclust.io.as_views` would take.
+    `layer` that `kernelclust.io.as_views` would take. `batch` is as in `predict`.
     """
     if not is_annotated(adata):
         raise ValueError(f"annotate takes an AnnData or a MuData first, not {type(adata).__name__}")
@@ -82,7 +88,7 @@ def annotate(
     if layer is not None:
         chosen = chosen_matrices(adata, layer)
         X = chosen if is_multimodal(adata) else chosen["X"]
-    results = _gathered(model, X, adata.obs_names)
+    results = _gathered(model, X, adata.obs_names, batch)
     # As text, which is how scanpy's own functions expect clusters.
     adata.obs[key] = pd.Categorical(results["cluster"]).rename_categories(str)
     for place, name, result in [

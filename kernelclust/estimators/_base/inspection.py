@@ -39,10 +39,15 @@ def rows_to_receive(batch: Any, samples: Any) -> np.ndarray:
 
 
 def receive(
-    model: Any, tables: Mapping[str, Any], diagonals: Any, batch: Any, all_new: bool = False
+    model: Any,
+    tables: Mapping[str, Any],
+    named: bool = True,
+    diagonals: Any = None,
+    batch: Any = None,
+    all_new: bool = False,
 ) -> Reception:
     """Check new samples like these, with warnings, and decide how their batches are aligned."""
-    views = model._read_new(tables, True, diagonals)
+    views = model._read_new(tables, named, diagonals)
     return model._receive(views, batch_table(batch, views.ids, views.n_samples), all_new)
 
 
@@ -79,6 +84,11 @@ def new_columns(model: Any, views: Views) -> dict[str, np.ndarray]:
     return model._map_views(views, functools.partial(_block_columns, model))
 
 
+def new_embedding(model: Any, views: Views) -> np.ndarray | None:
+    """The model's own coordinates of these samples, if it gives any."""
+    return model._map_views(views, model._embed) if hasattr(model, "_embed") else None
+
+
 def references(model: Any) -> np.ndarray:
     """The training samples that the model's kernel can be evaluated against."""
     landmarks = None if hasattr(model, "_learned_kernel") else model.landmarks_
@@ -102,7 +112,7 @@ def embedding(model: Any, training: Views, rows: np.ndarray) -> np.ndarray | Non
     """The model's own coordinates of some training samples, if it has any."""
     if hasattr(model, "embedding_"):
         return model.embedding_[rows]
-    return model._map_views(training.take(rows), model._embed) if hasattr(model, "_embed") else None
+    return new_embedding(model, training.take(rows))
 
 
 def level_labels(model: Any) -> dict[int, np.ndarray]:

@@ -95,6 +95,10 @@ class ViewEstimator(PartParameters):
         return split_views(X, self.views, any_precomputed(self.kernels))
 
     def _fit(self, X: Any, **per_sample: Any) -> Any:
+        if isinstance(name := per_sample["batch"], str):
+            raise ValueError(
+                f"batch takes each sample's batch, such as table[{name!r}], and not a column's name"
+            )
         if distributed.holds_dask(X):
             distributed.fit(self, X, per_sample, draw_seeds(self.random_state, 1)[0])
         else:

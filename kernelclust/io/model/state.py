@@ -24,9 +24,9 @@ _RELAXED = f"{_KMEANS} _projection embedding_ objective_history_"
 
 # A name that ends in ? is optional.
 STATE = {
-    "AutoCluster": f"{_EVERY} _axes _smooth _categories _districts _donors _embedding _features _memberships _node_labels "
-    "_nodes _on_landmarks _reference _reference_mass _sample _seed _voters candidates_ confidence_ labels_ "
-    "markers_ n_clusters_ preparation_ preparation_notes_ recipe_ selection_ "
+    "AutoCluster": f"{_EVERY} _axes _categories _districts _donors _embedding _features _memberships "
+    "_node_labels _nodes _on_landmarks _reference _reference_mass _sample _seed _smooth _voters candidates_ "
+    "confidence_ labels_ markers_ n_clusters_ preparation_ preparation_notes_ recipe_ selection_ "
     # Format 1 had no levels.
     "_excerpt? _excerpt_nodes? _homes? _known? _level_labels? _node_known? "
     "_resampled? _shares? levels_? structure_?",
