@@ -232,10 +232,11 @@ class ViewPreparation(Part, Protocol):
     """Turns a view of numbers into features between which Euclidean distance means something.
 
     Wide features are then reduced to their leading components, and each view is brought to one variance.
-    Three methods are optional. `describe(state)` says in a few plain words what is done. `fault(table)`
+    Four methods are optional. `describe(state)` says in a few plain words what is done. `fault(table)`
     takes a whole view as the user gave it, and returns None if it can be prepared, or else the row, the
     column (or None) and the reason, such as "negative values". `examples(n_samples, rng)` returns rows
-    for the conformance checks.
+    for the conformance checks. `unmixed(rows, state)` returns the features by which the view is weighed, if
+    `transform` mixes the columns. A part that makes sparse rows dense may say `makes_dense = True`.
     """
 
     kind: ClassVar[str] = "preparation"

@@ -149,3 +149,9 @@ def test_samples_that_lack_a_view_are_no_more_often_novel():
     X, new = cohort([0, 1, 2], 60, seed=0)[0], cohort([0, 1, 2], 100)[0]
     model = kc.AutoCluster(3).fit({"rna": X.iloc[:, :110], "protein": X.iloc[:, 110:]})
     assert model.is_novel({"protein": new.iloc[:, 110:]}).mean() <= 0.05
+
+
+def test_a_level_with_a_no_break_space_is_met_by_its_plain_spelling():
+    answers = simulated.categories(np.random.default_rng(0))
+    model = kc.AutoCluster(3).fit(answers.replace("maybe", "not\u00a0sure"))
+    np.testing.assert_array_equal(model.predict(answers.replace("maybe", "not sure")), model.labels_)

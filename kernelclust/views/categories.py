@@ -13,6 +13,7 @@ from kernelclust.views.budget import require_free
 from kernelclust.views.convert import as_numbers, check_finite, identifiers
 from kernelclust.views.table import View
 
+OTHER_SPACES = str.maketrans("\u00a0\u202f\u2007\u2009", "    ", "\u200b\ufeff")
 _MOST_LEVELS = 100  # rarer levels than these link too few samples to matter
 _MOST_SPARSE_COLUMNS = 1000  # the indicators are read as dense rows
 
@@ -43,6 +44,14 @@ def as_text(column: pd.Series) -> np.ndarray:
     codes, levels = pd.factorize(column)
     names = [str(int(v)) if isinstance(v, float | np.floating) and v.is_integer() else str(v) for v in levels]
     return np.array([*names, None], dtype=object)[codes]
+
+
+def _codes(names: np.ndarray, levels: list[str]) -> np.ndarray:
+    """Each name's level, or −1. Files are read with plain spaces, which a level need not have."""
+    numbers = {level.translate(OTHER_SPACES): number for number, level in enumerate(levels)}
+    numbers |= {level: number for number, level in enumerate(levels)}
+    found = pd.Index(list(numbers), dtype=object).get_indexer(pd.Index(names, dtype=object))
+    return np.array([*numbers.values(), -1])[found]
 
 
 @attrs.frozen(eq=False)
@@ -88,7 +97,7 @@ class Categories:
         values, places = np.empty((n, count), kind), np.tile(starts.astype(np.int32), (n, 1))
         for place, (column, levels) in enumerate(zip(_columns(view, ids), every, strict=True)):
             if levels:
-                codes = pd.Index(levels, dtype=object).get_indexer(pd.Index(as_text(column), dtype=object))
+                codes = _codes(as_text(column), levels)
                 values[:, place] = np.where(column.isna(), np.nan, codes >= 0)
                 places[:, place] += codes.clip(min=0)
             else:

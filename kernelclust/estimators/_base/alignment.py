@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from kernelclust._numeric.arrays import has_gaps, known_counts, reciprocal, stack, without_nan
+from kernelclust._numeric.arrays import has_gaps, known_counts, reciprocal, row_blocks, stack, without_nan
 from kernelclust.engine.batches import Matching, differ
 from kernelclust.engine.mixtures import likeliest_mixture
 from kernelclust.estimators._base.batching import joined, weighted_sums
@@ -29,6 +29,12 @@ _ONE_BATCH = 30  # samples of a training batch that are enough to map onto
 
 def is_refused(reference: Reference, view: View) -> bool:
     """Does the view's preparation reject some of these values?"""
+    present = np.flatnonzero(view.present)
+    blocks = row_blocks(len(present), view.row_entries, 1 << 19)
+    return any(_is_block_refused(reference, view.take(present[block])) for block in blocks)
+
+
+def _is_block_refused(reference: Reference, view: View) -> bool:
     space = reference.spaces[view.name]
     own, view = space.preparation, view if view.form in ("kernel", "objects") else view.with_rows(view.read())
     if isinstance(own, PreparedView) and find_fault(own.part, view, own.zero_rows_are_absent):

@@ -117,7 +117,7 @@ def _are_apart(rows: np.ndarray, batches: np.ndarray) -> bool:
 
 
 def _share_clusters(rows: np.ndarray, batches: np.ndarray) -> bool:
-    """Have the corrected rows clear clusters, and not only because each batch is scattered in its own way?"""
+    """Have the corrected rows clear clusters, which most of the batches show by themselves?"""
     largest = np.argsort(-np.bincount(batches), kind="stable")[:_ASKED]
     return has_clusters(rows, 0) and 2 * sum(has_clusters(rows[batches == one], 0) for one in largest) >= len(
         largest

@@ -215,7 +215,8 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
 
     def _read_training(self, X: Any) -> tuple[Views, list[ViewPlan]]:
         tables, _ = self._split(X)
-        views, planned = features.read_planned(tables, plans(list(tables), self.preparation, self.kernels))
+        asked = plans(list(tables), self.preparation, self.kernels, self.memory_budget)
+        views, planned = features.read_planned(tables, asked)
         self._remember_layout(X, views)
         self._categories = [plan.categories for plan in planned]
         return features.encoded(self._categories, views, tables), planned

@@ -27,6 +27,7 @@ MISSING_TEXT: tuple[str, ...] = (
 )
 MISSING_TEXT += ("[Not Available]", "[Not Applicable]")  # TCGA's
 MISSING_NUMBER = (*MISSING_TEXT, "n.a.", "#NV", "none", "nil", "missing", "unknown", ".", "-", "--", "–", "—")
+from kernelclust.views.categories import OTHER_SPACES
 
 _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _SPACERS = " '’\u00a0\u202f\u2009"
@@ -53,7 +54,6 @@ _DATE = re.compile(
     rf"{_MONTH} \d\d?,? \d{{4}})([T ]\d\d?:.*)?"
 )
 _ANY_NUMBER = re.compile(r"[-+−]?[\d.,\s']*\d[.,]?([eE][+-]?\d+)?|(?i:true|false|-?inf)")
-_OTHER_SPACES = str.maketrans("\u00a0\u202f\u2007\u2009", "    ", "\u200b\ufeff")
 
 
 class Stored(str):
@@ -94,7 +94,7 @@ def composed(cell: str) -> str:
 
 def category(cell: str) -> str:
     """A category or label, such that a space is a space, whether or not a line may break there."""
-    return composed(cell if cell.isascii() else cell.translate(_OTHER_SPACES))
+    return composed(cell if cell.isascii() else cell.translate(OTHER_SPACES))
 
 
 def _is_stored(cells: np.ndarray) -> np.ndarray:
