@@ -129,8 +129,8 @@ def _warn_if_confounded(name: str, before: np.ndarray, after: np.ndarray, batche
         warn(
             Advised.of(
                 f"the batches in {name!r} are nearly the same as the clusters, as each is mostly one group "
-                "of its own, so a batch effect can hardly be told from real clusters. The differences between "
-                "the batches were removed; if they may be real, compare with a fit without ",
+                "of its own, so a batch effect can hardly be told from real clusters. The differences "
+                "between the batches were removed; if they may be real, compare with a fit without ",
                 "batch",
                 "--batch",
             )

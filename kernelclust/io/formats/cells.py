@@ -10,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kernelclust.views.categories import OTHER_SPACES
+
 # Among categories "None" and "-" are often real values, so fewer spellings count there.
 MISSING_TEXT: tuple[str, ...] = (
     "",
@@ -27,7 +29,6 @@ MISSING_TEXT: tuple[str, ...] = (
 )
 MISSING_TEXT += ("[Not Available]", "[Not Applicable]")  # TCGA's
 MISSING_NUMBER = (*MISSING_TEXT, "n.a.", "#NV", "none", "nil", "missing", "unknown", ".", "-", "--", "–", "—")
-from kernelclust.views.categories import OTHER_SPACES
 
 _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _SPACERS = " '’\u00a0\u202f\u2009"
