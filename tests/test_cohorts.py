@@ -155,3 +155,10 @@ def test_a_level_with_a_no_break_space_is_met_by_its_plain_spelling():
     answers = simulated.categories(np.random.default_rng(0))
     model = kc.AutoCluster(3).fit(answers.replace("maybe", "not\u00a0sure"))
     np.testing.assert_array_equal(model.predict(answers.replace("maybe", "not sure")), model.labels_)
+
+
+def test_a_view_without_weight_does_not_stop_an_alignment():
+    counts, X = simulated.deep(np.random.default_rng(0))[:60], cohort([0, 1, 2], seed=0)[0]
+    model = kc.AutoCluster(3, view_weights=[1, 0]).fit([X, counts])
+    labels = model.predict([X + OFFSETS, np.nan_to_num(stats.zscore(counts))], batch="theirs")
+    np.testing.assert_array_equal(labels, model.labels_)

@@ -23,7 +23,7 @@ def likeliest_mixture(known: np.ndarray, labels: np.ndarray, new: np.ndarray) ->
     factors, step = np.ones(labels.max() + 1), -(-known.shape[1] // _COLUMNS)
     if not 1 < len(factors) <= _MOST_CLUSTERS:
         return np.ones(len(labels))
-    some, new = known[:_ROWS, ::step], new[:: -(-len(new) // _ROWS), ::step]
+    some, new = known[:_ROWS, ::step], new[np.random.default_rng(0).permutation(len(new))[:_ROWS], ::step]
     new = _standardised(new, np.ones(len(new)))
 
     def agreement(cluster: int, factor: float) -> tuple[float, float]:

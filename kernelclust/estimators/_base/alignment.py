@@ -137,7 +137,8 @@ def _one_batch(reference: Reference, name: str) -> np.ndarray:
 
 
 def align(reference: Reference, cohort: Views) -> Alignment:
-    views = [v for v in cohort if v.name in reference.used and v.present.sum() >= FEWEST_TO_ALIGN]
+    views = [v for v in cohort if v.name in reference.tables and v.present.sum() >= FEWEST_TO_ALIGN]
+    views = [v for v in views if v.name in reference.used or is_refused(reference, v)]
     if not views:
         return Alignment({}, {})
     tables: dict[str, Matrix] = {v.name: v.read() for v in views if v.name not in reference.are_features}

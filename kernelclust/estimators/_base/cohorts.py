@@ -20,8 +20,11 @@ _SHIFTED = 0.1, 0.5  # of a view's variance, plus of that within a neighbourhood
 _SHRUNK = 0.4  # of the variance within a neighbourhood
 
 
-def _evenly(rows: np.ndarray, count: int) -> np.ndarray:
-    return rows[np.linspace(0, len(rows) - 1, min(count, len(rows))).astype(int)]
+def _drawn(rows: np.ndarray, count: int) -> np.ndarray:
+    """Not at even steps, which in a table whose kinds take turns would meet only one."""
+    return (
+        rows if len(rows) <= count else np.sort(np.random.default_rng(0).choice(rows, count, replace=False))
+    )
 
 
 def cohort_names(table: pd.DataFrame) -> np.ndarray:
@@ -34,7 +37,7 @@ def studied_rows(table: pd.DataFrame | None, n_samples: int) -> np.ndarray:
     """Enough of the samples for `receive`."""
     groups = np.zeros(n_samples) if table is None else cohort_names(table)
     each = pd.Series(groups).groupby(groups).indices.values()
-    return np.sort(np.concatenate([_evenly(rows, STUDIED) for rows in each]))
+    return np.sort(np.concatenate([_drawn(rows, STUDIED) for rows in each]))
 
 
 def _known_codes(reference: Reference, table: pd.DataFrame) -> np.ndarray:
@@ -133,7 +136,7 @@ def _checked(reference: Reference, views: Views, cohort: str | None, is_aligned:
     """Warn of each view that is unlike its training samples, and return the sum of their weights."""
     doubt = 0.0
     for view in (view for view in views if view.name in reference.used and view.present.any()):
-        view = view.take(_evenly(np.flatnonzero(view.present), _CHECKED))
+        view = view.take(_drawn(np.flatnonzero(view.present), _CHECKED))
         if is_refused(reference, view) or not _is_unlike(reference, view):  # a refusal has its own message
             continue
         doubt += reference.weights[view.name]
@@ -158,14 +161,14 @@ def _is_foreign(reference: Reference, view: View) -> bool:
     rows = np.flatnonzero(view.present)
     if len(rows) < FEWEST_TO_ALIGN or view.name in reference.are_features:
         return False
-    tried = _evenly(rows, FEWEST_TO_ALIGN)
+    tried = _drawn(rows, FEWEST_TO_ALIGN)
     return is_refused(reference, view.take(tried)) and (
         2 * sum(is_refused(reference, view.take(tried[[place]])) for place in range(len(tried))) > len(tried)
     )
 
 
 def _without_batch(reference: Reference, views: Views) -> Reception:
-    if foreign := [view for view in views if view.name in reference.used and _is_foreign(reference, view)]:
+    if foreign := [view for view in views if view.name in reference.tables and _is_foreign(reference, view)]:
         warn(
             f"view {foreign[0].name!r}: the new samples are unlike the training samples: "
             f"{_cause(reference, foreign[0])}. The model cannot take such values, so the samples were "
