@@ -1,4 +1,4 @@
-"""AutoCluster on many samples of clusters that overlap, where k-means is about the best possible."""
+"""Many samples of clusters that overlap, where k-means is about the best possible."""
 
 import numpy as np
 import pytest
@@ -41,3 +41,8 @@ def test_nearly_as_good_as_the_true_centres(n, settings, tmp_path):
     np.testing.assert_array_equal(kc.load(tmp_path / "m.kcm").predict(X[:500]), model.labels_[:500])
     if model.landmarks_ is None:
         np.testing.assert_array_equal(kc.AutoCluster(**model.recipe_).fit(X).labels_, model.labels_)
+
+
+def test_global_k_means_does_not_strand_its_centres_on_single_samples():
+    X, truth = gaussians(900, 150)
+    assert ari(truth, kc.MVKKM(6, scaling="common").fit(X).labels_) > 0.5

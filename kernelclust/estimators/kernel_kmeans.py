@@ -28,7 +28,10 @@ def starting_runs(
 ) -> list[KMeansRun]:
     """The finished runs of k-means from a named kind of start."""
     if init == "global":
-        return [problem.grow(n_init, n_jobs)]
+        grown = problem.grow(n_init, n_jobs)
+        # Among many noisy columns a centre that starts on a sample may never attract another.
+        stranded = np.bincount(grown.labels).min() == 1
+        return [grown, *run_all(problem.from_seed, range(n_init * bool(stranded)), n_jobs)]
     return run_all(problem.from_seed, draw_seeds(random_state, n_init), n_jobs)
 
 
