@@ -65,7 +65,7 @@ class MKLClassifier(ClassifierMixin, MarginEstimator):
         "auto" prepares each view as its values call for, and takes gaps, absent views and categories.
         `preparation_` and `preparation_notes_` then say what was done.
     views, scaling, normalize_kernels, memory_budget, n_landmarks, random_state, n_jobs
-        Shared by all estimators; see the manual's page on input.
+        See the manual's pages on input and on large data.
 
     Attributes
     ----------
