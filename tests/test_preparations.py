@@ -181,6 +181,11 @@ def test_storage_does_not_matter(name):
             np.testing.assert_allclose(found[1], expected, atol=1e-8)
 
 
+def test_storage_does_not_matter_when_the_rows_come_in_blocks(rng):
+    X = rng.poisson(rng.gamma(0.3, 1.0, (3, 9000))[TRUTH]).astype(float)
+    np.testing.assert_allclose(prepared(sparse.csr_array(X))[1], prepared(X)[1], atol=1e-8)
+
+
 def test_codes_are_categories_when_stored_sparse_too(rng):
     codes = rng.integers(3, size=(N, 5))
     np.testing.assert_array_equal(*(prepared(X, "categorical")[1] for X in (codes, sparse.csr_array(codes))))

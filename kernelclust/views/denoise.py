@@ -33,6 +33,7 @@ _POWER_STEPS = 4
 # A table of so few rows and so many columns is solved through its rows' products, in less room and time.
 _FEW_ROWS, _VERY_WIDE = 1000, 1 << 15
 _BLOCK = 1 << 19  # numbers
+_ORIGIN_ROWS = 8
 _LEAST_SEEN = 0.25  # of an axis; a score that rests on less is not scaled up any further
 
 
@@ -45,21 +46,31 @@ def _filled(rows: Matrix, means: np.ndarray) -> Matrix:
 
 
 def _gathered(pieces: Iterable[Matrix], n: int) -> tuple[Matrix, np.ndarray, float]:
-    """All n rows in single precision, as (x − origin) / unit; those two keep any values within its reach."""
+    """All n rows in single precision, as (x − origin) / unit; those two keep any values within its reach.
+
+    The rounding does not depend on where the pieces end, which follows the user's storage: the origin comes
+    from a set number of rows, and the unit is a power of two.
+    """
     pieces = iter(pieces)
-    first = next(pieces)
-    thin = sparse.issparse(first)
-    origin = np.zeros(first.shape[1]) if thin else column_moments(first)[0]
-    unit = (
-        float(np.fmax.reduce(np.abs(cells(first) if thin else first - origin), axis=None, initial=0)) or 1.0
+    leading = [next(pieces)]
+    while sum(piece.shape[0] for piece in leading) < min(n, _ORIGIN_ROWS):
+        leading.append(next(pieces))
+    thin = sparse.issparse(leading[0])
+    origin = np.zeros(leading[0].shape[1])
+    if not thin:
+        origin = column_moments(np.vstack([piece[:_ORIGIN_ROWS] for piece in leading])[:_ORIGIN_ROWS])[0]
+    reach = max(
+        np.fmax.reduce(np.abs(cells(piece) if thin else piece - origin), axis=None, initial=0)
+        for piece in leading
     )
-    scaled = ((piece if thin else piece - origin) / unit for piece in itertools.chain([first], pieces))
+    unit = float(np.ldexp(1.0, np.frexp(reach)[1]))
+    scaled = ((piece if thin else piece - origin) / unit for piece in itertools.chain(leading, pieces))
     return stack_into((piece.astype(np.float32) for piece in scaled), n), origin, unit
 
 
 def _components(rows: Matrix, means: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The leading variances, and their axes in columns."""
-    # The rows are not quite centred, and spend one more direction on their mean.
+    # Sparse rows are not centred, and spend one more direction on their mean.
     # Not transposed, so that the random start does not depend on the order of the rows.
     basis = randomized_svd(rows, count + 1, n_iter=_POWER_STEPS, transpose=False, random_state=0)[2].T
     scores = rows @ basis - means @ basis
@@ -105,8 +116,12 @@ class Denoiser:
         unit_rows, rank = _is_of_one_length(rows), max(min(n - 1, width), 1)
         if sparse.issparse(rows):
             rows = _filled(rows, means.astype(np.float32))
-        elif has_gaps(rows):
-            np.copyto(rows, means.astype(np.float32), where=np.isnan(rows))
+        else:
+            centre = means.astype(np.float32)
+            rows -= centre
+            origin, means = origin + unit * centre.astype(float), means - centre
+            if has_gaps(rows):
+                np.copyto(rows, 0, where=np.isnan(rows))
         count, few = min(_COMPONENTS, rank), n <= _FEW_ROWS and width >= _VERY_WIDE
         values, axes = _components_of_few(rows, count) if few else _components(rows, means, count)
         # Rounding would otherwise choose the signs.
