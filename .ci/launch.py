@@ -19,7 +19,9 @@ PANDAS_3 = ENVIRONMENT / "pandas3"
 
 
 def install(*requirements):
-    command = [PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *requirements]
+    # Compiling every module takes most of pip's time, and Python compiles the few that are used by itself.
+    options = ["--quiet", "--disable-pip-version-check", "--no-compile"]
+    command = [PYTHON, "-m", "pip", "install", *options, *requirements]
     return subprocess.run(command, cwd=ROOT).returncode == 0
 
 
@@ -52,11 +54,12 @@ def with_pandas_3():
 if __name__ == "__main__":
     commands = {
         "demo": ["kernelclust", "demo"],
-        "test": ["pytest", "-n", "2", "--dist", "loadfile"],
+        "test": ["pytest", "-n", "2", "--dist", "loadfile", "--no-loadscope-reorder"],
         "pandas3": ["pytest", "-m", "pandas3", "tests/files"],
     }
     if len(sys.argv) < 2 or sys.argv[1] not in commands:
         sys.exit(__doc__)
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process would compile those modules again
     set_up("demo" if sys.argv[1] == "demo" else "test")
     variables = with_pandas_3() if sys.argv[1] == "pandas3" else None
     command = [PYTHON, "-m", *commands[sys.argv[1]], *sys.argv[2:]]

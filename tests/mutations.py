@@ -170,6 +170,7 @@ def run_tests(copy, *options):
     """Run the property tests on the copy, up to the first failure."""
     # Without -B, Python could take a stale .pyc for a file rewritten within the same second.
     command = [sys.executable, "-B", "-m", "pytest", "-xq", "--junitxml=report.xml", "tests/properties"]
+    command.append("--all-cases")
     environment = os.environ | {"PYTHONPATH": str(copy), "NUMBA_CACHE_DIR": str(copy / "compiled")}
     return subprocess.run([*command, *options], cwd=copy, env=environment, capture_output=True, text=True)
 

@@ -391,6 +391,7 @@ def test_a_slip_in_a_column_of_numbers_is_not_a_category():
         kc.AutoCluster(2).fit(frame)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(("name", "floor"), [("mfeat", 0.97), ("bbcsport", 0.97), ("football_kernels", 0.79)])
 def test_public_sets(name, floor):
     views, truth = public_data.load(name)

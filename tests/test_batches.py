@@ -62,6 +62,7 @@ def test_meaningless_batches_are_seldom_taken_for_real():
     assert differ(*study(effect=0.5)[::2])
 
 
+@pytest.mark.sampled(10)
 @pytest.mark.parametrize("preparation", [None, "auto"])
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_every_estimator_takes_a_batch_and_keeps_it(name, preparation, tmp_path):

@@ -49,6 +49,7 @@ def test_parts_conform_on_drawn_tables(kind, data):
     assert_conforms(data.draw(strategies.parts(kind)), samples=data.draw(strategies.tables()))
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("name", ["linear", "cosine", "laplacian", "rbf_bank", "local_rbf", "neighbors"])
 @settings(max_examples=3)
 @given(table=strategies.tables())

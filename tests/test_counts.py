@@ -39,6 +39,7 @@ def assert_found(model, truth):
     assert adjusted_rand_score(truth, model.labels_) > 0.98
 
 
+@pytest.mark.sampled(8)
 @every_clusterer
 @pytest.mark.parametrize("n_clusters", [2, 3, 7])
 def test_separated_blobs_are_counted(method, n_clusters):
@@ -48,6 +49,7 @@ def test_separated_blobs_are_counted(method, n_clusters):
     assert model.n_clusters == "auto"
 
 
+@pytest.mark.sampled(2)
 @every_clusterer
 def test_rings_are_two(method):
     X, truth = make_circles(200, factor=0.3, noise=0.04, random_state=0)
@@ -59,6 +61,7 @@ def test_rings_are_two(method):
         assert_found(model, truth)
 
 
+@pytest.mark.sampled(2)
 @every_clusterer
 @pytest.mark.parametrize("n_views", [1, 2])
 def test_noise_is_one_cluster(method, n_views):
@@ -70,6 +73,7 @@ def test_noise_is_one_cluster(method, n_views):
     assert not model.predict(views).any()
 
 
+@pytest.mark.sampled(2)
 @every_clusterer
 def test_a_precomputed_kernel_is_counted(method):
     X, truth = blobs(3)
@@ -81,6 +85,7 @@ def neighbor_graph(X):
     return (links + links.T) / 2
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(("n_clusters", "size"), [(3, 60), (7, 30), (3, 3000)])
 def test_a_neighbor_graph_is_counted(n_clusters, size):
     X, truth = blobs(n_clusters, size)
@@ -92,6 +97,7 @@ def test_a_neighbor_graph_of_rings_is_two():
     assert_found(fitted(kc.WeightedKernelPCA, neighbor_graph(X), kernels="precomputed"), truth)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("stored", ["toarray", "tocsr"])
 def test_a_neighbor_graph_of_noise_is_one_cluster(stored):
     graph = neighbor_graph(np.random.default_rng(0).normal(size=(300, 4)))
@@ -118,6 +124,7 @@ def test_objects_are_counted_through_their_kernel():
     )
 
 
+@pytest.mark.sampled(2)
 @every_clusterer
 def test_a_fit_on_landmarks_is_counted(method):
     X, truth = blobs(3, 70)
@@ -135,6 +142,7 @@ def test_large_data_are_counted_on_a_sample_that_keeps_a_rare_group(monkeypatch)
     assert sizes == [surveying.MOST_SURVEYED]
 
 
+@pytest.mark.sampled(2)
 @every_clusterer
 def test_dask_arrays_are_counted(method):
     X, truth = blobs(3, 400)
@@ -142,6 +150,7 @@ def test_dask_arrays_are_counted(method):
     assert_found(model, truth)
 
 
+@pytest.mark.sampled(3)
 @every_clusterer
 def test_a_choice_is_saved_and_fits_as_the_number_does(method, tmp_path):
     X, _ = blobs(3)

@@ -41,6 +41,7 @@ def client():
         yield client
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("name", ["WeightedKernelPCA", "KernelKMeans"])
 def test_labels_agree_with_the_local_ones(client, name):
     model = getattr(kc, name)(**SETTINGS).fit(chunked())

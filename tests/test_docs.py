@@ -1,15 +1,19 @@
 """Runs the code and the command lines that the README and the manual show."""
 
+import multiprocessing
+import os
 import re
+import runpy
 import shlex
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("plugins/*/README.md"))]
+# A server imports the libraries once, and forks a fresh process for each page.
+PROCESSES = multiprocessing.get_context("spawn" if os.name == "nt" else "forkserver")
+PROCESSES.set_forkserver_preload(["kernelclust.cli.fitting", "kernelclust.report.page", "sklearn.datasets"])
 
 
 def script_of(page):
@@ -31,11 +35,14 @@ def script_of(page):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if script_of(page)], ids=lambda p: str(p.relative_to(ROOT))
 )
-def test_examples_run(page, tmp_path):
+def test_examples_run(page, tmp_path, monkeypatch):
     # In a process of its own, so that a part which a page registers reaches no other test.
     (tmp_path / "page.py").write_text(script_of(page), "utf-8")
-    result = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
+    monkeypatch.chdir(tmp_path)
+    process = PROCESSES.Process(target=runpy.run_path, args=["page.py"], kwargs={"run_name": "__main__"})
+    process.start()
+    process.join()
+    assert process.exitcode == 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

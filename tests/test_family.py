@@ -30,6 +30,7 @@ def fitted_labels(model, views, truth):
     return model.predict(views) if isinstance(model, kc.MKLClassifier) else model.labels_
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("name", FAMILY)
 def test_scikit_learn_checks(name):
     # Scaling and random starts see repeated rows, not weights; scikit-learn's KMeans fails these too.

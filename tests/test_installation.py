@@ -5,8 +5,10 @@ import shutil
 import subprocess
 import sys
 import venv
+import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -16,12 +18,13 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-def test_install_demo_and_plugins(tmp_path):
+def test_install_fit_and_plugins(tmp_path, pytestconfig):
     source, programs, wheels = tmp_path / "source", tmp_path / "env/bin", tmp_path / "wheels"
     venv.create(programs.parent, symlinks=True)
     (programs / "git").symlink_to(shutil.which("git"))
     # The PATH holds Python, git and nothing else.
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    unset = "PYTHONPATH", "PYTHONDONTWRITEBYTECODE"
+    environment = {name: value for name, value in os.environ.items() if name not in unset}
     environment |= {"PATH": str(programs), "CC": "no-compiler", "CXX": "no-compiler"}
 
     def run(*command, status=0):
@@ -42,8 +45,14 @@ def test_install_demo_and_plugins(tmp_path):
 
     pip("wheel", "--no-deps", "--wheel-dir", wheels, source, *source.glob("plugins/kernelclust-*"))
     pip("install", "--no-compile", "--only-binary", ":all:", *wheels.glob("kernelclust-*.whl"))
-    assert "All ten digits" in run("kernelclust", "demo", "--out", "digits")
-    assert (tmp_path / "digits/report.html").stat().st_size > 0  # its template is in the wheel
+    table = np.random.default_rng(0).normal(size=(30, 3)) + 9 * np.eye(3)[np.arange(30) % 3]
+    np.savetxt(tmp_path / "table.csv", table, delimiter=",", header="a,b,c", comments="")
+    assert "3 clusters" in run(
+        "kernelclust", "fit", "table.csv", "-m", "kernel_kmeans", "-k", "3", "--out", "a"
+    )
+    assert (tmp_path / "a/report.html").stat().st_size > 0  # its template is in the wheel
+    if pytestconfig.getoption("--all-cases"):  # this compiles everything once more
+        assert "All ten digits" in run("kernelclust", "demo")
 
     rows = [f"{number},{('GATTACA', 'CCGGTTT')[number % 2] * (2 + number)}A" for number in range(20)]
     (tmp_path / "reads.csv").write_text("\n".join(["sample,sequence", *(f"s{row}" for row in rows)]))
@@ -69,4 +78,8 @@ def test_install_demo_and_plugins(tmp_path):
     pip("uninstall", "--yes", "kernelclust", "kernelclust-template", "kernelclust-timeseries")
     assert not (programs / "kernelclust").exists()
     pip("install", f"git+{source.as_uri()}")
-    assert "All ten digits" in run("kernelclust", "demo")
+    assert "adaptive_neighbors" in run("kernelclust", "plugins")
+    (package,) = programs.parent.glob("lib/*/site-packages/kernelclust")
+    with zipfile.ZipFile(*wheels.glob("kernelclust-*.whl")) as wheel:  # the very files that ran above
+        names = [name for name in wheel.namelist() if name.startswith("kernelclust/")]
+        assert all((package.parent / name).read_bytes() == wheel.read(name) for name in names)

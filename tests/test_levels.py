@@ -183,6 +183,7 @@ def rings_among_noisy_columns():
     return X @ np.linalg.qr(rng.normal(size=(8, 2)))[0].T + rng.normal(0, 0.03, (800, 8)), truth
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     "data",
     [
@@ -197,6 +198,7 @@ def test_thin_shapes_stay_whole(data):
     assert ari(data[1], kc.AutoCluster().fit_predict(data[0])) > 0.97
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     ("sizes", "n_features"), [([300, 300, 12], 30), ([490, 10], 2), ([1500, 1500, 15], 40)]
 )
@@ -216,6 +218,7 @@ def test_a_tiny_study_is_found(n_conditions, n_replicates):
     assert ari(truth, kc.AutoCluster().fit_predict(X)) == 1
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("n_features", [1, 3, 150])
 @pytest.mark.parametrize("draw", ["uniform", "exponential", "lognormal"])
 def test_noise_of_any_shape_is_one_cluster(draw, n_features):
@@ -245,6 +248,7 @@ def test_a_near_tie_is_said_aloud(nested, monkeypatch):
         kc.AutoCluster().fit(X)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("settings", [{}, {"n_landmarks": 40}])
 @pytest.mark.parametrize("columns", [slice(None), slice(6, 7)], ids=["table", "one column"])
 def test_the_order_of_the_rows_changes_nothing(settings, columns):

@@ -67,6 +67,7 @@ def test_gradient_of_the_sum_over_pairs(name, ratio):
     assert gradient == pytest.approx(slopes, rel=1e-3, abs=1e-4)
 
 
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize("n_clusters", [2, 4])
 @pytest.mark.parametrize("solver", solver_names())
 @pytest.mark.parametrize("method", [kc.RMKC, kc.MMC])

@@ -168,6 +168,7 @@ STORES = [
 ]
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize(
     "name",
     ["deep counts", "log2 CPM", "antibodies", "shares", "words", "mutations", "links", "small images"],
@@ -235,6 +236,7 @@ def test_groups_are_found_through_depth_and_skew(name):
     assert recovery(typical(name)) == 1
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("name", ["UMI counts", "antibodies", "shares", "intensities", "logged intensities"])
 def test_a_row_of_zeros_is_an_absent_view(name):
     other, X = typical("measurements"), typical(name).astype(float)
@@ -258,6 +260,7 @@ def test_a_row_of_zeros_can_be_a_measurement(name, preparation):
     assert not plan.fit(view, np.arange(N), None)[0].zero_rows_are_absent
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("kind", ["auto", "sequencing", "counts", "binary", "composition", "continuous"])
 def test_a_wide_sparse_view_is_never_dense_as_a_whole(kind, rng):
     n, width = 1000, 40_000

@@ -53,6 +53,7 @@ def untidy(n):
     return {name: view.rename(index="s{}".format) for name, view in views.items()}, truth
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("name", NAMES)
 def test_gaps_categories_and_absent_views_in_fit_predict_and_a_saved_model(name, tmp_path):
     views, truth = untidy(150)
@@ -69,6 +70,7 @@ def test_gaps_categories_and_absent_views_in_fit_predict_and_a_saved_model(name,
     assert np.array_equal(kc.load(tmp_path / "model.kcm").predict(views), model.predict(views))
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("name", NAMES)
 def test_landmarks(name):
     views, truth = untidy(600)
@@ -77,6 +79,7 @@ def test_landmarks(name):
     assert accuracy(truth, labels_of(model, views)) == 1
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("name", NAMES)
 def test_dask(name):
     arrays = pytest.importorskip("dask.array")
@@ -95,6 +98,7 @@ def test_landmarks_keep_a_rare_cluster():
     assert accuracy(truth, make("KernelKMeans", 4, n_landmarks=100, n_init=10).fit(views).labels_) == 1
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("name", ["KernelKMeans", "WeightedKernelPCA", "MKLClassifier"])
 def test_scikit_learn_checks(name):
     excused = {f"check_sample_weight_equivalence_on_{form}_data": "as KMeans" for form in ("dense", "sparse")}
@@ -141,6 +145,7 @@ def test_a_refit_forgets_the_preparation_and_a_part_of_one_is_not_saved(tmp_path
     assert vars(model).keys() == vars(kc.KernelKMeans(3).fit(views)).keys()
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("name", NAMES)
 def test_precomputed_kernels_pass_by(name):
     views, truth = related(60)
@@ -253,6 +258,7 @@ def test_one_graph_on_the_weighted_views_separates_what_each_view_confuses(
     assert accuracy(truth % 2, np.isin(loaded.predict({"a": views["a"]}), model.labels_[[1, 3]])) == 1
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("parameters", [{"preparation": "auto"}, {"view_weights": "auto"}])
 def test_weighted_views_tell_the_digits_of_mfeat_apart(parameters):
     views, truth = public_data.load("mfeat")

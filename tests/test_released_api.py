@@ -1,5 +1,6 @@
 """Whatever a release offered is still offered. Additions are free."""
 
+import functools
 import json
 
 import pytest
@@ -12,6 +13,11 @@ LIFTED = {
 }
 
 
+@functools.cache
+def offered(section):
+    return recording.API[section]()
+
+
 @pytest.mark.parametrize("section", recording.API)
 @pytest.mark.parametrize(
     "folder",
@@ -20,7 +26,7 @@ LIFTED = {
 )
 def test_the_released_api_is_kept(folder, section):
     released = json.loads((folder / "api.json").read_text())[section]
-    assert set(recording.departures(recording.API[section](), released)) <= LIFTED
+    assert set(recording.departures(offered(section), released)) <= LIFTED
 
 
 def released(X, k=2, *, seed=0): ...

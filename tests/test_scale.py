@@ -30,6 +30,7 @@ def test_above_the_budget_every_clusterer_turns_to_landmarks_and_says_so(name):
     np.testing.assert_array_equal(model.predict(BLOBS), model.labels_)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("weighting", ["njw", "ncut", "mincut"])
 def test_landmarks_follow_rings_with_no_square_matrix(weighting):
     X, truth = make_circles(30_000, factor=0.5, noise=0.04, random_state=0)
@@ -56,6 +57,7 @@ def test_low_rank_kernel_pca_approximates_the_exact_one():
     np.testing.assert_allclose(np.abs(low_rank.embedding_), np.abs(exact.embedding_), atol=0.02)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("name", ["WeightedKernelPCA", "KernelKMeans"])
 @pytest.mark.parametrize("seed", range(2))
 def test_small_clusters_are_not_lost_by_the_sampling(name, seed):

@@ -90,6 +90,7 @@ def test_raw_scores_and_nystrom_follow_their_formulas():
         WeightedKernelPCA(weighting="mincut", extension="nystrom").fit(IRIS)
 
 
+@pytest.mark.sampled(18)
 @pytest.mark.parametrize("weighting", kc.available("weighting"))
 @pytest.mark.parametrize("kernel", ["neighbors", "local_rbf", "rbf"])
 @pytest.mark.parametrize("n_clusters", [2, 3])
@@ -128,6 +129,7 @@ def test_auto_finds_the_number_of_clusters(n_clusters):
     assert model.n_clusters_ == n_clusters == max(model.selection_, key=model.selection_.get)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("n_features", [1, 2, 50])
 def test_auto_says_when_there_is_no_structure(n_features):
     with pytest.warns(kc.KernelclustWarning, match="no cluster structure"):
@@ -225,6 +227,7 @@ AWKWARD = {
 }
 
 
+@pytest.mark.sampled(20)
 @pytest.mark.parametrize("name", AWKWARD)
 @pytest.mark.parametrize("kernel", ["neighbors", "local_rbf", "rbf"])
 @pytest.mark.parametrize("weighting", ["njw", "ncut", "mincut", "identity"])

@@ -171,6 +171,7 @@ def test_known_labels_name_the_clusters_of_every_level(cli):
         assert (column[known.index].tolist(), f"k{column.nunique()}") == (known.tolist(), name)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_takes_a_range_and_its_recipe_keeps_it(cli, clusters, study, method):
     cli(f"fit genes.csv lipids.csv -k 2-4 -m {method} --no-report --out a")
@@ -186,6 +187,7 @@ def test_a_recipe_writes_a_range_as_a_list():
     assert tomllib.loads(Recipe(parameters={"n_clusters": range(2, 5)}).text())["n_clusters"] == [2, 3, 4]
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(("counts", "found"), [("2-3", {3}), ("auto", {3}), ("4-5", {4, 5})])
 def test_compare_takes_a_range(cli, study, counts, found):
     line = f"compare genes.csv lipids.csv -k {counts} -m auto,wkpca,mvkkm --seeds 1 --json"

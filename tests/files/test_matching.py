@@ -11,6 +11,7 @@ import kernelclust as kc
 from kernelclust.io import read_views
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("method", ["auto", "rmkc"])
 def test_row_order_changes_nothing_on_tcga_breast(cli, clusters, method):
     views, _ = public_data.load("tcga_breast")

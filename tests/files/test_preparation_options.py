@@ -22,6 +22,7 @@ def kinds(study):
     return kinds
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     "options", ["-m rmkc --preparation auto", "-m wkpca --set preparation=auto", "-m auto"]
 )

@@ -108,6 +108,6 @@ def test_a_pattern_in_fit_in_the_recipe_and_in_predict(cli, clusters):
     write("a", [f"{name}-01" for name in PATIENTS]), write("b", PATIENTS)
     cli("fit a.csv b.csv --id-pattern TCGA-..-.... -k 2 -m kernel_kmeans --no-report --out a")
     cli("fit --recipe a/recipe.toml --no-report --out b")
-    cli("predict a/model.kcm a.csv b.csv --id-pattern TCGA-..-.... --out c")
+    cli("predict a/model.kcm a.csv b.csv --out c")  # the model remembers it
     assert clusters("a").index.tolist() == PATIENTS
     assert clusters("a").to_dict() == clusters("b").to_dict() == clusters("c").to_dict()

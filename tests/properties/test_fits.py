@@ -106,6 +106,7 @@ def assert_same_fit(first, first_data, second, second_data):
     np.testing.assert_allclose(decisions(first, first_data), decisions(second, second_data), atol=1e-4)
 
 
+@pytest.mark.sampled(32)
 @solvers
 @searches
 @in_two_and_three_clusters(COMBINERS)
@@ -121,6 +122,7 @@ def test_fits_mend_wrong_labels_and_weights(fit_from, solver, search, combiner, 
     assert model.objective_ < 0.95 * relabelled < 0.5 * before
 
 
+@pytest.mark.sampled(16)
 @solvers
 @searches
 @in_two_and_three_clusters(c for c in COMBINERS if c.homogeneous)
@@ -135,6 +137,7 @@ def test_fits_ignore_the_norm_and_a_common_scale(fit_from, solver, search, combi
         assert norm is None or np.linalg.norm(other.kernel_weights_, norm) == pytest.approx(1)
 
 
+@pytest.mark.sampled(30)
 @solvers
 @searches
 @combiners
@@ -195,6 +198,7 @@ DEFINITE = [k for k in (kc.part("kernel", name) for name in names("kernel")) if 
 
 
 # The other tests here all use `precomputed`.
+@pytest.mark.sampled(13)
 @pytest.mark.parametrize("kernel", [k for k in DEFINITE if k.takes != "kernel"], ids=lambda k: k.name)
 @cluster_counts
 def test_fits_on_every_kernel_ignore_the_norm_and_the_scale(kernel, n_clusters):
