@@ -187,6 +187,12 @@ def test_storage_does_not_matter_when_the_rows_come_in_blocks(rng):
     np.testing.assert_allclose(prepared(sparse.csr_array(X))[1], prepared(X)[1], atol=1e-8)
 
 
+def test_totals_that_even_out_over_many_columns_are_no_composition(rng):
+    X = rng.random((30, 60_000))
+    assert prepared(X, {"denoise": False})[0].kind != "composition"
+    assert prepared(X / X.sum(axis=1, keepdims=True), {"denoise": False})[0].kind == "composition"
+
+
 def test_codes_are_categories_when_stored_sparse_too(rng):
     codes = rng.integers(3, size=(N, 5))
     np.testing.assert_array_equal(*(prepared(X, "categorical")[1] for X in (codes, sparse.csr_array(codes))))

@@ -90,11 +90,13 @@ class Glimpse:
         return _variation(self.totals)
 
     @property
+    def known_totals(self) -> np.ndarray:
+        """A gap hides part of a total, so only the rows that have none count if there are enough of them."""
+        return self.totals[self.complete] if self.complete.sum() >= 10 else self.totals
+
+    @property
     def equal_totals(self) -> bool:
-        """A gap hides part of a total, so the rows that have none decide if there are enough of them."""
-        return (
-            _variation(self.totals[self.complete] if self.complete.sum() >= 10 else self.totals) <= _ROUNDED
-        )
+        return _variation(self.known_totals) <= _ROUNDED
 
     @property
     def equal_lengths(self) -> bool:

@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 
 from kernelclust._numeric.arrays import (
+    column_moments,
     column_sums,
     known_counts,
     mapped,
@@ -29,6 +30,7 @@ from kernelclust.preparations.evidence import (
 from kernelclust.preparations.measurements import fit_columns, scale_columns, scaling_field
 from kernelclust.protocols import Matrix, State, TrainingView, ViewPreparation
 
+_CONSTRAINED = 0.25  # of the variance that the totals of unrelated columns would have
 _NEAR_ZERO = 0.25  # of the mean; normalised logarithms have equal totals too, but no small values
 
 
@@ -149,6 +151,9 @@ class Composition(NonNegative, ViewPreparation):
         if seen is None or view.rows.shape[1] < 3 or not seen.equal_totals:
             return UNSUITED
         if np.nanmin(seen.values) > _NEAR_ZERO * np.nanmean(seen.values):
+            return UNSUITED
+        # Among very many columns the totals even out by themselves, but no further than the variances add up.
+        if seen.known_totals.var() > _CONSTRAINED * column_moments(view.rows[:ROWS])[1].sum():
             return UNSUITED
         return CONSTRAINED, "every row has the same total"
 

@@ -5,7 +5,7 @@ from typing import Any
 import attrs
 import numpy as np
 from scipy import sparse
-from sklearn.preprocessing import StandardScaler
+from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from kernelclust._numeric.arrays import dense
 from kernelclust._numeric.scales import automatic_scaling, magnified, scale_factors
@@ -46,6 +46,12 @@ def _without_gross_outliers(training: Matrix) -> Matrix:
     )
 
 
+def _moments(training: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    if sparse.issparse(training):
+        return mean_variance_axis(training, axis=0)
+    return training.mean(axis=0), training.var(axis=0)
+
+
 def fit_scaler(name: str, training: Matrix, method: Any) -> Scaler:
     """`standard` gives each column unit variance; `common` gives them that on average, by one factor."""
     method = "none" if method is None or method is False else method
@@ -54,12 +60,12 @@ def fit_scaler(name: str, training: Matrix, method: Any) -> Scaler:
     if method == "none":
         return Scaler(method)
     training, enlarged = magnified(_without_gross_outliers(training))
-    moments = StandardScaler(with_mean=False).fit(training)
+    means, variances = _moments(training)
     ranges = dense(training.max(axis=0) - training.min(axis=0)).ravel()
     # Less is rounding error in a constant.
-    varies = (ranges > 1e-14 * np.abs(moments.mean_)) & (moments.var_ > 0)
+    varies = (ranges > 1e-14 * np.abs(means)) & (variances > 0)
     factor = np.zeros(len(ranges))
     if method == "auto":
         method = automatic_scaling(ranges[varies])
-    factor[varies] = scale_factors(moments.var_[varies], method)
-    return Scaler(method, None if sparse.issparse(training) else moments.mean_ / enlarged, factor * enlarged)
+    factor[varies] = scale_factors(variances[varies], method)
+    return Scaler(method, None if sparse.issparse(training) else means / enlarged, factor * enlarged)
