@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 from collection import DEVELOPMENT, GROUPS, HELD_OUT, REAL, SHAPES, load
-from harness import run_sections, table, timed
+from harness import on_all_cores, run_sections, table, timed
 from scipy.spatial.distance import pdist
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score as ari
@@ -20,8 +20,8 @@ def subset(views, rows):
     }
 
 
-def by_set_and_group(measure):
-    scores = pd.DataFrame([measure(*load(name)) for name in REAL + SHAPES], REAL + SHAPES)
+def by_set_and_group(measure, each=map):
+    scores = pd.DataFrame(list(each(measure, REAL + SHAPES)), REAL + SHAPES)
     table(["set", *scores], scores.astype(float).itertuples())
     parts = {**GROUPS, "development": DEVELOPMENT, "held out": HELD_OUT, "all real": REAL, "shapes": SHAPES}
     means = ([part, *(f"{mean:.3f}" for mean in scores.loc[names].mean())] for part, names in parts.items())
@@ -31,7 +31,8 @@ def by_set_and_group(measure):
 def scores():
     """With the number of classes given, with nothing given, and the best of the first three levels."""
 
-    def measure(views, truth):
+    def measure(name):
+        views, truth = load(name)
         given_seconds, given = timed(lambda: kc.AutoCluster(len(set(truth))).fit(views))
         free_seconds, free = timed(lambda: kc.AutoCluster().fit(views))
         return {
@@ -50,27 +51,31 @@ def scores():
 def robustness():
     """With nothing given: the index against the full result, after reordering and after dropping 1 %."""
     rng = np.random.default_rng(0)
+    orders = {name: rng.permutation(len(load(name)[1])) for name in REAL + SHAPES}
 
-    def measure(views, truth):
-        labels, order = kc.AutoCluster().fit_predict(views), rng.permutation(len(truth))
+    def measure(name):
+        views, truth = load(name)
+        labels, order = kc.AutoCluster().fit_predict(views), orders[name]
         kept = order[max(1, round(len(truth) / 100)) :]
         reordered, dropped = (
             ari(labels[rows], kc.AutoCluster().fit_predict(subset(views, rows))) for rows in (order, kept)
         )
         return {"reordered": reordered, "dropped": dropped, "dropped, 0.9 or more": dropped >= 0.9}
 
-    by_set_and_group(measure)
+    by_set_and_group(measure, on_all_cores)
 
 
 def added_views():
     """All the views against the best single one, with the number of classes given."""
-    rows = []
-    for name in [*REAL, "scicar_a549"]:
+
+    def row(name):
         views, truth = load(name)
         weights = [None, *np.eye(len(views))] if len(views) > 1 else []
         fits = (kc.AutoCluster(len(set(truth)), view_weights=each).fit_predict(views) for each in weights)
-        if found := [ari(truth, labels) for labels in fits]:
-            rows.append((name, found[0], max(found[1:])))
+        found = [ari(truth, labels) for labels in fits]
+        return found and (name, found[0], max(found[1:]))
+
+    rows = list(filter(None, on_all_cores(row, [*REAL, "scicar_a549"])))
     table(["set", "all views", "best view"], rows)
     table(
         ["within 0.05 of the best view, or better", "of"],
@@ -106,10 +111,11 @@ def synthetic():
     cases["2 to 40 blobs"] = list(
         itertools.starmap(blobs, itertools.product((2, 3, 5, 8, 12, 40), (2, 5, 50)))
     )
-    rows = (
-        (name, sum(kc.AutoCluster().fit(X).n_clusters_ == k for X, k in each), len(each))
-        for name, each in cases.items()
-    )
+
+    def row(name):
+        return name, sum(kc.AutoCluster().fit(X).n_clusters_ == k for X, k in cases[name]), len(cases[name])
+
+    rows = on_all_cores(row, cases)
     table(["cases", "right", "of"], rows)
 
 

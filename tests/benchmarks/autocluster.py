@@ -4,7 +4,7 @@ import functools
 import itertools
 
 import numpy as np
-from harness import peak_bytes, public_data, run_sections, table, timed
+from harness import on_all_cores, peak_bytes, public_data, run_sections, table, timed
 from scipy import sparse
 from scoreboard import SEEDS, SETS, percent, prepared
 from sklearn.cluster import KMeans, SpectralClustering
@@ -49,13 +49,12 @@ def with_means(rows):
 def accuracy():
     """AutoCluster with the true number of clusters, over five seeds."""
 
-    def rows(names):
-        for name in names:
-            scores = [score(*public_data.load(name), name, random_state=seed) for seed in SEEDS]
-            yield name, float(np.mean(scores)), min(scores)
+    def row(name):
+        scores = [score(*public_data.load(name), name, random_state=seed) for seed in SEEDS]
+        return name, float(np.mean(scores)), min(scores)
 
-    table(["set", "mean", "worst"], with_means(rows(SETS)))
-    table(["set", "mean", "worst"], rows(KERNEL_SETS))
+    table(["set", "mean", "worst"], with_means(on_all_cores(row, SETS)))
+    table(["set", "mean", "worst"], on_all_cores(row, KERNEL_SETS))
 
 
 def baselines():
@@ -81,12 +80,12 @@ def useless_views():
             100 * np.mean(other_units.labels_ == plain.labels_),
         )
 
-    def rows():
-        for name in ("mfeat", "msrcv1", "bbcsport", "tcga_breast"):
-            views, truth = public_data.load(name)
-            yield name, *np.mean([trial([*views.values()], truth, seed) for seed in SEEDS], axis=0).tolist()
+    def row(name):
+        views, truth = public_data.load(name)
+        return name, *np.mean([trial([*views.values()], truth, seed) for seed in SEEDS], axis=0).tolist()
 
-    table(["set", "plain", "with noise", "with 0/1", "noise's weight %", "same labels, rescaled %"], rows())
+    rows = on_all_cores(row, ("mfeat", "msrcv1", "bbcsport", "tcga_breast"))
+    table(["set", "plain", "with noise", "with 0/1", "noise's weight %", "same labels, rescaled %"], rows)
 
 
 def incomplete():
@@ -105,7 +104,7 @@ def incomplete():
         return score(absent, truth), score(holed, truth), percent(truth[new], predicted)
 
     header = ["30 % of samples lack a view", "20 % of cells missing", "the other half predicted"]
-    table(header, [np.mean([trial(seed) for seed in SEEDS], axis=0).tolist()])
+    table(header, [np.mean(on_all_cores(trial, SEEDS), axis=0).tolist()])
 
 
 def speed():
@@ -119,13 +118,12 @@ def speed():
 def landmarks():
     """The landmark path against the exact one."""
 
-    def rows():
-        for name in ("optdigits", "mfeat", "letter"):
-            data = public_data.load(name)
-            scores = [score(*data, n_landmarks=1000, random_state=seed) for seed in SEEDS]
-            yield name, score(*data, memory_budget=None), float(np.mean(scores))
+    def row(name):
+        data = public_data.load(name)
+        scores = [score(*data, n_landmarks=1000, random_state=seed) for seed in SEEDS]
+        return name, score(*data, memory_budget=None), float(np.mean(scores))
 
-    table(["set", "exact", "1,000 landmarks"], rows())
+    table(["set", "exact", "1,000 landmarks"], on_all_cores(row, ("letter", "optdigits", "mfeat")))
 
 
 def rings(n_samples):

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import public_data, run_sections, table, timed
+from harness import on_all_cores, public_data, run_sections, table, timed
 from sklearn.datasets import load_digits
 from sklearn.metrics.pairwise import rbf_kernel
 from threadpoolctl import threadpool_limits
@@ -34,7 +34,7 @@ def ten():
 
 def starts():
     """accuracy in % of RMKC and of the partition that it starts from, on multi-view sets of 3+ classes"""
-    rows = [[name, *_start_and_end(name, 1)[0]] for name in MULTI_VIEW.split()]
+    rows = on_all_cores(lambda name: [name, *_start_and_end(name, 1)[0]], MULTI_VIEW.split())
     table(["Set", "Start", "RMKC"], [*rows, ["Mean", *np.mean([row[1:] for row in rows], axis=0)]])
 
 
@@ -70,7 +70,7 @@ def low_rank():
         exact, low = (np.mean([_kmeans_accuracy(name, m, seed) for seed in range(3)]) for m in (None, 1000))
         return name, exact, low, low - exact
 
-    table(["Set", "Exact", "Low rank", "Difference"], map(row, ("optdigits", "mfeat", "letter")))
+    table(["Set", "Exact", "Low rank", "Difference"], on_all_cores(row, ("letter", "optdigits", "mfeat")))
 
 
 def speed():

@@ -1,9 +1,12 @@
 """Shared by the benchmark scripts: timing, peak memory, and tables in Markdown."""
 
+import multiprocessing
 import sys
 import time
 import warnings
 from pathlib import Path
+
+from threadpoolctl import threadpool_limits
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 warnings.simplefilter("ignore")
@@ -11,7 +14,7 @@ warnings.simplefilter("ignore")
 import public_data  # noqa: E402
 from helpers import peak_bytes  # noqa: E402
 
-__all__ = ["peak_bytes", "public_data", "run_sections", "table", "timed"]
+__all__ = ["on_all_cores", "peak_bytes", "public_data", "run_sections", "table", "timed"]
 
 
 def timed(function, repeats=1):
@@ -22,6 +25,20 @@ def timed(function, repeats=1):
         result = function()
         times.append(time.perf_counter() - start)
     return min(times), result
+
+
+_job = []
+
+
+def _call(item):
+    return _job[-1](item)
+
+
+def on_all_cores(function, items):
+    """`function` of each item, for figures that are no times. Forked, as closures cannot be pickled."""
+    _job.append(function)
+    with multiprocessing.get_context("fork").Pool(initializer=threadpool_limits, initargs=[1]) as pool:
+        return pool.map(_call, list(items), chunksize=1)
 
 
 def table(header, rows):

@@ -5,7 +5,7 @@ python tests/benchmarks/prepared.py [development] [held_out]
 
 import numpy as np
 from collection import DEVELOPMENT, HELD_OUT, load
-from harness import run_sections, table
+from harness import on_all_cores, run_sections, table
 
 import kernelclust as kc
 from kernelclust.metrics import accuracy, adjusted_rand_score
@@ -24,7 +24,7 @@ def scores(name):
 
 
 def report(names):
-    rows = {name: scores(name) for name in names}
+    rows = dict(zip(names, on_all_cores(scores, names), strict=True))
     means = [f"{mean:.3f}" for mean in np.mean(list(rows.values()), axis=0)]
     header = [f"{method.__name__}, {score}" for method in METHODS for score in ("ARI", "accuracy %")]
     table(["Set", *header], [*([name, *row] for name, row in rows.items()), ["Mean", *means]])

@@ -9,7 +9,7 @@ import functools
 
 import joblib
 import numpy as np
-from harness import public_data, table
+from harness import on_all_cores, public_data, table
 
 import kernelclust as kc
 from kernelclust.metrics import accuracy
@@ -61,7 +61,7 @@ def _rmkc(pair, norm):
 
 
 def _report(header, pairs, row):
-    rows = [[pair, *row(pair)] for pair in pairs]
+    rows = on_all_cores(lambda pair: [pair, *row(pair)], pairs)
     table(["Pair", *header], [*rows, ["Mean", *np.mean([row[1:] for row in rows], axis=0)]])
 
 
@@ -113,7 +113,7 @@ def norms(pairs):
 
     def rows(name):
         own = [pair for pair in pairs if PAIRS[pair][0] == name]
-        scores = np.array([[_rmkc(pair, norm) for norm in (None, 1, 2)] for pair in own])
+        scores = np.array([on_all_cores(functools.partial(_rmkc, pair), (None, 1, 2)) for pair in own])
         for what, values in (
             ("published", PUBLISHED_NORMS[name]),
             ("tuned", scores.max(axis=2).mean(axis=0)),

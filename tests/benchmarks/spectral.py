@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from harness import peak_bytes, public_data, run_sections, table, timed
+from harness import on_all_cores, peak_bytes, public_data, run_sections, table, timed
 from sklearn import datasets
 from sklearn.cluster import SpectralClustering
 from sklearn.metrics import adjusted_rand_score, rand_score
@@ -57,7 +57,7 @@ def criteria():
             np.mean([score(kernel, c, *d, s) for d in sets.values() for s in range(3)]) for c in names
         )
 
-    table(["Kernel", *map(str, names)], map(row, ("neighbors", "rbf")))
+    table(["Kernel", *map(str, names)], on_all_cores(row, ("neighbors", "rbf")))
 
 
 def counts():
