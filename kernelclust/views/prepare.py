@@ -27,6 +27,7 @@ from kernelclust.views.table import Shift, View
 
 _GLIMPSE = 200  # rows
 _BLOCK = 1 << 18  # numbers, few enough to stay in cache through a part's several passes
+_SPARSE_BLOCK = 1 << 20  # SciPy spends about a millisecond on a block, however small
 _DENSE_COLUMNS = 4000
 COPIES = 3  # of the rows that a part learns from, at the peak of its fit
 FEWER_COLUMNS = "keep fewer columns, as with the option n_features"
@@ -264,7 +265,7 @@ class PreparedView:
         # A part may make a sparse row dense, but then only a few thousand of its columns.
         thin = self.intake.thin and not is_dense(self.part)
         width = max(view.row_entries, min(view.data.shape[1], _DENSE_COLUMNS if thin else view.data.shape[1]))
-        for block in row_blocks(len(present), width, _BLOCK):
+        for block in row_blocks(len(present), width, _SPARSE_BLOCK if self.intake.thin else _BLOCK):
             some = view if block == slice(0, view.n_samples) else view.take(present[block])
             features = features_of(view.name, self.part, self.state, self.intake(some.read()))
             if some.shift is None or (sparse.issparse(features) and self.denoiser is not None):
