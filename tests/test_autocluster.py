@@ -339,6 +339,21 @@ def test_the_budget_turns_on_landmarks_which_keep_a_small_cluster():
     assert np.mean(np.isclose(model.confidence(X), model.confidence_, atol=1e-3)[usual]) > 0.999
 
 
+def test_a_cluster_of_few_landmarks_is_not_outvoted_by_a_large_neighbour():
+    rng, truth = np.random.default_rng(0), np.repeat(np.arange(4), [2640, 2640, 2640, 80])
+    X = rng.normal(size=(8000, 80)) * np.linspace(1, 0.5, 80) + 3.5 * np.eye(80)[truth]
+    model = kc.AutoCluster(4, n_landmarks=400, preparation={"view": {"scaling": "common"}}).fit({"view": X})
+    small = np.bincount(model._node_labels).argmin()
+    in_small, size = model._node_labels[model._homes] == small, np.sum(model._node_labels == small)
+    surrounded = in_small[:, : size // 2 + 1].all(axis=1)
+    outvoted = (model._shares * in_small).sum(axis=1) < 0.5
+    assert (surrounded & outvoted).any()
+    assert (model.labels_[surrounded] == small).all()
+    np.testing.assert_array_equal(model.predict({"view": X}), model.labels_)
+    usual = ~model.is_novel({"view": X})
+    np.testing.assert_allclose(model.confidence({"view": X})[usual], model.confidence_[usual], atol=1e-3)
+
+
 def test_landmarks_with_sparse_and_missing_views(study):
     views, truth, _ = study
     X = [sparse.csr_array(views["words"]), np.where(np.arange(150)[:, None] % 4, views["genes"], np.nan)]

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
@@ -40,6 +41,7 @@ from kernelclust.estimators.auto.nodes import (
     count_landmarks,
     fills_many_dimensions,
     may_keep_graph,
+    sparing_small,
     usual_landmarks,
 )
 from kernelclust.views.budget import sample_size
@@ -276,8 +278,15 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
             else every
         )
 
+    def _counted(self, votes: sparse.csr_array, node_labels: np.ndarray) -> sparse.csr_array:
+        return sparing_small(votes, node_labels) if self._smooth else votes
+
+    def _training_votes(self, node_labels: np.ndarray, rows: slice = slice(None)) -> sparse.csr_array:
+        homes, shares = self._homes[rows], self._shares[rows]
+        return self._counted(Nearest(homes, shares, len(self._nodes)).matrix(shares), node_labels)
+
     def _training_labels(self, node_labels: np.ndarray) -> np.ndarray:
-        votes = Nearest(self._homes, self._shares, len(self._nodes)).matrix(self._shares)
+        votes = self._training_votes(node_labels)
         return with_known(voted(votes, node_labels[None])[0].astype(int), self._known)
 
     def _adopt(self, found: Clustering) -> None:
@@ -288,7 +297,8 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
         self.confidence_ = np.empty(len(self.labels_))
         for block in row_blocks(*self._homes.shape):
             own = self._memberships[self._homes[block], self.labels_[block, None]]
-            self.confidence_[block] = (own * self._shares[block]).sum(axis=1).clip(max=1)
+            shares = self._training_votes(self._node_labels, block).data.reshape(own.shape)
+            self.confidence_[block] = (own * shares).sum(axis=1).clip(max=1)
         if not found.converged:
             warn("the eigensolver did not converge, so the clusters are approximate", ConvergenceWarning)
         self.objective_, self.candidates_ = float(found.cuts[0]), candidates.scoreboard(found)
@@ -363,10 +373,11 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
         }
 
     def _assign(self, placed: Placed) -> np.ndarray:
-        return voted(placed.votes, self._node_labels[None])[0].astype(int)
+        return voted(self._counted(placed.votes, self._node_labels), self._node_labels[None])[0].astype(int)
 
     def _own_share(self, placed: Placed) -> np.ndarray:
-        shares = np.take_along_axis(placed.votes @ self._memberships, self._assign(placed)[:, None], axis=1)
+        memberships = self._counted(placed.votes, self._node_labels) @ self._memberships
+        shares = np.take_along_axis(memberships, self._assign(placed)[:, None], axis=1)
         return shares[:, 0].clip(max=1)
 
     def _confide(self, placed: Placed) -> np.ndarray:

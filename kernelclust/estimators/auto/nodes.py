@@ -124,6 +124,17 @@ class Nodes:
         return np.where(votes.any(axis=1), votes.argmax(axis=1), -1)
 
 
+def sparing_small(votes: sparse.csr_array, node_labels: np.ndarray) -> sparse.csr_array:
+    """Wide votes, cut to as many nodes as the nearest one's cluster has, or a small one would be outvoted."""
+    homes, shares = (cells.reshape(votes.shape[0], -1) for cells in (votes.indices, votes.data))
+    sizes = np.bincount(node_labels)[node_labels]
+    if sizes.min() >= homes.shape[1]:
+        return votes
+    shares = shares * (np.arange(homes.shape[1]) < sizes[homes[:, :1]])
+    shares /= shares.sum(axis=1, keepdims=True)
+    return sparse.csr_array((shares.ravel(), votes.indices, votes.indptr), shape=votes.shape)
+
+
 @attrs.frozen(eq=False, slots=False)
 class Placed:
     """A block of samples among the nodes."""
