@@ -75,7 +75,8 @@ def dask_cluster():
         predict_seconds = timed(model.predict(views).compute)[0]
         held = max(client.run(lambda: psutil.Process().memory_info().rss).values())
         agreement = adjusted_rand_score(make().fit_predict(list(local_views)), model.labels_)
-        per_sample = sum(getattr(model, key).nbytes for key in (*model._per_sample_names, "sample_ids_"))
+        kept = (getattr(model, key) for key in (*model._per_sample_names, "sample_ids_"))
+        per_sample = sum(array.nbytes for array in kept if array is not None)
         size = len(pickle.dumps(model)) - per_sample
         return (
             name,
