@@ -249,13 +249,13 @@ def _new_working_set(n: int, cache: np.ndarray) -> _WorkingSet:
 
 
 @native
-def _admit(working: _WorkingSet, chosen: np.ndarray, scale: float) -> np.ndarray:
+def _admit(working: _WorkingSet, chosen: np.ndarray, scale: float, growth: float) -> np.ndarray:
     """Add the chosen variables, first emptying the set if too much of it is idle; return its members."""
     members, included, size = working.members, working.included, working.size[0]
     grown = size
     for t in chosen:
         grown += not included[t]
-    if grown > min(_MOST_GROWTH * len(chosen), _CAPACITY) or not scale / 2 < working.unit[0] < 2 * scale:
+    if grown > min(growth * len(chosen), _CAPACITY) or not scale / 2 < working.unit[0] < 2 * scale:
         included[:], working.filled[:size], working.unit[0], size = False, 0, scale, 0
     for t in chosen:
         if not included[t]:
@@ -362,15 +362,18 @@ def _solve(
         gap = top + bottom
         if gap <= tol or max_steps <= 0 or gap != gap:
             return (top - bottom) / 2, gap <= tol
-        members = _admit(working, chosen[: _choose(eager, top, bottom, n_free, extra, chosen)], scale)
+        # If the free variables do not all fit, the next round wants others, and idle members only cost time.
+        growth = _MOST_GROWTH if n_free <= _MAX_FREE else 1.0
+        count = _choose(eager, top, bottom, n_free, extra, chosen)
+        members = _admit(working, chosen[:count], scale, growth)
         m, stretch = len(members), scale / working.unit[0]
         sub = np.empty((5, m))
         for k, t in enumerate(members):
             sub[0, k], sub[1, k] = (y[t] - g[t] / scale + bottom) * stretch, beta[t]
             sub[4, k] = kernel.diagonal[t]
             sub[2, k], sub[3, k] = (-slack, C) if y[t] > 0 else (-C, slack)
-        # While many variables are still entering, precision in the sub-problem is wasted.
-        settled = extra == _WARM_EXTRA and m <= _SMALL_SET
+        # While many variables are still entering or left out, precision in the sub-problem is wasted.
+        settled = extra == _WARM_EXTRA and max(m, n_free) <= _SMALL_SET
         sub_tol = max(0.99 * tol, (1e-4 if settled else 0.2) * gap)
         max_steps -= _solve_working_set(kernel, working, sub, sub_tol * stretch, min(max_steps, 1000 * m))
         n_moved = n_entered = 0
