@@ -278,15 +278,12 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
             else every
         )
 
-    def _counted(self, votes: sparse.csr_array, node_labels: np.ndarray) -> sparse.csr_array:
-        return sparing_small(votes, node_labels) if self._smooth else votes
-
-    def _training_votes(self, node_labels: np.ndarray, rows: slice = slice(None)) -> sparse.csr_array:
-        homes, shares = self._homes[rows], self._shares[rows]
-        return self._counted(Nearest(homes, shares, len(self._nodes)).matrix(shares), node_labels)
+    def _counted(self, homes: np.ndarray, shares: np.ndarray, node_labels: np.ndarray) -> np.ndarray:
+        return sparing_small(homes, shares, node_labels) if self._smooth else shares
 
     def _training_labels(self, node_labels: np.ndarray) -> np.ndarray:
-        votes = self._training_votes(node_labels)
+        shares = self._counted(self._homes, self._shares, node_labels)
+        votes = Nearest(self._homes, shares, len(self._nodes)).matrix(shares)
         return with_known(voted(votes, node_labels[None])[0].astype(int), self._known)
 
     def _adopt(self, found: Clustering) -> None:
@@ -297,7 +294,7 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
         self.confidence_ = np.empty(len(self.labels_))
         for block in row_blocks(*self._homes.shape):
             own = self._memberships[self._homes[block], self.labels_[block, None]]
-            shares = self._training_votes(self._node_labels, block).data.reshape(own.shape)
+            shares = self._counted(self._homes[block], self._shares[block], self._node_labels)
             self.confidence_[block] = (own * shares).sum(axis=1).clip(max=1)
         if not found.converged:
             warn("the eigensolver did not converge, so the clusters are approximate", ConvergenceWarning)
@@ -357,37 +354,40 @@ class AutoCluster(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
 
     def _places(self, placed: Placed) -> dict[str, np.ndarray]:
         """The votes in few bytes, without the farthest node, which only marks where they fall to zero."""
-        votes = placed.votes
-        homes, shares = (
-            cells.reshape(votes.shape[0], -1)[:, : self._voters] for cells in (votes.indices, votes.data)
-        )
         return {
-            "_homes": homes.astype(np.min_scalar_type(len(self._nodes))),
-            "_shares": shares.astype(np.float32),
+            "_homes": placed.neighbors.indices[:, : self._voters].astype(
+                np.min_scalar_type(len(self._nodes))
+            ),
+            "_shares": placed.shares[:, : self._voters].astype(np.float32),
         }
 
     def _per_sample(self, prepared: Placed) -> dict[str, np.ndarray]:
-        return self._places(prepared) | {
-            "labels_": self._assign(prepared),
-            "confidence_": self._own_share(prepared),
-        }
+        labels, own_share = self._outcome(prepared)
+        return self._places(prepared) | {"labels_": labels, "confidence_": own_share}
+
+    def _votes(self, placed: Placed) -> sparse.csr_array:
+        return placed.neighbors.matrix(
+            self._counted(placed.neighbors.indices, placed.shares, self._node_labels)
+        )
 
     def _assign(self, placed: Placed) -> np.ndarray:
-        return voted(self._counted(placed.votes, self._node_labels), self._node_labels[None])[0].astype(int)
+        return voted(self._votes(placed), self._node_labels[None])[0].astype(int)
 
-    def _own_share(self, placed: Placed) -> np.ndarray:
-        memberships = self._counted(placed.votes, self._node_labels) @ self._memberships
-        shares = np.take_along_axis(memberships, self._assign(placed)[:, None], axis=1)
-        return shares[:, 0].clip(max=1)
+    def _outcome(self, placed: Placed) -> tuple[np.ndarray, np.ndarray]:
+        """Each sample's cluster, and its share in that cluster."""
+        votes = self._votes(placed)
+        labels = voted(votes, self._node_labels[None])[0].astype(int)
+        shares = np.take_along_axis(votes @ self._memberships, labels[:, None], axis=1)
+        return labels, shares[:, 0].clip(max=1)
 
     def _confide(self, placed: Placed) -> np.ndarray:
-        return self._own_share(placed) * placed.views.trust / np.maximum(placed.strangeness, 1)
+        return self._outcome(placed)[1] * placed.views.trust / np.maximum(placed.strangeness, 1)
 
     def _is_novel(self, placed: Placed) -> np.ndarray:
         return placed.strangeness > 1
 
     def _embed(self, placed: Placed) -> np.ndarray:
-        return placed.votes @ self._embedding
+        return placed.neighbors.matrix(placed.shares) @ self._embedding
 
     def predict(self, X: Any, *, diagonals: Any = None, batch: Any = None) -> np.ndarray:
         """The cluster of each new sample, by a vote of its nearest training samples or landmarks.

@@ -5,7 +5,6 @@ from typing import Any
 
 import attrs
 import numpy as np
-from scipy import sparse
 
 from kernelclust._numeric.neighbors import SMOOTHING, Nearest, own_neighbors
 from kernelclust.engine.ensemble.floor import projected, signal_axes
@@ -124,15 +123,13 @@ class Nodes:
         return np.where(votes.any(axis=1), votes.argmax(axis=1), -1)
 
 
-def sparing_small(votes: sparse.csr_array, node_labels: np.ndarray) -> sparse.csr_array:
+def sparing_small(homes: np.ndarray, shares: np.ndarray, node_labels: np.ndarray) -> np.ndarray:
     """Wide votes, cut to as many nodes as the nearest one's cluster has, or a small one would be outvoted."""
-    homes, shares = (cells.reshape(votes.shape[0], -1) for cells in (votes.indices, votes.data))
     sizes = np.bincount(node_labels)[node_labels]
     if sizes.min() >= homes.shape[1]:
-        return votes
+        return shares
     shares = shares * (np.arange(homes.shape[1]) < sizes[homes[:, :1]])
-    shares /= shares.sum(axis=1, keepdims=True)
-    return sparse.csr_array((shares.ravel(), votes.indices, votes.indptr), shape=votes.shape)
+    return shares / shares.sum(axis=1, keepdims=True)
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -146,11 +143,9 @@ class Placed:
     """Is the vote wide and even, and not one that interpolates?"""
 
     @cached_property
-    def votes(self) -> sparse.csr_array:
-        """How much each node counts for each sample: rows that sum to 1, the nearest node first."""
-        return self.neighbors.matrix(
-            self.neighbors.smoothing() if self.smooth else self.neighbors.interpolation()
-        )
+    def shares(self) -> np.ndarray:
+        """How much each of a sample's neighbours counts for it: rows that sum to 1, the nearest first."""
+        return self.neighbors.smoothing() if self.smooth else self.neighbors.interpolation()
 
     @cached_property
     def strangeness(self) -> np.ndarray:
