@@ -9,8 +9,7 @@ from unittest import mock
 
 import numpy as np
 from collection import REAL, SHAPES, load
-from harness import run_sections, table
-from joblib import Parallel, delayed
+from harness import on_all_cores, run_sections, table
 from sklearn.metrics import adjusted_rand_score
 
 import kernelclust as kc
@@ -66,10 +65,10 @@ def score(change, name, given):
 
 def report(changes, given):
     rows, names = ["As shipped", *changes], REAL + SHAPES
-    jobs = (delayed(score)(change, name, given) for change, name in itertools.product(rows, names))
-    real, shapes = np.split(np.reshape(Parallel(2)(jobs), (len(rows), -1)), [len(REAL)], axis=1)
+    scores = on_all_cores(lambda case: score(*case, given), itertools.product(rows, names))
+    real, shapes = np.split(np.reshape(scores, (len(rows), -1)), [len(REAL)], axis=1)
     counts = (real < real[0] - 0.02).sum(axis=1), (real > real[0] + 0.02).sum(axis=1)
-    means = ([f"{mean:.3f}" for mean in scores.mean(axis=1)] for scores in (real, shapes))
+    means = ([f"{mean:.3f}" for mean in part.mean(axis=1)] for part in (real, shapes))
     table(
         ["Change", "Real sets", "Shapes", "Sets that fall", "Sets that rise"],
         zip(rows, *means, *counts, strict=True),
