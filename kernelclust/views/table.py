@@ -102,6 +102,8 @@ class Views:
     """The samples' identifiers, if the input carried any."""
     trust: float = 1.0
     """Below 1 if, taken together, these new samples are unlike the training samples."""
+    newcomers: np.ndarray | None = None
+    """If groups of these new samples are of a new kind: some members, in the columns that judge that."""
 
     def __iter__(self) -> Iterator[View]:
         return iter(self.views)
@@ -121,7 +123,7 @@ class Views:
 
     def take(self, samples: slice | np.ndarray) -> "Views":
         ids = None if self.ids is None else self.ids[samples]
-        return Views([view.take(samples) for view in self], ids, self.trust)
+        return attrs.evolve(self, views=[view.take(samples) for view in self], ids=ids)
 
 
 @attrs.frozen

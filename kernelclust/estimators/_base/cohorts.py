@@ -80,12 +80,15 @@ class Reception:
     """Are even batches whose names the fit saw new cohorts?"""
     trust: float = 1.0
     """A factor on the confidence of every sample."""
+    newcomers: np.ndarray | None = None
+    """As in `Views`."""
 
     def codes(self, reference: Reference, table: pd.DataFrame) -> np.ndarray:
         return np.full((len(table), 1), -1) if self.all_new else _known_codes(reference, table)
 
     def applied(self, reference: Reference, views: Views, table: pd.DataFrame | None) -> Views:
         batching, alignments = reference.batching, list(self.alignments.values())
+        views = attrs.evolve(views, trust=self.trust, newcomers=self.newcomers)
         if self.everyone is not None:
             codes, cohorts = np.full((views.n_samples, 1), -1), np.zeros(views.n_samples, dtype=int)
         elif table is not None:
@@ -94,7 +97,7 @@ class Reception:
         elif batching.offsets:
             codes, cohorts = reference.likeliest_batches(views), np.full(views.n_samples, -1)
         else:
-            return attrs.evolve(views, trust=self.trust)
+            return views
         offsets = {}
         for name in reference.spaces:
             given = [batching.offsets.get(name), *(each.offsets.get(name) for each in alignments)]
@@ -107,7 +110,7 @@ class Reception:
         members = sparse.hstack(
             [members_of(codes, batching.count), members_of(cohorts[:, None], len(alignments))], format="csr"
         )
-        views = Views([_mapped(view, alignments, cohorts) for view in views], views.ids, self.trust)
+        views = attrs.evolve(views, views=[_mapped(view, alignments, cohorts) for view in views])
         return shifted(views, members, offsets, reference.spaces)
 
 
@@ -154,6 +157,23 @@ def _checked(reference: Reference, views: Views, cohort: str | None, is_aligned:
             )
         )
     return doubt
+
+
+def _newcomers(reference: Reference, views: Views, are_aligned: bool, is_warned: bool) -> np.ndarray | None:
+    """`is_warned` says that the cohort as a whole is unlike, which would explain any group."""
+    views = views.take(_drawn(np.arange(views.n_samples), STUDIED))
+    if not reference.used or any(
+        is_refused(reference, view) for view in views if view.name in reference.used
+    ):
+        return None
+    samples, rows = reference.newcomers(views, are_aligned)
+    if samples.size and not is_warned:
+        named = "" if views.ids is None else f", such as {examples(views.ids[samples[:3]])},"
+        warn(
+            f"{len(samples) / views.n_samples:.0%} of the new samples{named} resemble one another and are "
+            "unlike the training samples. They may be of a new kind, which belongs in none of the clusters"
+        )
+    return rows if samples.size else None
 
 
 def _is_foreign(reference: Reference, view: View) -> bool:
@@ -210,6 +230,6 @@ def receive(
         _checked(reference, received.take(rows), name, (name or reception.everyone) in reception.alignments)
         for name, rows in groups.items()
     ]
-    return attrs.evolve(
-        reception, trust=1 - float(np.average(doubts, weights=list(map(len, groups.values())))) / 2
-    )
+    doubt = float(np.average(doubts, weights=list(map(len, groups.values()))))
+    newcomers = _newcomers(reference, received, bool(reception.alignments), doubt > 0)
+    return attrs.evolve(reception, trust=1 - doubt / 2, newcomers=newcomers)

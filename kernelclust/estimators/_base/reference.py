@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kernelclust._numeric.arrays import row_blocks
+from kernelclust.engine.newcomers import are_among, new_groups
 from kernelclust.engine.resemblance import Neighborhoods
 from kernelclust.estimators._base.batching import Batching, members_of, shifted
 from kernelclust.estimators._base.spaces import Lens, Pieces, Space, side_by_side
@@ -17,6 +18,7 @@ from kernelclust.views.table import View, Views
 _ENTRIES, _FEWEST_ROWS, _MOST_ROWS = 4e6, 100, 1000
 _OF_EACH = 10  # samples of each cluster in each batch, however rare it is
 _LEAST = 5  # samples among which there is a usual distance
+_NEWCOMER = 2.0  # the least strangeness in a group of a new kind, which halves the confidence
 
 
 def _chosen_rows(order: np.ndarray, strata: np.ndarray, size: int) -> np.ndarray:
@@ -145,18 +147,34 @@ class Reference:
             rows, presence = {v.name: self.rows_of(v) for v in some}, {v.name: v.present for v in some}
             yield self._joined(rows, presence), np.column_stack([presence[name] for name in self.used])
 
+    def _strangeness(self, rows: np.ndarray, presence: np.ndarray) -> np.ndarray:
+        """Of each sample by itself, in the views that it has."""
+        widths, found = [len(self.lenses[name].columns) for name in self.used], np.zeros(len(rows))
+        for pattern in np.unique(presence, axis=0):
+            alike, columns = (presence == pattern).all(axis=1), np.repeat(pattern, widths)
+            if known := self._corrected.within(columns):
+                found[alike] = known.compare(rows[np.ix_(alike, columns)]).strangeness
+        return found
+
     def strangeness(self, views: Views) -> np.ndarray:
-        """Above 1 for a sample that is unlike all of these, in the views that it has."""
+        """Above 1 for a sample that is unlike all of these, or that is among the views' `newcomers`."""
         if not self.used:
             return np.zeros(views.n_samples)
-        widths, found = [len(self.lenses[name].columns) for name in self.used], []
+        found = []
         for rows, presence in self._blocks(views):
-            found.append(np.zeros(len(rows)))
-            for pattern in np.unique(presence, axis=0):
-                alike, columns = (presence == pattern).all(axis=1), np.repeat(pattern, widths)
-                if known := self._corrected.within(columns):
-                    found[-1][alike] = known.compare(rows[np.ix_(alike, columns)]).strangeness
+            own = self._strangeness(rows, presence)
+            if views.newcomers is not None:
+                among = are_among(rows, views.newcomers, self._corrected.rows)
+                own[among] = own[among].clip(min=_NEWCOMER)
+            found.append(own)
         return np.concatenate(found)
+
+    def newcomers(self, views: Views, are_aligned: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Which of a few hundred new samples are in groups of a new kind, and their rows."""
+        rows, presence = map(np.vstack, zip(*self._blocks(views), strict=True))
+        known = self._joined(self.rows, self.presence)
+        found = new_groups(rows, known, lambda: self._strangeness(rows, presence), are_aligned)
+        return np.flatnonzero(found), rows[found]
 
     def likeliest_batches(self, views: Views) -> np.ndarray:
         """The `codes` of each sample's nearest one here."""
