@@ -72,9 +72,42 @@ def test_confidence_falls_and_alignment_restores_it(change):
 
 def test_a_new_kind_is_novel_among_known_ones_even_in_a_shifted_cohort():
     model, (X, truth) = fitted()[0], cohort([0, 1, 2, 3])
-    for novel in quietly(model.is_novel, X), model.is_novel(X + OFFSETS, batch="theirs"):
+    for new, batch in (X, None), (X + OFFSETS, "theirs"):
+        with pytest.warns(kc.KernelclustWarning, match="^2.% of the new samples.*of a new kind") as caught:
+            novel = model.is_novel(new, batch=batch)
+        assert len(caught) == 1
         assert novel[truth == 3].mean() >= 0.9
         assert novel[truth < 3].mean() <= 0.05
+
+
+def with_faint_kind(size):
+    """The fourth kind is the first, moved by less than the noise."""
+    X = cohort([0, 1, 2, 0], size)[0]
+    faint = np.arange(len(X)) % 4 == 3
+    X[faint] += np.random.default_rng(3).normal(0, 0.65, 120)
+    return X.rename(index="s{}".format), faint
+
+
+@pytest.mark.parametrize("size", [30, 400])
+def test_a_kind_that_noise_hides_in_one_sample_shows_in_a_group(size):
+    model, (X, faint) = fitted()[0], with_faint_kind(size)
+    assert np.mean([model.is_novel(X[faint].iloc[[row]]) for row in range(30)]) < 0.7
+    with pytest.warns(kc.KernelclustWarning, match="such as 's.*resemble one another"):
+        novel, confidence = model.is_novel(X), model.confidence(X)
+    assert novel[faint].mean() >= 0.9
+    assert novel[~faint].mean() <= 0.05
+    assert np.median(confidence[faint]) <= 0.5 < 0.95 < np.median(confidence[~faint])
+
+
+def test_an_estimator_without_is_novel_warns_of_a_new_kind():
+    with pytest.warns(kc.KernelclustWarning, match="resemble one another"):
+        fitted("KernelKMeans")[0].predict(cohort([0, 1, 2, 3])[0])
+
+
+def test_copies_of_known_samples_are_no_group_of_their_own():
+    model, X = fitted()[0], cohort([0, 1, 2])[0]
+    copied = quietly(model.is_novel, pd.concat([X] * 5, ignore_index=True))
+    np.testing.assert_array_equal(copied, np.tile(model.is_novel(X), 5))
 
 
 def test_only_the_view_that_changed_is_named():

@@ -16,6 +16,7 @@ from kernelclust._numeric.neighbors import NeighborSearch
 
 _NEAREST, _FEWEST = 3, 10
 _HALFWAY = 0.5  # the strangeness from which a group of its own is of a new kind
+_TYPICAL = 0.25  # up to this, a sample in such a group is taken to be of a known kind that lies beside it
 _STEPS = 20  # of a walk between neighbours; enough to meet a reference that is outnumbered twenty to one
 
 
@@ -44,7 +45,7 @@ def _smoothed(values: np.ndarray, steps: sparse.csr_array) -> np.ndarray:
 def new_groups(
     rows: np.ndarray, reference: np.ndarray, measure: Callable[[], np.ndarray], are_aligned: bool
 ) -> np.ndarray:
-    """Which rows are in groups of a new kind. `measure` gives each row's strangeness, and is seldom needed."""
+    """Which rows are in groups of a new kind. `measure` gives their strangeness, which is seldom needed."""
     found = np.zeros(len(rows), dtype=bool)
     if len(rows) < _FEWEST or np.isnan(rows).all():
         return found
@@ -64,11 +65,13 @@ def new_groups(
     for group in range(count):
         members = np.isin(originals, strange[groups == group])
         found[members] = members.sum() >= _FEWEST and np.median(strangeness[members]) > least
-    return found
+    return found & (strangeness > _TYPICAL)
 
 
-def are_among(rows: np.ndarray, newcomers: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """For each row, are more of its nearest neighbours newcomers than reference samples?"""
+def are_among(
+    rows: np.ndarray, strangeness: np.ndarray, newcomers: np.ndarray, reference: np.ndarray
+) -> np.ndarray:
+    """Which rows are not typical, and have more newcomers than reference samples among their nearest."""
     newcomers, reference, rows = _directions(newcomers, reference, rows)
     found = NeighborSearch(np.vstack([newcomers, reference])).nearest(rows, _NEAREST)
-    return np.mean(found.indices < len(newcomers), axis=1) > 0.5
+    return (np.mean(found.indices < len(newcomers), axis=1) > 0.5) & (strangeness > _TYPICAL)

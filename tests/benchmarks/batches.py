@@ -169,7 +169,10 @@ def held_out():
 
 
 def unseen():
-    """The best separated class of each set, where its silhouette is above 0.5, left out of training."""
+    """The best separated class of each set, where its silhouette is above 0.5, left out of training.
+
+    It is given alone to a fit of all the others, then with half of the others to a fit of the other half.
+    """
     rows = []
     for name in collection.REAL:
         views, truth = collection.load(name)
@@ -181,8 +184,12 @@ def unseen():
             left_out = truth == widths.idxmax()
             model = kc.AutoCluster(len(set(truth)) - 1).fit(rows_of(views, ~left_out))
             flags, warned = said(functools.partial(model.is_novel, rows_of(views, left_out)))
-            rows.append([name, widths.max(), float(100 * flags.mean()), "yes" if warned else "no"])
-    table(["Set", "Silhouette", "Novel, %", "Warned"], rows)
+            fitted = ~left_out & (np.arange(len(truth)) % 2 == 0)
+            model = kc.AutoCluster(len(set(truth[fitted]))).fit(rows_of(views, fitted))
+            mixed, new = model.is_novel(rows_of(views, ~fitted)), left_out[~fitted]
+            shares = [float(100 * each.mean()) for each in (flags, mixed[new], mixed[~new])]
+            rows.append([name, widths.max(), "yes" if warned else "no", *shares])
+    table(["Set", "Silhouette", "Warned", "Novel alone, %", "Among the others", "Of the others"], rows)
 
 
 if __name__ == "__main__":

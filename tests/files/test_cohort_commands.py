@@ -53,6 +53,23 @@ def test_a_new_cohort_is_judged_and_aligned_as_a_whole_however_it_is_streamed(
     assert pd.read_csv("aligned/labels.csv")["novel"].mean() < 0.1
 
 
+def test_a_new_kind_is_found_as_a_group_however_it_is_streamed(cli, monkeypatch):
+    rng, kinds = np.random.default_rng(0), np.arange(240) % 4
+    centres = rng.normal(size=(4, 120))
+    centres[3] = centres[0] + rng.normal(0, 0.65, 120)
+    table = pd.DataFrame(centres[kinds] + rng.normal(size=(240, 120))).add_prefix("g")
+    table = table.rename(index="s{}".format).rename_axis("sample")
+    table[:120][kinds[:120] < 3].to_csv("known.csv")
+    table[120:].to_csv("new.csv")
+    cli("fit known.csv -k 3 --no-report --out run")
+    assert "of a new kind" in cli("predict run/model.kcm new.csv --out whole").output
+    monkeypatch.setattr(streaming, "_BLOCK_CELLS", 600)
+    cli("predict run/model.kcm new.csv --out streamed")
+    whole, streamed = (pd.read_csv(f"{folder}/labels.csv") for folder in ("whole", "streamed"))
+    pd.testing.assert_frame_equal(whole, streamed)
+    assert whole["novel"][kinds[120:] == 3].mean() >= 0.9
+
+
 def test_a_sample_with_no_batch_is_named(cli, sites):
     pd.Series("a", sites.index[1:], name="plate").to_csv("plates.csv")
     result = cli("fit lipids.csv -k 3 --batch plates.csv --out run", status=2)

@@ -164,7 +164,7 @@ class Reference:
         for rows, presence in self._blocks(views):
             own = self._strangeness(rows, presence)
             if views.newcomers is not None:
-                among = are_among(rows, views.newcomers, self._corrected.rows)
+                among = are_among(rows, own, views.newcomers, self._corrected.rows)
                 own[among] = own[among].clip(min=_NEWCOMER)
             found.append(own)
         return np.concatenate(found)
