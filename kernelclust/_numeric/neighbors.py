@@ -153,7 +153,7 @@ class NeighborSearch:
         return indices, 2 * values + norms
 
     def nearest(self, rows: Any, k: int, others_only: bool = False) -> Nearest:
-        """With `others_only`, the rows are the first of the columns, and none is its own neighbour."""
+        """With `others_only`, the rows are the columns themselves and none is its own neighbour."""
         k, matrices = min(k, len(self.halves) - others_only), side_by_side(rows, self.dtype)
         norms = np.sum([squared_norms(matrix) for matrix in matrices], axis=0)[:, None]
         if self.tree is None:

@@ -11,19 +11,35 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.preprocessing import normalize
 
-from kernelclust._numeric.arrays import distinct_groups, without_nan
-from kernelclust._numeric.neighbors import NeighborSearch
+from kernelclust._numeric.arrays import distinct_groups, reciprocal, row_blocks, squared_norms, without_nan
 
-_NEAREST, _FEWEST = 3, 10
+_NEAREST, _FEWEST, _BLOCK_ENTRIES = 3, 10, 1 << 16
 _HALFWAY = 0.5  # the strangeness from which a group of its own is of a new kind
 _TYPICAL = 0.25  # up to this, a sample in such a group is taken to be of a known kind that lies beside it
 _STEPS = 20  # of a walk between neighbours; enough to meet a reference that is outnumbered twenty to one
 
 
-def _directions(new: np.ndarray, *others: np.ndarray) -> list[np.ndarray]:
-    """In the columns that the new rows have. By distance, the least noisy rows would be near to all."""
-    columns = ~np.isnan(new).all(axis=0)
-    return [normalize(without_nan(rows[:, columns])) for rows in (new, *others)]
+def directions(rows: np.ndarray) -> np.ndarray:
+    """Of unit length, with their gaps. By distance, the least noisy rows would be near to all."""
+    factors = reciprocal(np.sqrt(squared_norms(without_nan(rows))))[:, None]
+    return np.multiply(rows, factors, out=np.empty(rows.shape, np.float32))
+
+
+def _within(columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return without_nan(directions(rows if columns.all() else rows[:, columns]))
+
+
+def _nearest(rows: np.ndarray, pool: np.ndarray, are_first: bool = False) -> np.ndarray:
+    """By angle. If the rows are the first of the pool, none is its own neighbour."""
+    found = np.empty((len(rows), _NEAREST), dtype=int)
+    for block in row_blocks(len(rows), len(pool), _BLOCK_ENTRIES):
+        cosines = rows[block] @ pool.T
+        if are_first:
+            np.fill_diagonal(cosines[:, block], -np.inf)
+        for place in range(_NEAREST):  # several times faster than a partition
+            found[block, place] = cosines.argmax(axis=1)
+            cosines[np.arange(len(cosines)), found[block, place]] = -np.inf
+    return found
 
 
 def _closed(steps: sparse.csr_array) -> np.ndarray:
@@ -49,11 +65,13 @@ def new_groups(
     found = np.zeros(len(rows), dtype=bool)
     if len(rows) < _FEWEST or np.isnan(rows).all():
         return found
-    rows, reference = _directions(rows, reference)
+    columns = ~np.isnan(rows).all(axis=0)
     # Copies of one sample would keep each other company.
-    _, firsts, originals = np.unique(distinct_groups(rows), return_index=True, return_inverse=True)
-    near = NeighborSearch(np.vstack([rows[firsts], reference])).nearest(rows[firsts], _NEAREST, True)
-    steps = near.matrix(np.full(near.indices.shape, 1 / _NEAREST))[:, : len(firsts)]
+    copies = distinct_groups(without_nan(rows))
+    _, firsts, originals = np.unique(copies, return_index=True, return_inverse=True)
+    pool, n = np.vstack([_within(columns, rows)[firsts], _within(columns, reference)]), len(firsts)
+    links = np.arange(n).repeat(_NEAREST), _nearest(pool[:n], pool, are_first=True).ravel()
+    steps = sparse.csr_array((np.full(n * _NEAREST, 1 / _NEAREST), links), shape=(n, len(pool)))[:, :n]
     if not (closed := _closed(steps)).size:
         return found
     strangeness = measure()
@@ -69,9 +87,11 @@ def new_groups(
 
 
 def are_among(
-    rows: np.ndarray, strangeness: np.ndarray, newcomers: np.ndarray, reference: np.ndarray
+    rows: np.ndarray, strangeness: np.ndarray, newcomers: np.ndarray, others: np.ndarray
 ) -> np.ndarray:
-    """Which rows are not typical, and have more newcomers than reference samples among their nearest."""
-    newcomers, reference, rows = _directions(newcomers, reference, rows)
-    found = NeighborSearch(np.vstack([newcomers, reference])).nearest(rows, _NEAREST)
-    return (np.mean(found.indices < len(newcomers), axis=1) > 0.5) & (strangeness > _TYPICAL)
+    """Which rows are not typical, and have more newcomers than others among their nearest."""
+    columns, among = ~np.isnan(newcomers).all(axis=0), strangeness > _TYPICAL
+    if among.any():
+        found = _nearest(_within(columns, rows[among]), _within(columns, np.vstack([newcomers, others])))
+        among[among] = np.mean(found < len(newcomers), axis=1) > 0.5
+    return among

@@ -10,6 +10,9 @@ from scipy import sparse
 from kernelclust._numeric.arrays import dense, has_gaps, mapped
 from kernelclust.protocols import Matrix, Samples
 
+Newcomers = tuple[np.ndarray, np.ndarray]
+"""Some new samples that are in groups of a new kind, and some that are not, in the columns that tell."""
+
 
 @attrs.frozen(eq=False)
 class Shift:
@@ -102,8 +105,8 @@ class Views:
     """The samples' identifiers, if the input carried any."""
     trust: float = 1.0
     """Below 1 if, taken together, these new samples are unlike the training samples."""
-    newcomers: np.ndarray | None = None
-    """If groups of these new samples are of a new kind: some members, in the columns that judge that."""
+    newcomers: Newcomers | None = None
+    """None unless groups of these new samples are of a new kind."""
 
     def __iter__(self) -> Iterator[View]:
         return iter(self.views)

@@ -11,7 +11,7 @@ from kernelclust.estimators._base.alignment import FEWEST_TO_ALIGN, Alignment, a
 from kernelclust.estimators._base.batching import members_of, shifted
 from kernelclust.estimators._base.reference import Reference
 from kernelclust.views.drift import cause_of_drift
-from kernelclust.views.table import View, Views
+from kernelclust.views.table import Newcomers, View, Views
 
 STUDIED = 500  # samples of each batch, by which it is aligned
 _CHECKED = 200
@@ -80,7 +80,7 @@ class Reception:
     """Are even batches whose names the fit saw new cohorts?"""
     trust: float = 1.0
     """A factor on the confidence of every sample."""
-    newcomers: np.ndarray | None = None
+    newcomers: Newcomers | None = None
     """As in `Views`."""
 
     def codes(self, reference: Reference, table: pd.DataFrame) -> np.ndarray:
@@ -159,21 +159,21 @@ def _checked(reference: Reference, views: Views, cohort: str | None, is_aligned:
     return doubt
 
 
-def _newcomers(reference: Reference, views: Views, are_aligned: bool, is_warned: bool) -> np.ndarray | None:
+def _newcomers(reference: Reference, views: Views, are_aligned: bool, is_warned: bool) -> Newcomers | None:
     """`is_warned` says that the cohort as a whole is unlike, which would explain any group."""
     views = views.take(_drawn(np.arange(views.n_samples), STUDIED))
     if not reference.used or any(
         is_refused(reference, view) for view in views if view.name in reference.used
     ):
         return None
-    samples, rows = reference.newcomers(views, are_aligned)
-    if samples.size and not is_warned:
-        named = "" if views.ids is None else f", such as {examples(views.ids[samples[:3]])},"
+    found, rows = reference.newcomers(views, are_aligned)
+    if found.any() and not is_warned:
+        named = "" if views.ids is None else f", such as {examples(views.ids[found][:3])},"
         warn(
-            f"{len(samples) / views.n_samples:.0%} of the new samples{named} resemble one another and are "
+            f"{found.mean():.0%} of the new samples{named} resemble one another and are "
             "unlike the training samples. They may be of a new kind, which belongs in none of the clusters"
         )
-    return rows if samples.size else None
+    return (rows[found], rows[~found]) if found.any() else None
 
 
 def _is_foreign(reference: Reference, view: View) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kernelclust._numeric.arrays import row_blocks
-from kernelclust.engine.newcomers import are_among, new_groups
+from kernelclust.engine.newcomers import are_among, directions, new_groups
 from kernelclust.engine.resemblance import Neighborhoods
 from kernelclust.estimators._base.batching import Batching, members_of, shifted
 from kernelclust.estimators._base.spaces import Lens, Pieces, Space, side_by_side
@@ -128,6 +128,10 @@ class Reference:
         return Neighborhoods(self._joined(self.rows, self.presence))
 
     @cached_property
+    def _directions(self) -> np.ndarray:
+        return directions(self._joined(self.rows, self.presence))
+
+    @cached_property
     def _as_measured(self) -> Neighborhoods:
         rows = {name: self.lenses[name](self._pieces[name]) for name in self.used}
         return Neighborhoods(self._joined(rows, self.presence))
@@ -147,34 +151,33 @@ class Reference:
             rows, presence = {v.name: self.rows_of(v) for v in some}, {v.name: v.present for v in some}
             yield self._joined(rows, presence), np.column_stack([presence[name] for name in self.used])
 
-    def _strangeness(self, rows: np.ndarray, presence: np.ndarray) -> np.ndarray:
-        """Of each sample by itself, in the views that it has."""
-        widths, found = [len(self.lenses[name].columns) for name in self.used], np.zeros(len(rows))
-        for pattern in np.unique(presence, axis=0):
-            alike, columns = (presence == pattern).all(axis=1), np.repeat(pattern, widths)
-            if known := self._corrected.within(columns):
-                found[alike] = known.compare(rows[np.ix_(alike, columns)]).strangeness
-        return found
-
     def strangeness(self, views: Views) -> np.ndarray:
-        """Above 1 for a sample that is unlike all of these, or that is among the views' `newcomers`."""
+        """Above 1 for a sample that is unlike all of these in the views that it has, or is a newcomer."""
         if not self.used:
             return np.zeros(views.n_samples)
-        found = []
+        widths, found = [len(self.lenses[name].columns) for name in self.used], []
         for rows, presence in self._blocks(views):
-            own = self._strangeness(rows, presence)
+            own = np.zeros(len(rows))
+            for pattern in np.unique(presence, axis=0):
+                alike, columns = (presence == pattern).all(axis=1), np.repeat(pattern, widths)
+                if known := self._corrected.within(columns):
+                    own[alike] = known.compare(rows[np.ix_(alike, columns)]).strangeness
             if views.newcomers is not None:
-                among = are_among(rows, own, views.newcomers, self._corrected.rows)
+                members, others = views.newcomers
+                among = are_among(rows, own, members, np.vstack([others, self._directions]))
                 own[among] = own[among].clip(min=_NEWCOMER)
             found.append(own)
         return np.concatenate(found)
 
     def newcomers(self, views: Views, are_aligned: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Which of a few hundred new samples are in groups of a new kind, and their rows."""
-        rows, presence = map(np.vstack, zip(*self._blocks(views), strict=True))
-        known = self._joined(self.rows, self.presence)
-        found = new_groups(rows, known, lambda: self._strangeness(rows, presence), are_aligned)
-        return np.flatnonzero(found), rows[found]
+        """Which of a few hundred new samples are in groups of a new kind, and the directions of them all."""
+        pieces = [views.take(block) for block in row_blocks(views.n_samples, 1, _FEWEST_ROWS)]
+        rows = np.vstack([directions(own) for piece in pieces for own, _ in self._blocks(piece)])
+
+        def measure() -> np.ndarray:
+            return np.concatenate([self.strangeness(piece) for piece in pieces])
+
+        return new_groups(rows, self._directions, measure, are_aligned), rows
 
     def likeliest_batches(self, views: Views) -> np.ndarray:
         """The `codes` of each sample's nearest one here."""
