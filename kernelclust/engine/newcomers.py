@@ -58,6 +58,13 @@ def _smoothed(values: np.ndarray, steps: sparse.csr_array) -> np.ndarray:
     return values
 
 
+def _groups(among: np.ndarray, steps: sparse.csr_array, originals: np.ndarray) -> list[np.ndarray]:
+    """Those of these samples that hang together in numbers, as masks that include their copies."""
+    count, groups = connected_components(steps[among][:, among], directed=False)
+    masks = (np.isin(originals, among[groups == group]) for group in range(count))
+    return [mask for mask in masks if mask.sum() >= _FEWEST]
+
+
 def new_groups(
     rows: np.ndarray, reference: np.ndarray, measure: Callable[[], np.ndarray], are_aligned: bool
 ) -> np.ndarray:
@@ -72,17 +79,16 @@ def new_groups(
     pool, n = np.vstack([_within(columns, rows)[firsts], _within(columns, reference)]), len(firsts)
     links = np.arange(n).repeat(_NEAREST), _nearest(pool[:n], pool, are_first=True).ravel()
     steps = sparse.csr_array((np.full(n * _NEAREST, 1 / _NEAREST), links), shape=(n, len(pool)))[:, :n]
-    if not (closed := _closed(steps)).size:
+    closed = _closed(steps)
+    if not _groups(closed, steps, originals):
         return found
     strangeness = measure()
     strange = closed[_smoothed(strangeness[firsts[closed]].clip(-1, 1), steps[closed][:, closed]) > _HALFWAY]
-    count, groups = connected_components(steps[strange][:, strange], directed=False)
     others = strangeness[~np.isin(originals, strange)]
     # What an alignment leaves of a batch sets known kinds apart too, but all of them alike.
     least = 0.0 if not are_aligned else 2 * np.median(others) if others.size else np.inf
-    for group in range(count):
-        members = np.isin(originals, strange[groups == group])
-        found[members] = members.sum() >= _FEWEST and np.median(strangeness[members]) > least
+    for members in _groups(strange, steps, originals):
+        found[members] = np.median(strangeness[members]) > least
     return found & (strangeness > _TYPICAL)
 
 
