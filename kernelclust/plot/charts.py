@@ -90,8 +90,9 @@ def markers(model: Any, X: Any, ax: Axes | None = None, *, names: Names = None) 
     table = model.markers_ if hasattr(model, "markers_") else facts.markers
     top = table.groupby("cluster").head(int(np.clip(MOST_TICKS // len(shown), 1, 5))).head(MOST_TICKS)
     clusters = top["cluster"].to_numpy(int)
+    room = 18 if all(len(str(feature)) <= 12 for feature in top["feature"]) else 10  # for a view's name
     labels = [
-        f"{shown[cluster]} · {literal(view, 10)}: {literal(feature)}"
+        f"{shown[cluster]} · {literal(view, room)}: {literal(feature)}"
         for cluster, view, feature in zip(clusters, top["view"], top["feature"], strict=True)
     ]
     if labels:

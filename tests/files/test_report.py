@@ -214,6 +214,12 @@ def test_the_heat_map_has_the_markers_under_their_samples_annotations(study):
         kc.plot.heatmap(kc.KernelKMeans(1).fit(views), views, Figure().subplots())
 
 
+def test_a_view_keeps_its_whole_name_beside_short_markers(study):
+    views = {"transcriptomics": study[0]["lipids"]}
+    ax = kc.plot.markers(kc.KernelKMeans(3, random_state=0).fit(views), views, Figure().subplots())
+    assert ax.get_yticklabels()[0].get_text().startswith("0 · transcriptomics: l")
+
+
 @pytest.mark.parametrize(("n_clusters", "n_views"), [(2, 1), (40, 5)])
 def test_no_text_of_a_figure_is_overprinted_or_cut_off(n_clusters, n_views):
     long = "A long name, such as Windows users and MATLAB give, number "
