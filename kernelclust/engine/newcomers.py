@@ -13,7 +13,8 @@ from sklearn.preprocessing import normalize
 
 from kernelclust._numeric.arrays import distinct_groups, reciprocal, row_blocks, squared_norms, without_nan
 
-_NEAREST, _FEWEST, _BLOCK_ENTRIES = 3, 10, 1 << 16
+FEWEST_IN_GROUP = 10
+_NEAREST, _BLOCK_ENTRIES = 3, 1 << 16
 _HALFWAY = 0.5  # the strangeness from which a group of its own is of a new kind
 _TYPICAL = 0.25  # up to this, a sample in such a group is taken to be of a known kind that lies beside it
 _STEPS = 20  # of a walk between neighbours; enough to meet a reference that is outnumbered twenty to one
@@ -30,7 +31,10 @@ def _within(columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def _nearest(rows: np.ndarray, pool: np.ndarray, are_first: bool = False) -> np.ndarray:
-    """By angle. If the rows are the first of the pool, none is its own neighbour."""
+    """By angle. If the rows are the first of the pool, none is its own neighbour.
+
+    `NeighborSearch` would hold three more copies of the rows, which a streamed prediction cannot afford.
+    """
     found = np.empty((len(rows), _NEAREST), dtype=int)
     for block in row_blocks(len(rows), len(pool), _BLOCK_ENTRIES):
         cosines = rows[block] @ pool.T
@@ -62,7 +66,7 @@ def _groups(among: np.ndarray, steps: sparse.csr_array, originals: np.ndarray) -
     """Those of these samples that hang together in numbers, as masks that include their copies."""
     count, groups = connected_components(steps[among][:, among], directed=False)
     masks = (np.isin(originals, among[groups == group]) for group in range(count))
-    return [mask for mask in masks if mask.sum() >= _FEWEST]
+    return [mask for mask in masks if mask.sum() >= FEWEST_IN_GROUP]
 
 
 def new_groups(
@@ -70,7 +74,7 @@ def new_groups(
 ) -> np.ndarray:
     """Which rows are in groups of a new kind. `measure` gives their strangeness, which is seldom needed."""
     found = np.zeros(len(rows), dtype=bool)
-    if len(rows) < _FEWEST or np.isnan(rows).all():
+    if np.isnan(rows).all():
         return found
     columns = ~np.isnan(rows).all(axis=0)
     # Copies of one sample would keep each other company.

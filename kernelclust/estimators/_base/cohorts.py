@@ -7,6 +7,7 @@ from scipy import sparse
 
 from kernelclust._messages import Advised, examples, warn
 from kernelclust._numeric.arrays import column_moments, stack
+from kernelclust.engine.newcomers import FEWEST_IN_GROUP
 from kernelclust.estimators._base.alignment import FEWEST_TO_ALIGN, Alignment, align, is_refused
 from kernelclust.estimators._base.batching import members_of, shifted
 from kernelclust.estimators._base.reference import Reference
@@ -161,10 +162,10 @@ def _checked(reference: Reference, views: Views, cohort: str | None, is_aligned:
 
 def _newcomers(reference: Reference, views: Views, are_aligned: bool, is_warned: bool) -> Newcomers | None:
     """`is_warned` says that the cohort as a whole is unlike, which would explain any group."""
+    if views.n_samples < FEWEST_IN_GROUP or not reference.used:
+        return None
     views = views.take(_drawn(np.arange(views.n_samples), STUDIED))
-    if not reference.used or any(
-        is_refused(reference, view) for view in views if view.name in reference.used
-    ):
+    if any(is_refused(reference, view) for view in views if view.name in reference.used):
         return None
     found, rows = reference.newcomers(views, are_aligned)
     if found.any() and not is_warned:
