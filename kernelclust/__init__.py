@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from kernelclust.estimators.simple_mkkm import SimpleMKKM as SimpleMKKM
     from kernelclust.estimators.wkpca import WeightedKernelPCA as WeightedKernelPCA
     from kernelclust.io.annotation import annotate as annotate
-    from kernelclust.io.model.archive import load as load
-    from kernelclust.io.model.archive import save as save
+    from kernelclust.model.store.archive import load as load
+    from kernelclust.model.store.archive import save as save
     from kernelclust.protocols import KernelclustWarning as KernelclustWarning
     from kernelclust.registry import available as available
     from kernelclust.registry import hookimpl as hookimpl
@@ -45,11 +45,11 @@ _HOMES = {
     "annotate": "io.annotation",
     "available": "registry",
     "hookimpl": "registry",
-    "load": "io.model.archive",
+    "load": "model.store.archive",
     "part": "registry",
     "ratio_objective": "estimators.objective",
     "register": "registry",
-    "save": "io.model.archive",
+    "save": "model.store.archive",
 }
 
 __all__ = list(_HOMES)

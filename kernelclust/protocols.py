@@ -1,4 +1,4 @@
-"""The six kinds of pluggable part, and the values that pass between them and the engine.
+"""The kinds of pluggable part, and the values that they exchange with the rest of the package.
 
 A part is a small attrs class whose fields are its parameters. It subclasses one of the protocols
 (or just has the same members), states its `name`, and is never changed by a fit: whatever it learns
@@ -6,7 +6,8 @@ goes into a `State`, so that any model can be saved without pickle.
 """
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol, TypeAlias
 
 import attrs
@@ -14,7 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from kernelclust._messages import KernelclustWarning as KernelclustWarning
-from kernelclust._numeric.arrays import dense
+from kernelclust._numeric.arrays import Matrix, dense
 
 __all__ = [
     "PROTOCOL_VERSION",
@@ -22,6 +23,7 @@ __all__ = [
     "Box",
     "DualSolution",
     "DualSolver",
+    "FileReader",
     "GradientWeights",
     "KernelBlocks",
     "KernelCombiner",
@@ -31,6 +33,7 @@ __all__ = [
     "Matrix",
     "NeighborKernel",
     "PreparedSolver",
+    "ReadRequest",
     "Samples",
     "SpectralProblem",
     "SpectralWeighting",
@@ -40,9 +43,6 @@ __all__ = [
 ]
 
 PROTOCOL_VERSION = 1
-
-Matrix: TypeAlias = Any
-"""A two-dimensional float array, dense or SciPy CSR."""
 
 Samples: TypeAlias = Any
 """A `Matrix` with one row per sample, a one-dimensional array of objects, or `KernelRows`."""
@@ -435,6 +435,34 @@ class SpectralWeighting(Part, Protocol):
 
         On the training kernel it must give the eigenvectors back, up to a factor per row and one per column.
         """
+
+
+class ReadRequest(Protocol):
+    """What the user asked of one file."""
+
+    @property
+    def select(self) -> str | None:
+        """The one table to take, as in FILE:PART; None for all."""
+
+    @property
+    def options(self) -> Any:
+        """The reading options, such as `encoding` and `max_size`, under their names in `read_views`."""
+
+
+class FileReader(Part, Protocol):
+    """Reads the files of one format.
+
+    The optional method `write_example(table, path)` writes a DataFrame of numbers in the format, for the
+    conformance checks.
+    """
+
+    kind: ClassVar[str] = "reader"
+    suffixes: ClassVar[tuple[str, ...]]
+    """The endings of its files, in lower case and with the dot."""
+
+    @abstractmethod
+    def read(self, path: Path, request: ReadRequest) -> Mapping[str, Any] | Iterable[Any]:
+        """Return the file's tables by name, each a DataFrame with a row per sample, indexed by identifier."""
 
 
 def offers(part: Any, shortcut: str, *plain: str) -> bool:

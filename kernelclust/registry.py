@@ -24,6 +24,7 @@ PROTOCOLS: dict[str, Any] = {
     "label_search": protocols.LabelSearch,
     "weighting": protocols.SpectralWeighting,
     "preparation": protocols.ViewPreparation,
+    "reader": protocols.FileReader,
 }
 REQUIRED_MEMBERS = {
     "kernel": ("fit", "block", "diagonal", "definite", "takes"),
@@ -32,6 +33,7 @@ REQUIRED_MEMBERS = {
     "label_search": ("search",),
     "weighting": ("problem", "extend", "needs_degrees", "unit_rows"),
     "preparation": ("suitability", "fit", "transform", "relative"),
+    "reader": ("read", "suffixes"),
 }
 _INPUTS = ("scaled", "raw", "objects", "kernel")
 

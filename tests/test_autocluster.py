@@ -16,10 +16,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import kernelclust as kc
 from kernelclust import registry
 from kernelclust._numeric.neighbors import NeighborSearch, own_neighbors
-from kernelclust.engine.cuts import leakage
-from kernelclust.engine.ensemble.gaps import fill
-from kernelclust.engine.ensemble.graphs import SampleGraphs
-from kernelclust.engine.ensemble.points import Points
+from kernelclust.features.imputation import fill
+from kernelclust.features.points import Points
+from kernelclust.graphs.cuts import leakage
+from kernelclust.graphs.neighbor_graphs import SampleGraphs
 from kernelclust.metrics import accuracy
 
 pytestmark = pytest.mark.filterwarnings("ignore::kernelclust.protocols.KernelclustWarning")

@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.metrics import adjusted_rand_score as ari
 
 import kernelclust as kc
-from kernelclust.engine.batches import Matching, differ
+from kernelclust.cohorts.matching import Matching, differ
 
 ESTIMATORS = [name for name in kc.__all__ if hasattr(getattr(kc, name), "fit")]
 MIXTURES = {

@@ -11,8 +11,8 @@ from scipy import sparse, stats
 from sklearn.metrics import adjusted_rand_score as ari
 
 import kernelclust as kc
-from kernelclust.views.annotated import NamedMatrix
-from kernelclust.views.quantiles import QuantileMap
+from kernelclust.cohorts.quantiles import QuantileMap
+from kernelclust.data.annotated import NamedMatrix
 
 RNG = np.random.default_rng(2)  # the samples' noise is drawn from 0 and 1
 CENTRES = 8 + RNG.normal(0, 1.5, 120) + RNG.normal(0, 0.8, (4, 120))

@@ -16,13 +16,13 @@ from sklearn.neighbors import NearestNeighbors
 import kernelclust as kc
 from kernelclust import registry
 from kernelclust._numeric.arrays import dense, squared_distances
-from kernelclust.combiners import LinearCombiner, ProductCombiner
-from kernelclust.kernels import RBF, Linear
+from kernelclust.parts.combiners import LinearCombiner, ProductCombiner
+from kernelclust.parts.kernels import RBF, Linear
+from kernelclust.parts.searches import LeastConfident
+from kernelclust.parts.solvers import SMO
+from kernelclust.parts.weightings import NJW
 from kernelclust.protocols import BasisKernel, DualSolution, ViewPreparation
-from kernelclust.searches import LeastConfident
-from kernelclust.solvers import SMO
 from kernelclust.testing import assert_conforms, run_checks, strategies
-from kernelclust.weightings import NJW
 
 # The packages in plugins/ check themselves too; this also covers whatever else is installed.
 PARTS = [(row.kind, row.name) for row in registry.listing() if row.kind != "solver"]

@@ -11,7 +11,7 @@ from sklearn.datasets import load_digits, load_iris
 from sklearn.metrics.pairwise import cosine_similarity
 
 import kernelclust as kc
-from kernelclust.engine import kmeans
+from kernelclust.graphs import kmeans
 from kernelclust.metrics import accuracy, purity
 
 PLAIN = {"kernels": "linear", "scaling": "none", "normalize_kernels": False}

@@ -13,9 +13,9 @@ from sklearn.metrics import adjusted_rand_score as ari
 
 import kernelclust as kc
 from kernelclust._numeric.neighbors import NeighborSearch
-from kernelclust.engine.ensemble.communities import joined, sweep
-from kernelclust.engine.ensemble.consensus import agreements, best_overlaps, consensus
-from kernelclust.views.prepare import PreparedView
+from kernelclust.features.prepare import PreparedView
+from kernelclust.graphs.communities import joined, sweep
+from kernelclust.methods.ensemble.consensus import agreements, best_overlaps, consensus
 
 pytestmark = pytest.mark.filterwarnings("ignore::kernelclust.protocols.KernelclustWarning")
 
@@ -243,7 +243,7 @@ def test_overlapping_clusters_are_returned_with_a_warning():
 def test_a_near_tie_is_said_aloud(nested, monkeypatch):
     X, _, model = nested
     best, rival = model.levels_["score"][0], model.levels_[1:].nlargest(1, "score").iloc[0]
-    monkeypatch.setattr("kernelclust.engine.ensemble.levels._TIE", 0.999 * rival["score"] / best)
+    monkeypatch.setattr("kernelclust.methods.ensemble.levels._TIE", 0.999 * rival["score"] / best)
     with pytest.warns(kc.KernelclustWarning, match=rf"near tie.*at\({rival['n_clusters']:.0f}\)"):
         kc.AutoCluster().fit(X)
 

@@ -15,10 +15,10 @@ from sklearn.svm import SVC, SVR
 
 import kernelclust as kc
 from kernelclust._numeric.neighbor_graph import graph_of_kernel
-from kernelclust.engine.margin.labellings import ManyClusters
-from kernelclust.engine.margin.objective import MarginSettings
-from kernelclust.engine.margin.pairs import PairwiseObjective, pairwise_gradient_weights
-from kernelclust.engine.margin.regression import best_threshold
+from kernelclust.methods.margin.labellings import ManyClusters
+from kernelclust.methods.margin.objective import MarginSettings
+from kernelclust.methods.margin.pairs import PairwiseObjective, pairwise_gradient_weights
+from kernelclust.methods.margin.regression import best_threshold
 from kernelclust.metrics import accuracy
 from kernelclust.protocols import KernelBlocks
 

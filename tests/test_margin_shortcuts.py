@@ -10,16 +10,16 @@ from helpers import solver_names
 from sklearn.metrics.pairwise import rbf_kernel
 
 import kernelclust as kc
-from kernelclust.combiners import LinearCombiner
-from kernelclust.engine.margin.kernel_sum import KernelSum, Terms
-from kernelclust.engine.margin.objective import (
+from kernelclust.methods.margin.kernel_sum import KernelSum, Terms
+from kernelclust.methods.margin.objective import (
     MarginObjective,
     MarginSettings,
     gradient_of_sum,
     gradient_weights,
 )
+from kernelclust.parts.combiners import LinearCombiner
+from kernelclust.parts.solvers import SMO
 from kernelclust.protocols import KernelBlocks
-from kernelclust.solvers import SMO
 
 POINTS = np.random.default_rng(0).normal(size=(90, 4)) + np.repeat([[0], [1.2]], 45, axis=0)
 STACK = np.array([rbf_kernel(POINTS, gamma=0.1), POINTS @ POINTS.T, rbf_kernel(POINTS[:, :2])])

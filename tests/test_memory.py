@@ -11,13 +11,13 @@ from tables import categories, wide_table
 
 import kernelclust as kc
 from kernelclust._numeric.arrays import pooled_moments
-from kernelclust.engine.ensemble.gaps import fill
-from kernelclust.engine.ensemble.points import Points
-from kernelclust.estimators._base.batching import weighted_sums
-from kernelclust.views import free_memory
-from kernelclust.views.categories import Categories
-from kernelclust.views.denoise import Denoiser
-from kernelclust.views.table import View
+from kernelclust._numeric.denoise import Denoiser
+from kernelclust.cohorts.correction import weighted_sums
+from kernelclust.data import free_memory
+from kernelclust.data.categories import Categories
+from kernelclust.data.table import View
+from kernelclust.features.imputation import fill
+from kernelclust.features.points import Points
 
 BUDGET = 20e6
 

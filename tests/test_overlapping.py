@@ -6,8 +6,8 @@ from scipy.linalg import subspace_angles
 from sklearn.metrics import adjusted_rand_score as ari
 
 import kernelclust as kc
-from kernelclust.engine.ensemble.floor import signal_axes
-from kernelclust.engine.ensemble.points import Points
+from kernelclust.features.points import Points
+from kernelclust.methods.ensemble.floor import signal_axes
 
 
 def gaussians(n, width=30):

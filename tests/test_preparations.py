@@ -18,11 +18,11 @@ from sklearn.metrics import adjusted_rand_score
 import kernelclust as kc
 from kernelclust import registry
 from kernelclust._numeric.arrays import dense
-from kernelclust.estimators._base import features
-from kernelclust.estimators._base.plans import plans
-from kernelclust.preparations.sequencing import _expected_logs
+from kernelclust._numeric.denoise import Denoiser
+from kernelclust.features import pipeline as features
+from kernelclust.features.plans import plans
+from kernelclust.parts.preparations.sequencing import _expected_logs
 from kernelclust.protocols import TrainingView, ViewPreparation
-from kernelclust.views.denoise import Denoiser
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::kernelclust.KernelclustWarning")
 BUILT_IN = [

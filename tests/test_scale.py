@@ -12,7 +12,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.neighbors import kneighbors_graph
 
 import kernelclust as kc
-from kernelclust.views.budget import budget_bytes
+from kernelclust.data.resources import budget_bytes
 
 CLUSTERERS = ["RMKC", "WeightedKernelPCA", "KernelKMeans", "MMC", "IterSVR", "MVKKM", "MVSpec", "SimpleMKKM"]
 BLOBS, TRUTH = make_blobs(6000, centers=9 * np.eye(2, 6), random_state=0)

@@ -11,7 +11,7 @@ from sklearn.neighbors import kneighbors_graph
 
 import kernelclust as kc
 from kernelclust._numeric.arrays import dense
-from kernelclust.views.scaling import fit_scaler
+from kernelclust.features.scaling import fit_scaler
 
 VIEWS, _ = two_views()
 IDS = [f"s{i}" for i in range(60)]

@@ -2,10 +2,13 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
+
+Matrix: TypeAlias = Any
+"""A two-dimensional float array, dense or SciPy CSR."""
 
 BLOCK_ENTRIES = 1 << 22  # 32 MB of float64: large enough for BLAS, small enough not to matter
 

@@ -18,8 +18,8 @@ from kernelclust.io.dataset.loading import Reading
 from kernelclust.io.dataset.sources import Source
 from kernelclust.io.dataset.streaming import NewSamples
 from kernelclust.io.limits import MAX_SIZE
-from kernelclust.io.model.archive import read_model
 from kernelclust.io.output import result_folder, write_csv
+from kernelclust.model.store.archive import read_model
 
 
 def _reading(

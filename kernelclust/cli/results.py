@@ -11,12 +11,12 @@ from threadpoolctl import threadpool_limits
 
 from kernelclust.cli.training import Fit, Training, text_columns
 from kernelclust.estimators._base import inspection
-from kernelclust.estimators._base.profiles import COLUMNS, Profiles
+from kernelclust.explain.profiles import COLUMNS, Profiles
 from kernelclust.io.dataset.sources import Source
-from kernelclust.io.model.archive import write_model
 from kernelclust.io.options import as_names
 from kernelclust.io.output import write_csv, write_text
 from kernelclust.io.recipe import Recipe
+from kernelclust.model.store.archive import write_model
 from kernelclust.report import FIGURE_FILES
 from kernelclust.report.findings import Findings
 

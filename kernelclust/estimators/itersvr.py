@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from kernelclust.engine.margin.alternation import MarginRun
-from kernelclust.engine.margin.regression import SignOfRegression, separating_bias
 from kernelclust.estimators._base.margin import MarginClusterer
-from kernelclust.estimators._base.parameters import with_parameters
+from kernelclust.estimators.parameters import with_parameters
+from kernelclust.methods.margin.alternation import MarginRun
+from kernelclust.methods.margin.regression import SignOfRegression, separating_bias
 
 
 @with_parameters

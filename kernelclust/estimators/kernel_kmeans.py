@@ -10,15 +10,15 @@ from kernelclust import registry
 from kernelclust._messages import warn
 from kernelclust._numeric.arrays import dense
 from kernelclust._numeric.threads import run_all, single_threaded
-from kernelclust.engine.kmeans import KMeans, KMeansRun, lowest_variance, nearest_center
-from kernelclust.engine.low_rank import LowRank
-from kernelclust.estimators._base.counts import fixed_count
+from kernelclust.data.sampling import Sampling
+from kernelclust.data.table import Views
 from kernelclust.estimators._base.kernels import KernelClusterer
-from kernelclust.estimators._base.parameters import check_choice, check_count, with_parameters
 from kernelclust.estimators._base.views import draw_seeds
+from kernelclust.estimators.parameters import check_choice, check_count, with_parameters
+from kernelclust.graphs.kmeans import KMeans, KMeansRun, lowest_variance, nearest_center
+from kernelclust.methods.counts import fixed_count
+from kernelclust.methods.low_rank import LowRank
 from kernelclust.protocols import KernelBlocks
-from kernelclust.views.landmarks import Sampling
-from kernelclust.views.table import Views
 
 INITS = ("k-means++", "global")
 

@@ -11,15 +11,16 @@ from sklearn.utils.validation import column_or_1d
 from kernelclust import registry
 from kernelclust._messages import examples
 from kernelclust._numeric.threads import single_threaded
-from kernelclust.engine.margin.alternation import Alternation, alternate
-from kernelclust.engine.margin.labellings import GivenLabels
-from kernelclust.engine.margin.objective import MarginSettings
-from kernelclust.engine.weights import WeightedKernel
-from kernelclust.estimators._base import distributed, guards
+from kernelclust.data.align import is_row_numbers
+from kernelclust.data.table import Views
 from kernelclust.estimators._base.margin import MarginEstimator, check_norm
-from kernelclust.estimators._base.parameters import check_choice, check_number, with_parameters
-from kernelclust.views.align import is_row_numbers
-from kernelclust.views.table import Views
+from kernelclust.estimators.parameters import check_choice, check_number, with_parameters
+from kernelclust.methods import guards
+from kernelclust.methods.margin.alternation import Alternation, alternate
+from kernelclust.methods.margin.labellings import GivenLabels
+from kernelclust.methods.margin.objective import MarginSettings
+from kernelclust.methods.weights import WeightedKernel
+from kernelclust.model import dask as distributed
 
 
 def _in_sample_order(y: Any, views: Views) -> Any:

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from kernelclust._numeric.arrays import dense
-from kernelclust.engine.kmeans import KMeans, KMeansRun, lowest_variance, nearest_center
-from kernelclust.engine.low_rank import LowRank
-from kernelclust.engine.multiview import WeightRun, weighted_kmeans
-from kernelclust.engine.weights import WeightedKernel
 from kernelclust.estimators._base.multiview import MultiViewClusterer
-from kernelclust.estimators._base.parameters import check_choice, check_number, with_parameters
 from kernelclust.estimators.kernel_kmeans import INITS, carried_on, starting_runs, warn_if_unsettled
+from kernelclust.estimators.parameters import check_choice, check_number, with_parameters
+from kernelclust.graphs.kmeans import KMeans, KMeansRun, lowest_variance, nearest_center
+from kernelclust.methods.centres.weights import WeightRun, weighted_kmeans
+from kernelclust.methods.low_rank import LowRank
+from kernelclust.methods.weights import WeightedKernel
 from kernelclust.protocols import KernelBlocks
 
 

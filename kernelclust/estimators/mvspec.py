@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from kernelclust.engine.multiview import WeightRun, weighted_spectrum
-from kernelclust.engine.weights import WeightedKernel
 from kernelclust.estimators._base.multiview import RelaxedClusterer
-from kernelclust.estimators._base.parameters import check_number, with_parameters
+from kernelclust.estimators.parameters import check_number, with_parameters
+from kernelclust.methods.centres.weights import WeightRun, weighted_spectrum
+from kernelclust.methods.weights import WeightedKernel
 
 
 @with_parameters

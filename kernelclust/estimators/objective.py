@@ -8,11 +8,11 @@ from sklearn.exceptions import ConvergenceWarning
 from kernelclust import registry
 from kernelclust._messages import warn
 from kernelclust._numeric.arrays import dense
-from kernelclust.engine.margin.objective import MarginObjective, MarginSettings
-from kernelclust.estimators._base.parameters import check_number
+from kernelclust.data.read import read_training_views
+from kernelclust.data.split import split_views
+from kernelclust.estimators.parameters import check_number
+from kernelclust.methods.margin.objective import MarginObjective, MarginSettings
 from kernelclust.protocols import KernelBlocks, checked, describe
-from kernelclust.views.read import read_training_views
-from kernelclust.views.split import split_views
 
 
 def ratio_objective(

@@ -5,7 +5,7 @@ from typing import Any
 
 from kernelclust import registry
 from kernelclust.estimators._base.margin import MarginClusterer
-from kernelclust.estimators._base.parameters import with_parameters
+from kernelclust.estimators.parameters import with_parameters
 
 
 @with_parameters

@@ -7,11 +7,11 @@ import numpy as np
 
 from kernelclust._messages import needs_diagonals
 from kernelclust._numeric.arrays import dense
-from kernelclust.engine.centring import unit_diagonal, unit_rows
-from kernelclust.engine.multiview import WeightRun, least_alignment
-from kernelclust.engine.weights import WeightedKernel
 from kernelclust.estimators._base.multiview import RelaxedClusterer
-from kernelclust.estimators._base.parameters import with_parameters
+from kernelclust.estimators.parameters import with_parameters
+from kernelclust.methods.centres.weights import WeightRun, least_alignment
+from kernelclust.methods.centring import unit_diagonal, unit_rows
+from kernelclust.methods.weights import WeightedKernel
 from kernelclust.protocols import KernelBlocks, Matrix
 
 

@@ -13,23 +13,24 @@ from kernelclust import registry
 from kernelclust._messages import warn
 from kernelclust._numeric.arrays import stack
 from kernelclust._numeric.eigen import EIGEN_SOLVERS
-from kernelclust.engine.ensemble.levels import Survey
-from kernelclust.engine.spectral.method import SpectralMethod, subset_size
-from kernelclust.engine.spectral.novelty import Familiarity
-from kernelclust.engine.spectral.selection import CRITERIA
-from kernelclust.engine.spectral.spectrum import EXTENSIONS
-from kernelclust.engine.spectral.tuning import Choice, Selector
-from kernelclust.estimators._base import counts, sparse_graphs
-from kernelclust.estimators._base.features import given_weights
+from kernelclust.data.resources import budget_bytes, require_memory
+from kernelclust.data.sampling import Sampling
+from kernelclust.data.table import Views
 from kernelclust.estimators._base.kernels import KernelClusterer
-from kernelclust.estimators._base.parameters import check_choice, check_count, check_number, with_parameters
 from kernelclust.estimators._base.preparing import agreed_weights
 from kernelclust.estimators._base.views import draw_seeds, per_view
+from kernelclust.estimators.parameters import check_choice, check_count, check_number, with_parameters
+from kernelclust.features.basis import BasisPlan
+from kernelclust.features.pipeline import given_weights
+from kernelclust.methods import counts
+from kernelclust.methods.ensemble.levels import Survey
+from kernelclust.methods.spectral import sparse_graphs
+from kernelclust.methods.spectral.method import SpectralMethod, subset_size
+from kernelclust.methods.spectral.novelty import Familiarity
+from kernelclust.methods.spectral.selection import CRITERIA
+from kernelclust.methods.spectral.spectrum import EXTENSIONS
+from kernelclust.methods.spectral.tuning import Choice, Selector
 from kernelclust.protocols import KernelBlocks, Matrix, describe
-from kernelclust.views.basis import BasisPlan
-from kernelclust.views.budget import budget_bytes, require_memory
-from kernelclust.views.landmarks import Sampling
-from kernelclust.views.table import Views
 
 
 @with_parameters

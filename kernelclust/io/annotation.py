@@ -7,9 +7,9 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from kernelclust._messages import warn
+from kernelclust.data.annotated import is_annotated, is_multimodal
 from kernelclust.estimators._base import inspection
 from kernelclust.io.formats.annotated import chosen_matrices
-from kernelclust.views.annotated import is_annotated, is_multimodal
 
 Results = dict[str, np.ndarray]
 """A row for each cell under "cluster", and under "confidence" and "embedding" if the model has them."""

@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 
 from kernelclust._messages import human_size
-from kernelclust.views.budget import budget_bytes
+from kernelclust.data.resources import budget_bytes
 
 MAX_SIZE = "4GB"
 MAX_LINE = 64_000_000  # characters

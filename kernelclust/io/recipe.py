@@ -14,7 +14,7 @@ import tomli_w
 import kernelclust
 from kernelclust import registry
 from kernelclust._messages import human_size
-from kernelclust.estimators._base.parameters import PART_KINDS, is_group
+from kernelclust.estimators.parameters import PART_KINDS, is_group
 
 METHODS = {
     "auto": "AutoCluster",

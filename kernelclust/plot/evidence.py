@@ -8,8 +8,8 @@ from matplotlib.ticker import NullLocator, PercentFormatter
 from scipy.cluster.hierarchy import leaves_list, linkage
 from sklearn.utils.validation import check_is_fitted
 
-from kernelclust.engine.ensemble.structure import CLEAR
 from kernelclust.estimators._base import inspection
+from kernelclust.graphs.noise_test import CLEAR
 from kernelclust.plot.facts import some_of_each
 from kernelclust.plot.style import (
     ACCENT,

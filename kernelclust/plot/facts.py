@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from kernelclust._numeric.eigen import kernel_components
 from kernelclust.estimators._base import inspection
-from kernelclust.estimators._base.profiles import Profiles
+from kernelclust.explain.profiles import Profiles
 
 DRAWN = 1000  # samples; the kernel among them is dense
 _FEWEST = 5  # samples of each cluster, or a rare one would vanish

@@ -11,7 +11,9 @@ from matplotlib.offsetbox import AnnotationBbox, HPacker, TextArea
 from scipy import linalg
 
 from kernelclust._numeric.arrays import column_moments, reciprocal
-from kernelclust.estimators._base.parameters import check_count
+from kernelclust.data.table import View
+from kernelclust.estimators.parameters import check_count
+from kernelclust.explain.markers import strongest
 from kernelclust.metrics.classes import is_measurement
 from kernelclust.plot.facts import Facts, for_samples, some_of_each
 from kernelclust.plot.style import (
@@ -27,8 +29,6 @@ from kernelclust.plot.style import (
     points_across,
     spaced_blocks,
 )
-from kernelclust.views.markers import strongest
-from kernelclust.views.table import View
 
 DRAWN = 600  # samples, about one for each pixel
 _ROWS, _FEWEST_ROWS, _PER_CLUSTER = 48, 6, 8  # markers: in all, of a view, and of a cluster in one view

@@ -3,8 +3,8 @@
 import attrs
 import numpy as np
 
-from kernelclust.estimators._base.profiles import Profiles
-from kernelclust.views.markers import strongest
+from kernelclust.explain.markers import strongest
+from kernelclust.explain.profiles import Profiles
 
 _TRAITS = 4
 _CONSIDERED = 30  # of each view's columns

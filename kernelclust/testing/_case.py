@@ -8,8 +8,8 @@ from scipy import sparse
 
 from kernelclust import registry
 from kernelclust._numeric.arrays import dense
+from kernelclust.data.convert import as_objects
 from kernelclust.protocols import KernelBlocks, KernelRows, Samples
-from kernelclust.views.convert import as_objects
 
 N_SAMPLES = 24
 

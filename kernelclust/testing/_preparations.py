@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from kernelclust._numeric.arrays import dense
+from kernelclust.features.prepare import checked_suitability, features_of
 from kernelclust.protocols import Matrix, State, TrainingView
 from kernelclust.testing._case import Case, Inapplicable, read_only, require, require_close, require_plain
-from kernelclust.views.prepare import checked_suitability, features_of
 
 _VIEW = "made up"
 

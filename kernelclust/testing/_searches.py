@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kernelclust import registry
-from kernelclust.engine.margin.objective import MarginObjective, MarginSettings
+from kernelclust.methods.margin.objective import MarginObjective, MarginSettings
 from kernelclust.testing._case import Case, gaussian, read_only, require, require_close
 
 N_SEARCHED = 8  # few enough for an exhaustive search

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kernelclust import registry
-from kernelclust.engine.margin.objective import MarginObjective, MarginSettings
+from kernelclust.methods.margin.objective import MarginObjective, MarginSettings
 from kernelclust.protocols import Box, DualSolution, checked, offers
 from kernelclust.testing._case import Case, Inapplicable, gaussian, read_only, require, require_close
 

@@ -11,8 +11,8 @@ import numpy as np
 import kernelclust
 from kernelclust import registry
 from kernelclust._numeric.arrays import dense
-from kernelclust.engine.margin.objective import MarginObjective, MarginSettings
-from kernelclust.engine.spectral.spectrum import fit_spectrum
+from kernelclust.methods.margin.objective import MarginObjective, MarginSettings
+from kernelclust.methods.spectral.spectrum import fit_spectrum
 from kernelclust.protocols import KernelBlocks, KernelRows, describe
 from kernelclust.testing._case import Case, Inapplicable, require, require_close
 from kernelclust.testing._searches import N_SEARCHED, searched

@@ -13,9 +13,9 @@ from harness import on_all_cores, run_sections, table
 from sklearn.metrics import adjusted_rand_score
 
 import kernelclust as kc
-from kernelclust.engine.ensemble.members import Method
-from kernelclust.engine.ensemble.resampling import RESOLUTIONS
-from kernelclust.estimators._base import candidates
+from kernelclust.graphs.resampling import RESOLUTIONS
+from kernelclust.methods.ensemble import candidates
+from kernelclust.methods.ensemble.members import Method
 
 DEFAULT_MEMBERS = candidates.default
 
@@ -29,33 +29,33 @@ def sees_centres(member):
 
 
 GIVEN = {
-    "No denoising": ("views.prepare", "WIDE", 10**9),
-    "No tempering of components": ("views.denoise", "_TEMPERING", 0),
-    "Sparse rows do not keep their length": ("views.denoise", "_is_of_one_length", lambda rows: False),
-    "Genes not divided by their noise": ("preparations.sequencing", "_QUIETEST", 1e6),
-    "Wide views scaled by the rule for tables": ("preparations.measurements", "_ASSAY", 10**9),
-    "Long tails not scaled down": ("preparations.measurements", "_NORMAL_RANGE", np.inf),
-    "Weights without a view's own support": ("engine.ensemble.agreement", "_own_support", lambda rows: 1),
-    "Graph members only": ("estimators._base.candidates", "default", members(lambda m: not sees_centres(m))),
-    "Centre members only": ("estimators._base.candidates", "default", members(sees_centres)),
-    "No angles": ("engine.ensemble.ensemble", "_NEARLY_FLAT", 0),
-    "Equal votes": ("engine.ensemble.ensemble", "_SHARPNESS", 0),
-    "No floor under the cuts": ("engine.ensemble.ensemble", "_FLOOR", 0),
+    "No denoising": ("features.prepare", "WIDE", 10**9),
+    "No tempering of components": ("_numeric.denoise", "_TEMPERING", 0),
+    "Sparse rows do not keep their length": ("_numeric.denoise", "_is_of_one_length", lambda rows: False),
+    "Genes not divided by their noise": ("parts.preparations.sequencing", "_QUIETEST", 1e6),
+    "Wide views scaled by the rule for tables": ("parts.preparations.measurements", "_ASSAY", 10**9),
+    "Long tails not scaled down": ("parts.preparations.measurements", "_NORMAL_RANGE", np.inf),
+    "Weights without a view's own support": ("features.agreement", "_own_support", lambda rows: 1),
+    "Graph members only": ("methods.ensemble.candidates", "default", members(lambda m: not sees_centres(m))),
+    "Centre members only": ("methods.ensemble.candidates", "default", members(sees_centres)),
+    "No angles": ("methods.ensemble.ensemble", "_NEARLY_FLAT", 0),
+    "Equal votes": ("methods.ensemble.ensemble", "_SHARPNESS", 0),
+    "No floor under the cuts": ("methods.ensemble.ensemble", "_FLOOR", 0),
 }
 FREE = {
-    "Every resolution votes": ("engine.ensemble.pool", "_VOTING", RESOLUTIONS > 0),
-    "Votes ignore persistence": ("engine.ensemble.pool", "_INSISTENCE", 0),
-    "The best partition's count, not the middle one": ("engine.ensemble.pool", "_NEAR", 1),
-    "No joining across no valley": ("engine.ensemble.pool", "across_no_valley", lambda *given: given[2]),
+    "Every resolution votes": ("methods.ensemble.pool", "_VOTING", RESOLUTIONS > 0),
+    "Votes ignore persistence": ("methods.ensemble.pool", "_INSISTENCE", 0),
+    "The best partition's count, not the middle one": ("methods.ensemble.pool", "_NEAR", 1),
+    "No joining across no valley": ("methods.ensemble.pool", "across_no_valley", lambda *given: given[2]),
 }
 
 
 def score(change, name, given):
     views, truth = load(name)
-    module, attribute, value = {**GIVEN, **FREE}.get(change, ("engine.ensemble.levels", "MOST_LEVELS", 1))
+    module, attribute, value = {**GIVEN, **FREE}.get(change, ("methods.ensemble.levels", "MOST_LEVELS", 1))
     with (
         mock.patch.object(import_module(f"kernelclust.{module}"), attribute, value),
-        mock.patch("kernelclust.engine.ensemble.levels.MOST_LEVELS", 1),  # only the first is scored
+        mock.patch("kernelclust.methods.ensemble.levels.MOST_LEVELS", 1),  # only the first is scored
         mock.patch("warnings.warn"),
     ):
         return adjusted_rand_score(

@@ -12,7 +12,7 @@ from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score, silhouette_samples
 
 import kernelclust as kc
-from kernelclust.estimators._base import features
+from kernelclust.features import pipeline as features
 
 MIXTURES = {
     "equal": [[1, 1, 1, 1]] * 2,

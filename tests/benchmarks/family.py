@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from threadpoolctl import threadpool_limits
 
 import kernelclust as kc
-from kernelclust.engine.variance import intra_cluster_variance
+from kernelclust.graphs.variance import intra_cluster_variance
 from kernelclust.metrics import accuracy
 
 MULTI_VIEW = "3sources bbcsport cora leaves100 mfeat msrcv1 prokaryotic scene15 tcga_breast webkb"

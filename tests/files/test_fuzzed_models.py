@@ -18,7 +18,7 @@ from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
 import kernelclust as kc
-from kernelclust.io.model.archive import FORMAT_VERSION
+from kernelclust.model.store.archive import FORMAT_VERSION
 
 LONGER = int(os.environ.get("KERNELCLUST_FUZZ", 0))
 UNSEALED = sorted(path for path in make_models.FOLDER.glob("0.[12].0*/*.kcm") if path.stat().st_size < 3e5)

@@ -17,11 +17,11 @@ from published import saved
 from scipy import sparse
 
 import kernelclust as kc
+from kernelclust.data.align import is_row_numbers
+from kernelclust.data.annotated import sparse_frame
+from kernelclust.data.convert import as_numbers
 from kernelclust.io import read_views
 from kernelclust.io.formats import parquet
-from kernelclust.views.align import is_row_numbers
-from kernelclust.views.annotated import sparse_frame
-from kernelclust.views.convert import as_numbers
 
 pytestmark = pytest.mark.pandas3
 FRAME = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 4)), columns=list("abcd"))

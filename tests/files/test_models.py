@@ -16,9 +16,9 @@ from scipy import sparse
 
 import kernelclust as kc
 from kernelclust import registry
-from kernelclust.io.model import archive, compat, integrity, state, tree
+from kernelclust.data.table import ViewLayout
+from kernelclust.model.store import archive, compat, integrity, state, tree
 from kernelclust.protocols import BasisKernel
-from kernelclust.views.table import ViewLayout
 
 RELEASED = sorted(make_models.FOLDER.glob("*/*.kcm"))
 each_released = pytest.mark.parametrize("path", RELEASED, ids=lambda path: f"{path.parent.name}-{path.stem}")

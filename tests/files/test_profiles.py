@@ -10,9 +10,9 @@ import simulated
 from scipy import sparse
 
 import kernelclust as kc
-from kernelclust.estimators._base.profiles import Profiles
+from kernelclust.explain.markers import contrast
+from kernelclust.explain.profiles import Profiles
 from kernelclust.report.descriptions import amounts, percent
-from kernelclust.views.markers import contrast
 
 
 def test_profiles_hold_what_pandas_computes(cli, clusters):

@@ -19,9 +19,9 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.pairwise import rbf_kernel
 
 import kernelclust as kc
-from kernelclust.engine.margin.labellings import ManyClusters, TwoClusters
-from kernelclust.engine.margin.objective import MarginObjective
-from kernelclust.engine.margin.pairs import PairwiseObjective
+from kernelclust.methods.margin.labellings import ManyClusters, TwoClusters
+from kernelclust.methods.margin.objective import MarginObjective
+from kernelclust.methods.margin.pairs import PairwiseObjective
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::kernelclust.KernelclustWarning"),

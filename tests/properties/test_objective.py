@@ -15,9 +15,9 @@ from properties.cases import (
 from sklearn.metrics.pairwise import rbf_kernel
 
 import kernelclust as kc
-from kernelclust.engine.margin.objective import MarginObjective, MarginSettings, gradient_weights
-from kernelclust.engine.margin.pairs import PairwiseObjective, pairwise_gradient_weights
-from kernelclust.engine.weights import WeightedKernel
+from kernelclust.methods.margin.objective import MarginObjective, MarginSettings, gradient_weights
+from kernelclust.methods.margin.pairs import PairwiseObjective, pairwise_gradient_weights
+from kernelclust.methods.weights import WeightedKernel
 from kernelclust.protocols import GradientWeights, KernelBlocks
 
 FACTORS = [1e-4, 0.37, 1e5]

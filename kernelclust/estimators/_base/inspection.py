@@ -11,9 +11,9 @@ import attrs
 import numpy as np
 
 from kernelclust._numeric.arrays import dense, row_blocks
-from kernelclust.estimators._base.cohorts import Reception, studied_rows
-from kernelclust.views.batches import batch_table
-from kernelclust.views.table import ViewLayout, Views
+from kernelclust.cohorts.admission import Reception, studied_rows
+from kernelclust.data.batches import batch_table
+from kernelclust.data.table import ViewLayout, Views
 
 _COLUMNS = {"labels_": "cluster", "confidence_": "confidence", "membership_": "membership"}
 

@@ -12,20 +12,21 @@ from kernelclust import registry
 from kernelclust._messages import Advised
 from kernelclust._numeric.arrays import dense
 from kernelclust._numeric.threads import single_threaded
-from kernelclust.engine.ensemble.levels import Survey
-from kernelclust.engine.kmeans import with_known
-from kernelclust.engine.low_rank import LowRank, leading_map
-from kernelclust.estimators._base import counts, guards, surveying
-from kernelclust.estimators._base.batching import Correction
-from kernelclust.estimators._base.parameters import check_landmarks
-from kernelclust.estimators._base.per_sample import check_per_sample
+from kernelclust.cohorts.correction import Correction
+from kernelclust.data.per_sample import check_per_sample
+from kernelclust.data.resources import budget_bytes, landmarks_needed, require_memory
+from kernelclust.data.sampling import POOL, Sampler, Sampling
+from kernelclust.data.table import Views
 from kernelclust.estimators._base.preparing import PreparingEstimator, joint_name
 from kernelclust.estimators._base.views import draw_seeds, per_view
+from kernelclust.estimators.parameters import check_landmarks
+from kernelclust.features.basis import Basis, BasisPlan, form_for
+from kernelclust.graphs.kmeans import with_known
+from kernelclust.methods import counts, guards
+from kernelclust.methods.ensemble import surveying
+from kernelclust.methods.ensemble.levels import Survey
+from kernelclust.methods.low_rank import LowRank, leading_map
 from kernelclust.protocols import KernelBlocks, Matrix, checked
-from kernelclust.views.basis import Basis, BasisPlan, form_for
-from kernelclust.views.budget import budget_bytes, landmarks_needed, require_memory
-from kernelclust.views.landmarks import POOL, Sampler, Sampling
-from kernelclust.views.table import Views
 
 _PROBE_SAMPLES = 32
 _MOST_LOW_RANK = 50_000  # more samples hardly move a centre or an eigenvector

@@ -13,20 +13,20 @@ from kernelclust import registry
 from kernelclust._messages import examples, warn
 from kernelclust._numeric.arrays import dense
 from kernelclust._numeric.threads import run_all, single_threaded
-from kernelclust.engine.margin.alternation import Alternation, MarginRun, SharedSums, alternate
-from kernelclust.engine.margin.cost import COSTS, most_agreed
-from kernelclust.engine.margin.graph_start import landmarks_partition, starting_partition
-from kernelclust.engine.margin.labellings import ManyClusters, TwoClusters
-from kernelclust.engine.margin.objective import MarginSettings
-from kernelclust.engine.margin.pairs import hyperplanes, votes
-from kernelclust.engine.margin.starts import balance_limit, size_range
-from kernelclust.engine.weights import WeightedKernel
+from kernelclust.data.sampling import Sampling
+from kernelclust.data.table import Views
 from kernelclust.estimators._base.kernels import KernelClusterer, KernelEstimator
-from kernelclust.estimators._base.parameters import check_count, check_number
 from kernelclust.estimators._base.views import draw_seeds
+from kernelclust.estimators.parameters import check_count, check_number
+from kernelclust.methods.margin.alternation import Alternation, MarginRun, SharedSums, alternate
+from kernelclust.methods.margin.cost import COSTS, most_agreed
+from kernelclust.methods.margin.graph_start import landmarks_partition, starting_partition
+from kernelclust.methods.margin.labellings import ManyClusters, TwoClusters
+from kernelclust.methods.margin.objective import MarginSettings
+from kernelclust.methods.margin.pairs import hyperplanes, votes
+from kernelclust.methods.margin.starts import balance_limit, size_range
+from kernelclust.methods.weights import WeightedKernel
 from kernelclust.protocols import KernelBlocks, describe
-from kernelclust.views.landmarks import Sampling
-from kernelclust.views.table import Views
 
 _KMEANS_RUNS = 3  # for each candidate start; the candidates are many
 _MOST_IN_START = 10_000  # samples; each of the start's six graphs compares every pair of them

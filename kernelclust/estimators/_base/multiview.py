@@ -10,18 +10,18 @@ from kernelclust import registry
 from kernelclust._messages import warn
 from kernelclust._numeric.arrays import reciprocal
 from kernelclust._numeric.threads import single_threaded
-from kernelclust.engine.dependence import is_noise
-from kernelclust.engine.kmeans import KMeans, nearest_center
-from kernelclust.engine.low_rank import LowRank
-from kernelclust.engine.multiview import WeightRun, leading_pairs
-from kernelclust.engine.weights import WeightedKernel
-from kernelclust.estimators._base.guards import lets_it_compete
+from kernelclust.data.sampling import Sampling
+from kernelclust.data.table import Views
 from kernelclust.estimators._base.kernels import KernelClusterer
-from kernelclust.estimators._base.parameters import check_count, check_number
 from kernelclust.estimators._base.views import draw_seeds
+from kernelclust.estimators.parameters import check_count, check_number
+from kernelclust.graphs.kmeans import KMeans, nearest_center
+from kernelclust.methods.centres.noise import is_noise
+from kernelclust.methods.centres.weights import WeightRun, leading_pairs
+from kernelclust.methods.guards import lets_it_compete
+from kernelclust.methods.low_rank import LowRank
+from kernelclust.methods.weights import WeightedKernel
 from kernelclust.protocols import KernelBlocks, Matrix
-from kernelclust.views.landmarks import Sampling
-from kernelclust.views.table import Views
 
 
 class MultiViewClusterer(KernelClusterer):

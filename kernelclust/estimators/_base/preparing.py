@@ -11,24 +11,24 @@ from scipy import sparse
 from kernelclust import registry
 from kernelclust._messages import Advised, examples, human_size, warn
 from kernelclust._numeric.threads import single_threaded
-from kernelclust.engine.dependence import probe_size
-from kernelclust.engine.ensemble.gaps import DONORS, fill
-from kernelclust.engine.ensemble.points import Points
-from kernelclust.estimators._base import features
-from kernelclust.estimators._base.batching import Correction, correct
-from kernelclust.estimators._base.geodesics import geodesic_view
-from kernelclust.estimators._base.plans import ViewPlan, plans
+from kernelclust.cohorts.correction import Correction, correct
+from kernelclust.cohorts.spaces import Space
+from kernelclust.data.batches import batch_table
+from kernelclust.data.read import name_samples, read_training_views
+from kernelclust.data.resources import budget_bytes, rows_within
+from kernelclust.data.sampling import Sampler
+from kernelclust.data.table import View, Views
 from kernelclust.estimators._base.receiving import ReceivingEstimator
-from kernelclust.estimators._base.spaces import Space
 from kernelclust.estimators._base.views import draw_seeds, per_view
-from kernelclust.views.batches import batch_table
-from kernelclust.views.budget import budget_bytes, rows_within
-from kernelclust.views.kernel_features import KernelFeatures
-from kernelclust.views.landmarks import Sampler
-from kernelclust.views.prepare import Options
-from kernelclust.views.read import name_samples, read_training_views
-from kernelclust.views.scaling import fit_scaler
-from kernelclust.views.table import View, Views
+from kernelclust.features import pipeline as features
+from kernelclust.features.geodesics import geodesic_view
+from kernelclust.features.imputation import DONORS, fill
+from kernelclust.features.kernel_features import KernelFeatures
+from kernelclust.features.plans import ViewPlan, plans
+from kernelclust.features.points import Points
+from kernelclust.features.prepare import Options
+from kernelclust.features.scaling import fit_scaler
+from kernelclust.graphs.dependence import probe_size
 
 Kernels = Mapping[str, list[Any]]
 

@@ -9,16 +9,18 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from kernelclust._messages import Advised, warn
-from kernelclust.engine.dependence import lone_split
-from kernelclust.estimators._base import cohorts, distributed, features
-from kernelclust.estimators._base.batching import Batching, Correction
-from kernelclust.estimators._base.cohorts import Reception
+from kernelclust.cohorts import admission as cohorts
+from kernelclust.cohorts.admission import Reception
+from kernelclust.cohorts.correction import Batching, Correction
+from kernelclust.cohorts.reference import Reference
+from kernelclust.cohorts.spaces import Space, reduced
+from kernelclust.data.batches import batch_table
+from kernelclust.data.table import Views
 from kernelclust.estimators._base.output import with_identifiers
-from kernelclust.estimators._base.reference import Reference
-from kernelclust.estimators._base.spaces import Space, reduced
 from kernelclust.estimators._base.views import ViewEstimator
-from kernelclust.views.batches import batch_table
-from kernelclust.views.table import Views
+from kernelclust.features import pipeline as features
+from kernelclust.graphs.dependence import lone_split
+from kernelclust.model import dask as distributed
 
 
 class ReceivingEstimator(ViewEstimator):

@@ -9,11 +9,11 @@ from sklearn.utils import check_random_state
 from kernelclust._messages import examples
 from kernelclust._numeric.arrays import row_blocks
 from kernelclust._numeric.threads import stream_all
-from kernelclust.estimators._base import distributed
-from kernelclust.estimators._base.parameters import PartParameters, any_precomputed, is_group
-from kernelclust.views.read import read_new_views
-from kernelclust.views.split import split_views
-from kernelclust.views.table import ViewLayout, Views
+from kernelclust.data.read import read_new_views
+from kernelclust.data.split import split_views
+from kernelclust.data.table import ViewLayout, Views
+from kernelclust.estimators.parameters import PartParameters, any_precomputed, is_group
+from kernelclust.model import dask as distributed
 
 
 def per_view(what: str, setting: Any, names: list[str], default: Any) -> dict[str, Any]:

@@ -20,22 +20,29 @@ from kernelclust._messages import warn
 from kernelclust._numeric.arrays import row_blocks
 from kernelclust._numeric.neighbors import Nearest, NeighborSearch
 from kernelclust._numeric.threads import single_threaded
-from kernelclust.engine.ensemble.ensemble import Clustering, Ensemble
-from kernelclust.engine.ensemble.floor import projected
-from kernelclust.engine.ensemble.gaps import DONORS, fill
-from kernelclust.engine.ensemble.graphs import LandmarkGraphs, SampleGraphs
-from kernelclust.engine.ensemble.landmarks import nearest_landmarks
-from kernelclust.engine.ensemble.levels import survey
-from kernelclust.engine.ensemble.resampling import voted
-from kernelclust.engine.kmeans import with_known
-from kernelclust.estimators._base import candidates, counts, features
-from kernelclust.estimators._base.parameters import check_count, with_parameters
-from kernelclust.estimators._base.per_sample import check_per_sample
-from kernelclust.estimators._base.plans import ViewPlan, plans
-from kernelclust.estimators._base.profiles import gauges
+from kernelclust.data.order import shuffled_by_values
+from kernelclust.data.per_sample import check_per_sample
+from kernelclust.data.resources import sample_size
+from kernelclust.data.sampling import Sampler
+from kernelclust.data.table import Views
 from kernelclust.estimators._base.receiving import ReceivingEstimator
 from kernelclust.estimators._base.views import draw_seeds
-from kernelclust.estimators.auto.nodes import (
+from kernelclust.estimators.parameters import check_count, with_parameters
+from kernelclust.explain.markers import excerpt, markers, markers_of_excerpt
+from kernelclust.explain.profiles import gauges
+from kernelclust.features import pipeline as features
+from kernelclust.features.imputation import DONORS, fill
+from kernelclust.features.plans import ViewPlan, plans
+from kernelclust.graphs.kmeans import with_known
+from kernelclust.graphs.neighbor_graphs import LandmarkGraphs, SampleGraphs
+from kernelclust.graphs.resampling import voted
+from kernelclust.methods import counts
+from kernelclust.methods.ensemble import candidates
+from kernelclust.methods.ensemble.ensemble import Clustering, Ensemble
+from kernelclust.methods.ensemble.floor import projected
+from kernelclust.methods.ensemble.landmarks import nearest_landmarks
+from kernelclust.methods.ensemble.levels import survey
+from kernelclust.methods.ensemble.nodes import (
     Nodes,
     Placed,
     count_landmarks,
@@ -44,11 +51,6 @@ from kernelclust.estimators.auto.nodes import (
     sparing_small,
     usual_landmarks,
 )
-from kernelclust.views.budget import sample_size
-from kernelclust.views.landmarks import Sampler
-from kernelclust.views.markers import excerpt, markers, markers_of_excerpt
-from kernelclust.views.order import shuffled_by_values
-from kernelclust.views.table import Views
 
 _COPIES = 6  # of the sample's features, at the peak of a fit on landmarks
 _EXCERPT = 2000  # samples kept for the markers of other levels

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from kernelclust._messages import examples, warn
+from kernelclust.data.annotated import sparse_frame
+from kernelclust.data.convert import is_sparse_frame as is_sparse_frame
 from kernelclust.io.dataset.labels import (
     columns_named,
     find_labels,
@@ -21,8 +23,6 @@ from kernelclust.io.dataset.loading import Loaded, Reading, load_all
 from kernelclust.io.dataset.matching import for_samples, in_every_view, match_samples
 from kernelclust.io.dataset.sources import Source
 from kernelclust.io.options import ReadOptions, Request, as_names
-from kernelclust.views.annotated import sparse_frame
-from kernelclust.views.convert import is_sparse_frame as is_sparse_frame
 
 _LIKE_LABELS = re.compile(r"(?i)(true[ _]?)?(labels?|class|cluster|target|truth|diagnosis|subtype)")
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from kernelclust._messages import examples, warn
+from kernelclust.data.align import align
 from kernelclust.io.dataset.loading import Loaded
 from kernelclust.io.dataset.spellings import (
     as_r_writes,
@@ -15,7 +16,6 @@ from kernelclust.io.dataset.spellings import (
     respelt,
     say_respelt,
 )
-from kernelclust.views.align import align
 
 
 def _check_distinct(table: Loaded) -> None:

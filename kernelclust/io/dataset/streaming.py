@@ -11,6 +11,8 @@ import pandas as pd
 
 from kernelclust._messages import examples
 from kernelclust._numeric.arrays import row_blocks
+from kernelclust.data.convert import is_sparse_frame
+from kernelclust.data.table import ViewLayout
 from kernelclust.estimators._base import inspection
 from kernelclust.io.dataset.assembly import take_samples
 from kernelclust.io.dataset.labels import columns_named, read_batch, sheets_named
@@ -20,8 +22,6 @@ from kernelclust.io.dataset.sources import Source
 from kernelclust.io.formats.cells import composed
 from kernelclust.io.formats.features import numbered
 from kernelclust.io.options import ReadOptions, Request
-from kernelclust.views.convert import is_sparse_frame
-from kernelclust.views.table import ViewLayout
 
 _BLOCK_CELLS = 1_000_000
 _PADDED = re.compile(r"-?\d+\.\d{3}0")  # how releases up to 0.2 read a spreadsheet's heading 101.125

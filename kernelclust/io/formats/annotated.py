@@ -9,11 +9,11 @@ from typing import Any
 import h5py
 import pandas as pd
 
+from kernelclust.data.annotated import NamedMatrix, is_annotated, layer_names, matrices, modalities
 from kernelclust.io.formats.frames import as_text
 from kernelclust.io.limits import check_hdf5
 from kernelclust.io.options import Request, Table
 from kernelclust.registry import unknown_name
-from kernelclust.views.annotated import NamedMatrix, is_annotated, layer_names, matrices, modalities
 
 
 def chosen_matrices(data: Any, layer: str | dict[str, str] | None) -> dict[str, NamedMatrix]:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kernelclust.views.categories import OTHER_SPACES
+from kernelclust.data.categories import OTHER_SPACES
 
 # Among categories "None" and "-" are often real values, so fewer spellings count there.
 MISSING_TEXT: tuple[str, ...] = (

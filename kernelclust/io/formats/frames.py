@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from kernelclust.data.annotated import NamedMatrix
 from kernelclust.io.formats.cells import category, not_a_number, unlike_categories
 from kernelclust.io.formats.features import Column, distinct_names, feature_names, split_columns
 from kernelclust.io.formats.identifiers import find_identifier
 from kernelclust.io.formats.orientation import orient, unread
 from kernelclust.io.limits import check_size, check_width
 from kernelclust.io.options import Orientation, Request, Table
-from kernelclust.views.annotated import NamedMatrix
 
 HEAD_ROWS = 2000
 

@@ -9,11 +9,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from kernelclust.data.align import is_row_numbers
 from kernelclust.io.formats.frames import HEAD_ROWS, read_frames
 from kernelclust.io.formats.grid import CHUNK_CELLS
 from kernelclust.io.limits import check_size
 from kernelclust.io.options import Request, Table
-from kernelclust.views.align import is_row_numbers
 
 _DASK_UNNAMED = "__null_dask_index__"
 

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from kernelclust._messages import examples, warn
+from kernelclust.data.align import is_row_numbers
+from kernelclust.data.annotated import NamedMatrix
 from kernelclust.io.formats.frames import as_cells, as_text, read_frames, read_matrix
 from kernelclust.io.formats.orientation import say_turned
 from kernelclust.io.options import Orientation, Request, Table
 from kernelclust.registry import unknown_name
-from kernelclust.views.align import is_row_numbers
-from kernelclust.views.annotated import NamedMatrix
 
 _SAMPLE_SHEET = re.compile(
     r"(?i)samples?([._]?(info|sheet|data|table))?|targets|design|(pheno|meta|col|p)[._]?data|pheno(types?)?|meta|"

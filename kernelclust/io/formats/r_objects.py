@@ -12,8 +12,8 @@ import pandas as pd
 from rdata import conversion, parser
 from scipy import sparse
 
+from kernelclust.data.annotated import NamedMatrix
 from kernelclust.io.limits import check_expansion, check_size
-from kernelclust.views.annotated import NamedMatrix
 
 _OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _WORKSPACE = (b"RDX", b"RDA", b"RDB")

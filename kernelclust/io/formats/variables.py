@@ -10,11 +10,11 @@ import pandas as pd
 from scipy import sparse
 
 from kernelclust._messages import warn
+from kernelclust.data.annotated import sparse_frame
 from kernelclust.io.formats.frames import as_text
 from kernelclust.io.limits import check_size
 from kernelclust.io.options import Request, Table
 from kernelclust.registry import unknown_name
-from kernelclust.views.annotated import sparse_frame
 
 _LABELS = re.compile(r"(?i)y|gt|gnd|(ground_?)?truth|(true_?)?labels?|class(es)?|targets?|y_?true")
 _IDENTIFIERS = re.compile(r"(?i)ids?|samples|sample_?(ids?|names)|obs_names")

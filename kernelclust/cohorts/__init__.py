@@ -1,0 +1,1 @@
+"""Batch correction, and the reference set against which new samples are checked and aligned."""

@@ -1,0 +1,219 @@
+"""The one door through which users' data enter: split, check, align."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from kernelclust._messages import Advised, examples, warn
+from kernelclust.data.align import align, is_row_numbers
+from kernelclust.data.annotated import NamedMatrix
+from kernelclust.data.convert import as_mixed, as_numbers, as_objects, check_finite, empty_rows, identifiers
+from kernelclust.data.precomputed import training_rows
+from kernelclust.data.table import View, ViewLayout, Views
+from kernelclust.protocols import KernelRows
+
+_LEAST_SHARED = 0.1  # of a view's features
+
+
+def by_identifier(values: pd.Series, ids: np.ndarray | None, n_samples: int) -> bool:
+    """Are a series' values matched to the samples by its index, and not by position?"""
+    return len(values) != n_samples or (ids is not None and not is_row_numbers(values.index))
+
+
+def name_samples(ids: np.ndarray | None, mask: np.ndarray) -> str:
+    """For a message: by identifier, or by row if there are none."""
+    return f"row {examples(np.flatnonzero(mask))}" if ids is None else f"sample {examples(ids[mask])}"
+
+
+def _columns(table: Any) -> list[Any] | None:
+    named = isinstance(table, pd.DataFrame | NamedMatrix) and not is_row_numbers(table.columns)
+    return table.columns.tolist() if named else None
+
+
+def _with_columns(name: str, frame: pd.DataFrame, wanted: list[Any]) -> pd.DataFrame:
+    if frame.columns.tolist() == wanted:
+        return frame
+    if frame.columns.has_duplicates:
+        repeated = examples(frame.columns[frame.columns.duplicated()])
+        raise ValueError(f"view {name!r}: columns cannot be matched by name, as some repeat: {repeated}")
+    return frame[wanted]
+
+
+def _shared_columns(layout: ViewLayout, table: Any) -> np.ndarray:
+    """Which of the model's columns the table has."""
+    wanted = pd.Index(layout.columns, tupleize_cols=False)
+    shared = wanted.isin(table.columns)
+    if shared.all():
+        return shared
+    problem = (
+        f"view {layout.name!r} lacks columns that the model was fitted on: {examples(wanted[~shared])} "
+        f"({np.sum(~shared):,} of {len(wanted):,})"
+    )
+    if shared.mean() < _LEAST_SHARED:
+        raise ValueError(
+            f"{problem}. It needs a tenth of them, under the same names; its own columns are "
+            f"{examples(table.columns, 3)}"
+        )
+    if layout.form == "numbers":
+        remedy = "; a model that was fitted with {} would take them for gaps"
+        raise ValueError(
+            Advised.of(problem, remedy.format('preparation="auto"'), remedy.format("--preparation auto"))
+        )
+    if layout.form != "mixed":
+        raise ValueError(problem)
+    warn(f"{problem}. They are taken for gaps")
+    return shared
+
+
+def _widened(view: View, shared: np.ndarray, columns: list[Any]) -> View:
+    """With gaps in the columns that are not `shared`."""
+    rows, places = view.data, np.flatnonzero(shared)
+    if sparse.issparse(rows):
+        rows = sparse.csr_array((rows.data, places[rows.indices], rows.indptr), (rows.shape[0], len(shared)))
+        return attrs.evolve(view, data=rows, columns=columns, lacking=np.flatnonzero(~shared))
+    wide = np.full((len(rows), len(shared)), np.nan, dtype=np.result_type(rows.dtype, np.float32))
+    wide[:, places] = rows
+    return attrs.evolve(view, data=wide, columns=columns)
+
+
+def _read_view(name: str, form: str, table: Any, training: bool) -> View:
+    """Convert one view; its `source` marks the rows that are empty."""
+    if form == "kernel" and training and isinstance(table, pd.DataFrame):
+        same_names = set(table.index) == set(table.columns)
+        table = _with_columns(name, table, table.index.tolist()) if same_names else table
+    columns = None if form == "objects" else _columns(table)
+    values = {"objects": as_objects, "mixed": as_mixed}.get(form, as_numbers)(name, table)
+    empty = empty_rows(values)
+    data = values
+    if form in ("numbers", "mixed"):
+        check_finite(name, values, identifiers(table), columns, empty, allow_nan=form == "mixed")
+    elif form == "kernel":
+        if training and values.shape[0] != values.shape[1]:
+            raise ValueError(f"view {name!r}: a precomputed kernel must be square, not {values.shape}")
+        # An absent training sample leaves a column of NaN as well as a row.
+        absent = empty if training else empty_rows(values.T)
+        known = np.where(absent, 0.0, values) if absent.any() else values
+        check_finite(name, known, identifiers(table), columns, empty)
+        data = training_rows(name, known, ~empty) if training and not empty.all() else KernelRows(values)
+    return View(
+        name, form, data, columns, np.where(empty, -1, np.arange(len(empty))) if empty.any() else None
+    )
+
+
+def _joined(views: list[View], tables: Mapping[str, Any], training: bool, allow_absent: bool) -> Views:
+    ids, sources = align(
+        {view.name: identifiers(tables[view.name]) for view in views},
+        {view.name: view.n_samples for view in views},
+        must_overlap=training,
+        order=next((table.order for table in tables.values() if isinstance(table, NamedMatrix)), None),
+    )
+    aligned = []
+    for view in views:
+        source = sources[view.name]
+        if source is not None:
+            own = source if view.source is None else np.where(source >= 0, view.source[source], -1)
+            view = attrs.evolve(view, source=own)
+        aligned.append(view)
+
+    for view in aligned:
+        if not view.present.all() and not allow_absent:
+            fillable = view.form == "numbers"
+            raise ValueError(
+                Advised.of(
+                    f"view {view.name!r} has no data (absent, or NaN throughout) for "
+                    f"{name_samples(ids, ~view.present)}; keep the samples that all views share, or use ",
+                    "AutoCluster, which takes missing views" + ', or fit with preparation="auto"' * fillable,
+                    "--method auto, which takes missing views"
+                    + ", or fit with --preparation auto" * fillable,
+                )
+            )
+        if training and not view.present.any():
+            raise ValueError(f"view {view.name!r} is empty (NaN) for every sample")
+    if (nowhere := ~np.any([view.present for view in aligned], axis=0)).any():
+        raise ValueError(f"no view has data (all are absent or NaN) for {name_samples(ids, nowhere)}")
+    return Views(aligned, ids)
+
+
+def read_training_views(tables: Mapping[str, Any], forms: Mapping[str, str], allow_absent: bool) -> Views:
+    views = [_read_view(name, forms[name], table, training=True) for name, table in tables.items()]
+    return _joined(views, tables, True, allow_absent)
+
+
+def _named_as_fitted(
+    tables: Mapping[str, Any], named: bool, layouts: list[ViewLayout], allow_absent: bool
+) -> dict[str, Any]:
+    names = [layout.name for layout in layouts]
+    if not named and len(tables) == len(names):
+        return dict(zip(names, tables.values(), strict=True))
+    if named and (set(tables) == set(names) or (allow_absent and set(tables) < set(names))):
+        return {name: tables[name] for name in names if name in tables}
+    given = examples(list(tables), 20) if named else f"{len(tables)} unnamed"
+    raise ValueError(f"the model was fitted on the views {examples(names, 20)}, but X has {given}")
+
+
+def _with_diagonals(views: list[View], diagonals: Any) -> list[View]:
+    names = [view.name for view in views if view.form == "kernel"]
+    if not isinstance(diagonals, Mapping):
+        if isinstance(diagonals, np.ndarray) and diagonals.ndim == 2:
+            diagonals = diagonals.T  # n × V, as the stack is n × N × V
+        listed = [diagonals] if np.ndim(diagonals[0]) == 0 else list(diagonals)
+        diagonals = dict(zip(names, listed, strict=True)) if len(listed) == len(names) else {}
+    if not names or set(diagonals) != set(names):
+        needs = f"needs one array for each precomputed view: {examples(names) or 'none'}"
+        raise ValueError(Advised.of("", f"diagonals= {needs}", f"--diagonals {needs}"))
+    completed = []
+    for view in views:
+        if view.form == "kernel":
+            diagonal = np.asarray(diagonals[view.name], dtype=float)
+            if diagonal.shape != (view.n_samples,) or not np.isfinite(diagonal[view.present]).all():
+                where, needs = f"view {view.name!r}: ", f"needs {view.n_samples} finite numbers"
+                raise ValueError(Advised.of(where, f"diagonals= {needs}", f"--diagonals {needs}"))
+            view = attrs.evolve(view, data=KernelRows(view.data.values, diagonal))
+        completed.append(view)
+    return completed
+
+
+def read_new_views(
+    tables: Mapping[str, Any],
+    named: bool,
+    layouts: list[ViewLayout],
+    allow_absent: bool,
+    model_name: str,
+    diagonals: Any = None,
+) -> Views:
+    """Read views for prediction, matching views and columns to the training ones by name."""
+    tables = _named_as_fitted(tables, named, layouts, allow_absent)
+    views = []
+    for layout in (layout for layout in layouts if layout.name in tables):
+        table = tables[layout.name]
+        if layout.columns is not None and _columns(table) is not None:
+            shared = _shared_columns(layout, table)
+            table = _with_columns(layout.name, table, list(itertools.compress(layout.columns, shared)))
+            view = _read_view(layout.name, layout.form, table, training=False)
+            view = view if shared.all() else _widened(view, shared, layout.columns)
+        else:
+            view = _read_view(layout.name, layout.form, table, training=False)
+        if layout.width is not None and view.data.shape[1] != layout.width:
+            raise ValueError(
+                f"view {layout.name!r}: X has {view.data.shape[1]} features, but {model_name} is expecting "
+                f"{layout.width} features as input" + ", one per training sample" * (layout.form == "kernel")
+            )
+        views.append(view)
+    joined = _joined(
+        views if diagonals is None else _with_diagonals(views, diagonals), tables, False, allow_absent
+    )
+    given = {view.name: view for view in joined}
+    nobody = np.full(joined.n_samples, -1)
+    return Views(
+        [
+            given.get(layout.name)
+            or View(layout.name, layout.form, np.empty((0, layout.width or 0)), None, nobody)
+            for layout in layouts
+        ],
+        joined.ids,
+    )

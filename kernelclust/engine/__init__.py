@@ -1,1 +1,0 @@
-"""The algorithms, written against the protocols alone."""

@@ -1,1 +1,0 @@
-"""The steps of AutoCluster: weigh the views, fill their gaps, build graphs, combine their embeddings."""

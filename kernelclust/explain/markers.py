@@ -1,0 +1,168 @@
+"""The columns that set each cluster apart."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+import attrs
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from kernelclust._numeric.arrays import (
+    column_moments,
+    dense,
+    has_gaps,
+    mapped,
+    membership,
+    reciprocal,
+    row_blocks,
+    without_nan,
+)
+from kernelclust._numeric.scales import magnified
+from kernelclust.data.table import View, Views
+from kernelclust.protocols import Matrix
+
+_EXCERPT = 200  # columns of a view
+_BLOCK = 1 << 19  # numbers
+
+
+@attrs.frozen(eq=False)
+class Gauge:
+    """How a view's values are read when clusters are compared."""
+
+    zeros_are_gaps: bool = False
+    to_one_depth: Callable[[Matrix], Matrix] | None = None
+    is_skewed: bool = False
+    """Are the values positive, and better drawn as logarithms?"""
+
+    def blocks(self, view: View) -> Iterator[tuple[np.ndarray, Matrix]]:
+        """The samples that are present, a few at a time: their numbers, and their values."""
+        present = np.flatnonzero(view.present)
+        filled = self.zeros_are_gaps or (view.shift is not None and view.shift.of_columns)
+        entries = view.data.shape[1] if filled else view.row_entries
+        for block in row_blocks(len(present), entries, _BLOCK):
+            rows = view.take(present[block]).read()
+            if self.zeros_are_gaps:
+                rows = np.where((rows := dense(rows)) == 0, np.nan, rows)
+            yield present[block], rows if self.to_one_depth is None else self.to_one_depth(rows)
+
+    def table(self, view: View, columns: np.ndarray) -> np.ndarray:
+        """Some columns for every sample, with NaN where it is absent."""
+        table = np.full((view.n_samples, len(columns)), np.nan)
+        for samples, rows in self.blocks(view) if view.present.any() else ():
+            table[samples] = dense(rows[:, columns])
+        return table
+
+
+Gauges = Mapping[str, Gauge] | None
+"""By view name; without one, a view is read as it stands."""
+
+
+@attrs.frozen(eq=False)
+class Contrast:
+    """Clusters × columns. A mean is NaN where no sample has a value."""
+
+    inside: np.ndarray
+    outside: np.ndarray
+    effects: np.ndarray
+    """The mean inside less that outside, in standard deviations of the column."""
+    is_share: np.ndarray
+    """For each column: does it hold nothing but 0 and 1?"""
+
+
+def contrast(view: View, partitions: list[np.ndarray], gauges: Gauges = None) -> Contrast:
+    """Each cluster of each partition against the other samples."""
+    members = sparse.vstack([membership(p, p.max() + 1, np.ones(len(p))) for p in partitions], format="csc")
+    width, origin = view.data.shape[1], None
+    (counts, sums), (squares, others) = np.zeros((2, members.shape[0], width)), np.zeros((2, width))
+    for samples, values in (gauges or {}).get(view.name, Gauge()).blocks(view):
+        own, ones, thin = members[:, samples].tocsr(), np.ones(len(samples)), sparse.issparse(values)
+        others += ones @ mapped(values, lambda each: (each < 0) | ((each > 0) & (each != 1)))
+        if origin is None:  # or a large mean would swamp the variance
+            origin = 0.0 if thin else column_moments(values[:100])[0]
+            enlarged = magnified(values)[1]  # or the squares of a tiny column would underflow
+        values = values if thin else values - origin
+        counts += own.sum(axis=1)[:, None]
+        if has_gaps(values):
+            counts, values = counts - dense(own @ mapped(values, np.isnan).astype(float)), without_nan(values)
+        sums += dense(own @ values)
+        if enlarged.max() > 1:
+            values = values @ sparse.diags_array(enlarged) if thin else values * enlarged
+        squares += ones @ mapped(values, np.square)
+    assert origin is not None
+    total = counts.sum(axis=0) / len(partitions)
+    means = sums.sum(axis=0) / len(partitions) * reciprocal(total)
+    spreads = np.sqrt((squares * reciprocal(total) - (means * enlarged) ** 2).clip(min=0)) / enlarged
+    inside = sums * reciprocal(counts)
+    gaps = (inside - means * (counts > 0)) * total * reciprocal(total - counts)
+
+    def restored(centred: np.ndarray, seen: np.ndarray) -> np.ndarray:
+        own = centred + origin
+        return np.where(seen > 0, np.where(np.abs(own) > 1e-12 * np.abs(origin), own, 0.0), np.nan)
+
+    return Contrast(
+        restored(inside, counts),
+        restored(np.where(counts > 0, inside - gaps, means), total - counts),
+        gaps * reciprocal(spreads, 1e-7 * np.abs(means) + 1e-13 * np.abs(origin) + 1e-290),
+        others == 0,
+    )
+
+
+def has_columns(view: View) -> bool:
+    return view.form in ("numbers", "mixed") and view.data.dtype != object and bool(view.present.any())
+
+
+def feature_names(view: View) -> np.ndarray:
+    return np.array([str(name) for name in view.columns or range(view.data.shape[1])], dtype=object)
+
+
+def _ranked(effects: np.ndarray, count: int) -> np.ndarray:
+    return np.array([np.argsort(-np.abs(own), kind="stable")[:count].copy() for own in effects])
+
+
+def _in_turn(ranks: np.ndarray, count: int) -> np.ndarray:
+    return pd.unique(ranks.T.ravel())[:count]
+
+
+def strongest(effects: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` columns: each cluster's best, then each one's second best, and so on."""
+    return _in_turn(_ranked(effects, count), count)
+
+
+def marker_table(views: Views, effects: Mapping[str, np.ndarray], count: int = 10) -> pd.DataFrame:
+    """The `count` columns, of all the views in `effects`, that most set each cluster apart."""
+    rows = []
+    for view in (view for view in views if view.name in effects):
+        names = feature_names(view)
+        for cluster, own in enumerate(effects[view.name]):
+            rows += [(cluster, view.name, names[i], own[i]) for i in strongest(own[None], count) if own[i]]
+    rows.sort(key=lambda row: (row[0], -abs(row[3])))
+    table = pd.DataFrame(rows, columns=["cluster", "view", "feature", "score"])
+    return table.groupby("cluster").head(count).reset_index(drop=True)
+
+
+def markers(views: Views, labels: np.ndarray, gauges: Gauges = None) -> pd.DataFrame:
+    usable = filter(has_columns, views)
+    return marker_table(views, {view.name: contrast(view, [labels], gauges).effects for view in usable})
+
+
+def excerpt(views: Views, partitions: list[np.ndarray], gauges: Gauges = None) -> dict[str, pd.DataFrame]:
+    """The columns that could mark clusters at any level: all of a narrow view, or those that mark these."""
+    kept = {}
+    for view in filter(has_columns, views):
+        columns = np.arange(view.data.shape[1])
+        if len(columns) > _EXCERPT:
+            # A contrast holds several numbers for each cluster and column.
+            clusters = max(labels.max() + 1 for labels in partitions)
+            groups = row_blocks(len(partitions), clusters * len(columns), _BLOCK)
+            effects = (contrast(view, partitions[group], gauges).effects for group in groups)
+            columns = np.sort(_in_turn(np.vstack([_ranked(each, _EXCERPT) for each in effects]), _EXCERPT))
+        table = (gauges or {}).get(view.name, Gauge()).table(view, columns)
+        kept[view.name] = pd.DataFrame(table, columns=feature_names(view)[columns].tolist())
+    return kept
+
+
+def markers_of_excerpt(tables: dict[str, pd.DataFrame], labels: np.ndarray) -> pd.DataFrame:
+    views = [
+        View(name, "numbers", table.to_numpy(), table.columns.tolist()) for name, table in tables.items()
+    ]
+    return markers(Views(views), labels)

@@ -1,0 +1,173 @@
+"""Fills absent views and missing cells from the samples that are nearest in what is known."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kernelclust._numeric.arrays import (
+    inner_products,
+    row_blocks,
+    squared_norms,
+    stack,
+    without_nan,
+)
+from kernelclust._numeric.jit import native
+from kernelclust.features.points import Points, at_mean_length
+from kernelclust.protocols import Matrix
+
+DONORS = 5
+_LANES = 64
+_ROUNDING = 16  # times the precision, of two samples' squared lengths
+_CACHED = 1 << 18  # distances that are still in cache when they are scanned
+_FEW_COLUMNS = 8  # among so few, donors lie too close together for single precision
+
+
+def _holes(block: Matrix) -> np.ndarray:
+    """Which rows have a missing cell."""
+    return np.zeros(block.shape[0], dtype=bool) if sparse.issparse(block) else np.isnan(block).any(axis=1)
+
+
+def _shared_distances(rows: Points, donors: Points) -> np.ndarray:
+    """Squared distances over what both samples have, as a multiple of the usual distance over that."""
+    total, usual = np.zeros((2, len(rows), len(donors)))
+    for view, (own, theirs) in enumerate(zip(rows.without_nan().blocks, donors.blocks, strict=True)):
+        if sparse.issparse(own):
+            known_norms = squared_norms(theirs)[None]
+        else:
+            known_norms = ~np.isnan(rows.blocks[view]) @ (theirs**2).T
+        shared = np.outer(rows.present[view], donors.present[view])
+        total += shared * (squared_norms(own)[:, None] + known_norms - 2 * inner_products(own, theirs))
+        usual += shared * known_norms.mean(axis=1, keepdims=True)
+    unrelated = np.full_like(total, np.finfo(float).max)
+    return np.divide(total, usual, out=unrelated, where=usual > 0)
+
+
+@native
+def _smallest(distances: np.ndarray, places: np.ndarray, values: np.ndarray) -> None:
+    """Of each row, in order. The columns are dealt into lanes, and the k lowest lanes hold every answer."""
+    n, k = distances.shape[1], places.shape[1]
+    minima, ranks = np.empty(_LANES, distances.dtype), np.empty(_LANES, np.int32)
+    places[:], values[:] = 0, np.inf
+    for i in range(len(distances)):
+        minima[:], ranks[:], bound = np.inf, 0, -np.inf
+        for start in range(0, n, _LANES):
+            some = distances[i, start : start + _LANES]
+            for lane in range(len(some)):
+                minima[lane] = some[lane] if some[lane] < minima[lane] else minima[lane]
+        for other in minima:  # counting has no branches, and is quicker than sorting
+            for lane in range(_LANES):
+                ranks[lane] += other < minima[lane]
+        for lane in range(_LANES):
+            bound = max(bound, minima[lane] if ranks[lane] < k else -np.inf)
+        for lane in range(_LANES):
+            for column in range(lane, n if ranks[lane] < k else 0, _LANES):
+                value, slot = distances[i, column], k - 1
+                if value <= bound and value < values[i, slot]:
+                    while slot > 0 and values[i, slot - 1] > value:
+                        values[i, slot], places[i, slot] = values[i, slot - 1], places[i, slot - 1]
+                        slot -= 1
+                    values[i, slot], places[i, slot] = value, column
+
+
+@native
+def _leave_out(distances: np.ndarray, gaps: np.ndarray, squares: np.ndarray) -> None:
+    """Take off what the donors' own values add in the columns that a row lacks."""
+    for i in range(len(gaps)):
+        row = distances[i]
+        for column in range(gaps.shape[1]):
+            if gaps[i, column]:
+                theirs = squares[column]
+                for donor in range(len(row)):
+                    row[donor] -= theirs[donor]
+
+
+def _screened(rows: Points, donors: Points, able: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The k nearest of the `able` donors by one matrix product, and the rows where rounding could mislead."""
+    kind: Any = np.float32 if sum(block.shape[1] for block in rows.blocks) > _FEW_COLUMNS else np.float64
+    own, gaps = rows.without_nan().blocks, [np.isnan(block) for block in rows.blocks]
+    lengths, norms = (np.array([squared_norms(block) for block in side]) for side in (own, donors.blocks))
+    theirs, has = np.hstack(donors.blocks)[able].T, donors.present[:, able].astype(kind)
+    left = np.hstack([*own, rows.present.T, lengths.T], dtype=kind)
+    right = np.vstack([-2 * theirs, norms[:, able], has], dtype=kind)
+    squares, lacking = np.square(theirs, dtype=kind, order="C"), np.hstack(gaps)
+    scale, usual = lengths.sum(axis=0)[:, None], None
+    if not has.all():  # the usual distance then differs from donor to donor
+        means = [~each @ (block**2).mean(axis=0) for each, block in zip(gaps, donors.blocks, strict=True)]
+        usual = (rows.present * means).T.astype(kind)
+    places, values = np.empty((len(rows), k + 1), dtype=int), np.empty((len(rows), k + 1), dtype=kind)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        for block in row_blocks(len(rows), len(able), _CACHED):
+            distances = left[block] @ right
+            _leave_out(distances, lacking[block], squares)
+            if usual is not None:
+                distances /= usual[block] @ has
+            _smallest(distances, places[block], values[block])
+        scale = scale + norms.sum(axis=0)[able[places]]
+        if usual is not None:
+            scale /= np.einsum("iv,vik->ik", usual, has[:, places])
+        clear = values[:, k] - values[:, k - 1] > _ROUNDING * np.finfo(kind).eps * scale.max(axis=1)
+    return able[places[:, :k]], ~(clear & np.isfinite(values).all(axis=1))
+
+
+def _nearest(rows: Points, donors: Points, able: np.ndarray, k: int) -> np.ndarray:
+    """For each row, the k nearest of the `able` donors."""
+    if len(able) > _LANES > k and not any(map(sparse.issparse, rows.blocks + donors.blocks)):
+        chosen, unsettled = _screened(rows, donors, able, k)
+    else:
+        chosen, unsettled = np.empty((len(rows), k), dtype=int), np.ones(len(rows), dtype=bool)
+    waiting = np.flatnonzero(unsettled)
+    for block in row_blocks(len(waiting), len(donors), _CACHED):
+        distances = _shared_distances(rows.take(waiting[block]), donors)[:, able]
+        chosen[waiting[block]] = able[np.argpartition(distances, k - 1, axis=1)[:, :k]]
+    return chosen
+
+
+def _filled_view(rows: Points, view: int, donors: Points, plain: Matrix, chosen: np.ndarray) -> Matrix:
+    block, k = rows.blocks[view], chosen.shape[1]
+    cells = np.full(chosen.size, 1 / k), chosen.ravel(), np.arange(len(rows) + 1) * k
+    averaging = sparse.csr_array(cells, shape=(len(rows), len(donors)))
+    means = averaging @ plain
+    if not sparse.issparse(block):
+        means /= np.maximum(averaging @ ~np.isnan(donors.blocks[view]), 1 / k)
+        block = np.where(np.isnan(block), means, block)
+    # A sample that is in none of these views has no nearest donors, and stays at the centre.
+    wanted = ~rows.present[view] & rows.present.any(axis=0)
+    if not wanted.any():
+        return block
+    return block + sparse.diags_array(wanted.astype(float)) @ at_mean_length(means, averaging, plain)
+
+
+def _filled(rows: Points, donors: Points, plain: Points, k: int) -> list[Matrix]:
+    """Views that have the same donors to choose from share one search."""
+    blocks = []
+    found: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
+    for view, (block, has) in enumerate(zip(rows.blocks, donors.present, strict=True)):
+        needy = ~rows.present[view] | _holes(block)
+        if not has.any() or not needy.any():
+            blocks.append(without_nan(block))
+            continue
+        chosen, done = found.setdefault(
+            has.tobytes(), (np.zeros((len(rows), min(k, has.sum())), dtype=int), np.zeros(len(rows), bool))
+        )
+        if (new := needy & ~done).any():
+            chosen[new], done[new] = (
+                _nearest(rows.take(new), plain, np.flatnonzero(has), chosen.shape[1]),
+                True,
+            )
+        blocks.append(_filled_view(rows, view, donors, plain.blocks[view], chosen))
+    return blocks
+
+
+def fill(points: Points, donors: Points, k: int = DONORS) -> Points:
+    """The points with no gaps; the same object if they had none. A row's result depends on no other row."""
+    gappy = ~points.present.all(axis=0) | np.any([_holes(block) for block in points.blocks], axis=0)
+    if not gappy.any():
+        return points
+    plain, needy = donors.without_nan(), np.flatnonzero(gappy)
+    pieces = [points.take(~gappy).blocks]
+    width = sum(min(block.shape[1], len(donors)) for block in points.blocks)
+    for block in row_blocks(len(needy), width, _CACHED):
+        pieces.append(_filled(points.take(needy[block]), donors, plain, k))
+    order = np.argsort(np.concatenate([np.flatnonzero(~gappy), needy]))
+    return Points.complete([stack([*view])[order] for view in zip(*pieces, strict=True)])

@@ -1,0 +1,286 @@
+"""Runs a preparation on a view: the options that any of them takes, the part itself, then denoising."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+import numpy as np
+from attrs.validators import in_, instance_of, optional
+from scipy import sparse
+
+from kernelclust._messages import Advised, examples, human_size, warn
+from kernelclust._numeric.arrays import (
+    cells,
+    column_moments,
+    dense,
+    mapped,
+    row_blocks,
+    stack_into,
+    without_nan,
+)
+from kernelclust._numeric.denoise import WIDE, Denoiser
+from kernelclust._numeric.validators import counting
+from kernelclust.data.resources import require_free, rows_within
+from kernelclust.data.table import Shift, View
+from kernelclust.features.basis import blaming
+from kernelclust.protocols import Matrix, State, TrainingView, checked, describe
+
+_GLIMPSE = 200  # rows
+_BLOCK = 1 << 18  # numbers, few enough to stay in cache through a part's several passes
+_SPARSE_BLOCK = 1 << 20  # SciPy spends about a millisecond on a block, however small
+_DENSE_COLUMNS = 4000
+COPIES = 3  # of the rows that a part learns from, at the peak of its fit
+FEWER_COLUMNS = "keep fewer columns, as with the option n_features"
+_FULL_ROW = 10  # so many cells that are otherwise seldom zero are not all zero by chance
+_SINGLES = 0.1  # of the non-zero cells
+_FAR_BELOW = 2.0  # in central ranges of a column's other values
+
+
+@attrs.frozen
+class Options:
+    """What can be asked of any preparation."""
+
+    log: bool = attrs.field(default=False, validator=instance_of(bool))
+    n_features: int | None = attrs.field(default=None, validator=optional(counting))
+    zeros: str = attrs.field(default="auto", validator=in_(("auto", "measured", "missing", "absent")))
+    denoise: bool = attrs.field(default=True, validator=instance_of(bool))
+
+
+def signed_log(values: np.ndarray) -> np.ndarray:
+    return np.sign(values) * np.log1p(np.abs(values))
+
+
+def _stored(rows: Matrix, thin: bool) -> Matrix:
+    if not thin:
+        return dense(rows)
+    rows = sparse.csr_array(rows)
+    if not rows.has_canonical_format or not rows.data.all():
+        rows = rows.copy()
+        rows.sum_duplicates()
+        rows.eliminate_zeros()
+    return rows
+
+
+def zero_rows(table: Any) -> np.ndarray:
+    """Which rows hold nothing but zeros."""
+    if sparse.issparse(table):
+        return np.diff((table if table.data.all() else table != 0).indptr) == 0
+    empty, suspects = np.zeros(len(table), dtype=bool), np.flatnonzero(table[:, 0] == 0)
+    for block in row_blocks(len(suspects), table.shape[1]):
+        empty[suspects[block]] = ~table[suspects[block]].any(axis=1)
+    return empty
+
+
+@attrs.frozen(eq=False)
+class Intake:
+    """What happens to a view's rows before a part sees them."""
+
+    options: Options
+    thin: bool
+    """Are they handed over as CSR? The values decide, so that the user's storage never matters."""
+    kept: np.ndarray | None = None
+    """The columns that `n_features` lets through."""
+
+    @classmethod
+    def fit(cls, rows: Matrix, options: Options) -> "Intake":
+        mostly_zero = 2 * np.count_nonzero(cells(rows)) < rows.shape[0] * rows.shape[1]
+        intake = cls(options, bool(mostly_zero and rows.shape[1] > WIDE and options.zeros != "missing"))
+        if options.n_features is None or options.n_features >= rows.shape[1]:
+            return intake
+        kept = np.argsort(-column_moments(intake(rows))[1], kind="stable")[: options.n_features]
+        return cls(options, intake.thin and len(kept) > WIDE, np.sort(kept))
+
+    def __call__(self, rows: Matrix) -> Matrix:
+        rows = _stored(rows if self.kept is None else rows[:, self.kept], self.thin)
+        if self.options.zeros == "missing":
+            rows = np.where(rows == 0, np.nan, rows)
+        return mapped(rows, signed_log) if self.options.log else rows
+
+    def training_view(self, view: View, rows: Matrix, indicators: np.ndarray | None) -> TrainingView:
+        if self.kept is None:
+            return TrainingView(self(rows), view.data, view.columns, indicators)
+        columns = view.columns and [view.columns[column] for column in self.kept]
+        return TrainingView(
+            self(rows), view.data, columns, None if indicators is None else indicators[self.kept]
+        )
+
+
+def find_fault(part: Any, view: View, skip_zero_rows: bool = False) -> tuple[int, int | None, str] | None:
+    fault = part.fault(view.data) if hasattr(part, "fault") and view.present.any() else None
+    if fault is None or not skip_zero_rows or not (empty := zero_rows(view.data))[fault[0]]:
+        return fault
+    others = np.flatnonzero(~empty)
+    fault = part.fault(view.data[others]) if others.size else None
+    return fault and (int(others[fault[0]]), fault[1], fault[2])
+
+
+def refuse_faults(part: Any, view: View, ids: np.ndarray | None, options: Options) -> None:
+    """Name the first cell that the part cannot take."""
+    if (fault := find_fault(part, view, options.zeros == "absent")) is None:
+        return
+    row, column, reason = fault
+    samples = np.array([row]) if view.source is None else np.flatnonzero(view.source == row)
+    place = f"row {row}" if ids is None or not samples.size else f"sample {examples(ids[samples[:1]])}"
+    if column is not None:
+        place += f", column {column if view.columns is None else view.columns[column]!r}"
+    problem = f"view {view.name!r} has {reason}, so {describe(part)} cannot take it: see {place}"
+    if not zero_rows(view.data[[row]])[0]:
+        raise ValueError(problem)
+    raise ValueError(
+        Advised.of(
+            f"{problem}; if such a row means that the view is absent, fit with ",
+            f"preparation={{{view.name!r}: {{'zeros': 'absent'}}}}",
+            f"--set preparation.{view.name}.zeros=absent",
+        )
+    )
+
+
+def _has_single_counts(values: np.ndarray) -> bool:
+    """However counts were scaled or logged, a row's least value is a count of 1, which many cells share."""
+    least = values.min(axis=1, where=values > 0, initial=np.inf, keepdims=True)
+    return bool(np.count_nonzero(values == least) - len(values) > _SINGLES * np.count_nonzero(values > 0))
+
+
+def warn_of_unmeasured_zeros(name: str, rows: Matrix) -> None:
+    """Zeros that lie far below all of a column's other values were probably written for "not measured"."""
+    values = dense(rows[:_GLIMPSE, : 10 * WIDE])
+    values = values[values.any(axis=1)]  # a whole row of zeros is an absent view
+    counts = np.count_nonzero(values > 0, axis=0)
+    suspects = (counts >= 10) & (values == 0).any(axis=0) & ~(values < 0).any(axis=0)
+    if 2 * suspects.sum() <= values.shape[1] or _has_single_counts(values):
+        return
+    ordered = np.sort(np.where(values > 0, values, np.nan)[:, suspects], axis=0)
+    marks = np.rint(np.outer([0, 0.1, 0.9], counts[suspects] - 1)).astype(int)
+    least, low, high = np.take_along_axis(ordered, marks, axis=0)
+    varied = np.count_nonzero(np.diff(ordered, axis=0) > 0, axis=0) >= 5
+    if np.mean(varied & (least > _FAR_BELOW * (high - low))) > 0.5:
+        warn(
+            Advised.of(
+                f"view {name!r}: {np.mean(values == 0):.0%} of the cells are zero, far below all other "
+                'values, as if zero meant "not measured". They are taken as they stand; ',
+                f"say preparation={{{name!r}: {{'zeros': 'missing'}}}} to treat them as gaps, or 'measured'",
+                f"say --set preparation.{name}.zeros=missing to treat them as gaps, or =measured",
+            )
+        )
+
+
+def features_of(name: str, part: Any, state: State, rows: Matrix) -> Matrix:
+    """The part's own result, checked."""
+    with blaming(part, name):
+        features = part.transform(rows, state)
+    width = features.shape[-1] if getattr(features, "ndim", 0) == 2 else 1
+    features = sparse.csr_array(features) if sparse.issparse(features) else features
+    known = without_nan(features) if getattr(features, "dtype", None) == np.float64 else features
+    checked(part, "features", known, (rows.shape[0], max(width, 1)), f" on view {name!r}")
+    return features.astype(float, copy=False)
+
+
+def checked_suitability(part: Any, training: TrainingView) -> tuple[float, str]:
+    answer = part.suitability(training)
+    if not (isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], str)):
+        raise ValueError(f"its suitability must be a score and the evidence in words, not {answer!r}")
+    if not 0 <= answer[0] <= 1:
+        raise ValueError(f"its suitability is {answer[0]!r}, and not from 0 to 1")
+    return float(answer[0]), answer[1]
+
+
+def fit_part(name: str, part: Any, training: TrainingView) -> State:
+    with blaming(part, name):
+        state = part.fit(training)
+    if not isinstance(state, dict):
+        raise ValueError(f"{describe(part)} must return a dict from fit, not {type(state).__name__}")
+    return state
+
+
+def is_dense(part: Any) -> bool:
+    return bool(getattr(part, "makes_dense", False))
+
+
+def _refuse_undenoised(name: str, n: int, width: int, budget: Any) -> None:
+    problem = f"holding {n:,} samples of view {name!r} in {width:,} dense columns, without denoising,"
+    needed = 8 * COPIES * n * width
+    if n > rows_within(budget, 8 * width, COPIES):
+        raise ValueError(
+            f"{problem} needs {human_size(needed)}, more than memory_budget={budget!r}; raise that, "
+            f"allow denoising, or {FEWER_COLUMNS}"
+        )
+    require_free(needed, problem, f"allow denoising, or {FEWER_COLUMNS}")
+
+
+@attrs.frozen(eq=False)
+class PreparedView:
+    """The fitted preparation of a view of numbers."""
+
+    intake: Intake
+    part: Any
+    state: State
+    denoiser: Denoiser | None
+    zero_rows_are_absent: bool
+
+    @classmethod
+    def fit(cls, name: str, intake: Intake, part: Any, training: TrainingView) -> "PreparedView":
+        """Not yet `denoised`, so that the training rows need not be held meanwhile."""
+        rows, zeros = training.rows, intake.options.zeros
+        empty = np.isnan(rows).all(axis=1) if zeros == "missing" else zero_rows(rows)
+        others = np.flatnonzero(~empty)[:_GLIMPSE]
+        filled = (rows[: others.max(initial=0) + 1] != 0).sum(axis=1)[others].sum()
+        full = rows.shape[1] >= _FULL_ROW and filled > 0.9 * len(others) * rows.shape[1]
+        absent = not empty.all() and (bool(part.relative or full) if zeros == "auto" else zeros != "measured")
+        if absent and empty.any():
+            training = attrs.evolve(training, rows=rows[~empty])
+        return cls(intake, part, fit_part(name, part, training), None, absent)
+
+    def without_zero_rows(self, view: View) -> View:
+        """With those marked absent, if they are taken so."""
+        if not (self.zero_rows_are_absent and view.present.any() and (empty := zero_rows(view.data)).any()):
+            return view
+        if self.intake.options.zeros != "absent" and find_fault(
+            self.part, View(view.name, view.form, view.data[[empty.argmax()]])
+        ):
+            return view  # to be refused
+        source = np.arange(view.n_samples) if view.source is None else view.source
+        return attrs.evolve(view, source=np.where(empty[source], -1, source))
+
+    def denoised(self, view: View, budget: Any) -> "PreparedView":
+        """Learned from as many of the samples, which are in random order, as the budget holds."""
+        present = np.flatnonzero(view.present)
+        first = next(self._pieces(view.take(present[:_GLIMPSE])))[0]
+        n, width = len(present), first.shape[1]
+        if width <= WIDE:
+            return self
+        if not self.intake.options.denoise:
+            _refuse_undenoised(view.name, n, width, budget)
+            return self
+        # Single precision takes half the room; sparse rows have indices too, and are copied when stacked.
+        entries, copies = (first.nnz / first.shape[0], 4) if sparse.issparse(first) else (width, 0.6)
+        n = min(n, rows_within(budget, 8 * entries, copies))
+        needed = 8 * (n * entries * copies + width * min(n, WIDE // 2))
+        require_free(needed, f"denoising view {view.name!r}", FEWER_COLUMNS)
+        pieces = (features for features, _ in self._pieces(view.take(present[:n])))
+        return attrs.evolve(self, denoiser=Denoiser.fit(pieces, n))
+
+    def _pieces(self, view: View) -> Iterator[tuple[Matrix, Shift | None]]:
+        """The part's features, a block at a time, and any shift that would have made them dense."""
+        present = np.flatnonzero(view.present)
+        # A part may make a sparse row dense, but then only a few thousand of its columns.
+        thin = self.intake.thin and not is_dense(self.part)
+        width = max(view.row_entries, min(view.data.shape[1], _DENSE_COLUMNS if thin else view.data.shape[1]))
+        for block in row_blocks(len(present), width, _SPARSE_BLOCK if self.intake.thin else _BLOCK):
+            some = view if block == slice(0, view.n_samples) else view.take(present[block])
+            features = features_of(view.name, self.part, self.state, self.intake(some.read()))
+            if some.shift is None or (sparse.issparse(features) and self.denoiser is not None):
+                yield features, some.shift
+            else:
+                yield dense(features) - some.shift.members @ some.shift.offsets, None
+
+    def plain(self, view: View) -> Matrix:
+        """The features of the samples that are present, before denoising."""
+        return stack_into((features for features, _ in self._pieces(view)), int(view.present.sum()))
+
+    def transform(self, view: View) -> np.ndarray:
+        """The features of the samples that are present."""
+        pieces = (
+            dense(features) if self.denoiser is None else self.denoiser.transform(features, shift)
+            for features, shift in self._pieces(view)
+        )
+        return stack_into(pieces, int(view.present.sum()))

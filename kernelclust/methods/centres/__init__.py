@@ -1,0 +1,1 @@
+"""The methods that group samples around centres: kernel k-means, MVKKM, MVSpec and SimpleMKKM."""

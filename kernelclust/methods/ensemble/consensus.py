@@ -1,0 +1,94 @@
+"""One partition from several, and from known labels."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import cg
+from sklearn.preprocessing import normalize
+
+from kernelclust._numeric.arrays import membership, reciprocal
+from kernelclust._numeric.jit import native
+from kernelclust.graphs.kmeans import KMeans, matched, with_known
+from kernelclust.protocols import Matrix
+
+_SPREAD = 0.99  # how far known labels travel: the chance that a random walk goes on
+
+
+def _atoms(partitions: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The partitions on the groups of nodes that none divides, the groups' masses, and each node's group."""
+    keys = np.random.default_rng(0).integers(1 << 62, size=len(partitions)) @ partitions
+    _, firsts, atom_of = np.unique(keys, return_index=True, return_inverse=True)
+    return np.ascontiguousarray(partitions[:, firsts], dtype=np.int32), np.bincount(atom_of, mass), atom_of
+
+
+@native
+def _pairs_together(partitions: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    """For each two partitions, the ordered pairs of samples that both put together."""
+    width = partitions.max() + 1
+    table, pairs = np.zeros(width * width), np.empty((len(partitions), len(partitions)))
+    for a, first in enumerate(partitions):
+        for b in range(a + 1):
+            second, total = partitions[b], 0.0
+            for node in range(len(mass)):
+                cell = first[node] * width + second[node]
+                total += mass[node] * (2 * table[cell] + mass[node] - 1)
+                table[cell] += mass[node]
+            for node in range(len(mass)):
+                table[first[node] * width + second[node]] = 0
+            pairs[a, b] = pairs[b, a] = total
+    return pairs
+
+
+def agreements(partitions: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    """The adjusted Rand index of each two rows of labels; 0 where both are trivial."""
+    atoms, weights, _ = _atoms(partitions, mass)
+    pairs = _pairs_together(atoms, weights)
+    own, total = pairs.diagonal(), max(mass.sum() * (mass.sum() - 1.0), 1)
+    chance = np.outer(own, own) / total
+    most = (own + own[:, None]) / 2 - chance
+    return np.divide(pairs - chance, most, out=np.zeros_like(pairs), where=most > 1e-9)
+
+
+def consensus(partitions: np.ndarray, votes: np.ndarray, n_clusters: int, mass: np.ndarray) -> np.ndarray:
+    """The partition that the others agree with most, refined by k-means on how often they pair two nodes."""
+    atoms, weights, atom_of = _atoms(partitions, mass)
+    if len(weights) < n_clusters:  # every member has lost a cluster, so any split of the largest must do
+        atoms, weights, atom_of = partitions, mass, np.arange(len(mass))
+    start = atoms[np.argmax(agreements(atoms, weights) @ votes)]
+    columns = [np.eye(n_clusters)[labels] * np.sqrt(vote) for labels, vote in zip(atoms, votes, strict=True)]
+    return KMeans(np.hstack(columns), n_clusters, weights, factored=True).refine(start).labels[atom_of]
+
+
+def _spread_labels(graph: Matrix, known: np.ndarray, n_clusters: int) -> np.ndarray:
+    """Label spreading (Zhou et al., 2004), with the same total for each class."""
+    scale = sparse.diags_array(np.maximum(graph.sum(axis=1), 1e-300) ** -0.5)
+    system = sparse.eye_array(len(known)) - _SPREAD * (scale @ graph @ scale)
+    scores = np.array([cg(system, (known == label) * 1.0, rtol=1e-8)[0] for label in range(n_clusters)]).T
+    return normalize(normalize(scores.clip(min=0), "l1", axis=0))
+
+
+def steered(
+    embedding: np.ndarray,
+    graph: Matrix,
+    labels: np.ndarray,
+    mass: np.ndarray,
+    known: np.ndarray,
+    n_clusters: int,
+) -> np.ndarray:
+    """The partition redone around the known labels; clusters that have none start where they were."""
+    renamed = matched(labels, known, n_clusters)
+    if len(np.unique(known[known >= 0])) == n_clusters:  # or they would spread over a class that has none
+        embedding = np.hstack([embedding / 2, _spread_labels(graph, known, n_clusters)])
+    elif np.array_equal(with_known(renamed, known), renamed):
+        return renamed
+    return KMeans(embedding, n_clusters, mass, factored=True).seeded(labels, known).labels
+
+
+def best_overlaps(
+    labels: np.ndarray, others: list[np.ndarray], mass: np.ndarray, n_clusters: int
+) -> np.ndarray:
+    """Each cluster's highest Jaccard index with a cluster of the other partitions; NaN for an empty one."""
+    members = membership(labels, n_clusters, mass)
+    sizes = members.sum(axis=1)
+    shared = np.hstack([(members @ membership(p, p.max() + 1, np.ones(len(p))).T).toarray() for p in others])
+    indices = shared * reciprocal(shared.sum(axis=0) + sizes[:, None] - shared)
+    return np.where(sizes > 0, indices.max(axis=1), np.nan)

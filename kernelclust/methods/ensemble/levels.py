@@ -1,0 +1,120 @@
+"""The numbers of clusters at which the data have structure, best first."""
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+
+import attrs
+import numpy as np
+
+from kernelclust.graphs.noise_test import CLEAR, NoiseTest, has_islands
+from kernelclust.methods.ensemble.consensus import agreements
+from kernelclust.methods.ensemble.ensemble import Clustering, Ensemble
+from kernelclust.methods.ensemble.pool import DISTINCT, Pool
+from kernelclust.methods.ensemble.valleys import sheds_rare_group
+
+MOST_LEVELS = 5
+_RARE = 0.98  # the index that is left when only a rare group is split off
+_TIE = 0.95  # of the best score; resampling moves scores by about this much
+_ABOVE_NOISE = 1.2  # about what two draws of noise differ by
+_FEW, _REPEATED = 10, 5  # distinct samples, and copies of each
+_FEWEST = 6  # distinct samples, for two clusters of three
+
+Cluster = Callable[[int], Clustering]
+
+
+@attrs.frozen(eq=False)
+class Level:
+    """A partition, and its evidence."""
+
+    clustering: Clustering
+    score: float
+    """Its agreement with the pool of resampled partitions."""
+    cut: float
+    noise_cut: float
+
+    @property
+    def above_noise(self) -> float:
+        return self.noise_cut / self.cut
+
+
+@attrs.frozen(eq=False)
+class Survey:
+    levels: list[Level]
+    curve: dict[int, tuple[float, float, float]]
+    """For each number of clusters that was weighed, its score, its cut and that of noise."""
+    structure: str
+    """ "clear", "weak" or "none"."""
+
+    @property
+    def rival(self) -> Level | None:
+        """A level that is nearly as good as the first."""
+        best, *others = self.levels
+        rival = max(others, key=lambda level: level.score, default=None)
+        return rival if rival and self.structure != "none" and rival.score >= _TIE * best.score > 0 else None
+
+
+def _judged(found: Clustering, test: NoiseTest, score: float = np.nan) -> Level:
+    return Level(found, score, *test.cuts(found.labels, found.n_clusters))
+
+
+def _with_rare_groups(ensemble: Ensemble, counts: Sequence[int], count: int, cluster: Cluster) -> int:
+    """The count, raised for as long as one more cluster only sets a rare group free."""
+    while count + 1 in counts:
+        coarse, fine = cluster(count).labels, cluster(count + 1).labels
+        alike = agreements(np.array([coarse, fine]), ensemble.mass)[0, 1] > _RARE
+        if not (alike and sheds_rare_group(ensemble.graphs, coarse, fine)):
+            break
+        count += 1
+    return count
+
+
+def _levels(
+    ensemble: Ensemble, counts: Sequence[int], cluster: Cluster, test: NoiseTest
+) -> tuple[list[Level], dict]:
+    """The best of several counts, then distinct alternatives; and the curve over all that were weighed."""
+    pool = Pool(ensemble, counts)
+    if not pool.typical:
+        return [_judged(cluster(counts[0]), test)], {}
+    voted, mended = pool.choice()
+    # The votes for a mended partition's pieces were votes for it, and leave the others no rivals of it.
+    curve = {
+        count: (float(pool.scores[row]) / (1 + mended), *test.cuts(pool.partitions[row], count))
+        for count, row in pool.typical.items()
+    }
+    first = _with_rare_groups(ensemble, counts, voted, cluster)
+    score = np.nextafter(max(pool.scores[row] for row in pool.typical.values()), 2)
+    levels = [_judged(cluster(first), test, float(score))]
+    # Beside a clear level, one that noise would match is none.
+    least = _ABOVE_NOISE if levels[0].above_noise >= CLEAR else 0
+    able = [count for count, (_, cut, noise_cut) in curve.items() if noise_cut > least * cut]
+    for count in itertools.islice(pool.alternatives(voted, able), MOST_LEVELS - 1):
+        level = _judged(cluster(count), test, curve[count][0])
+        partitions = np.array([each.clustering.labels for each in (level, *levels)])
+        if level.above_noise > least and agreements(partitions, ensemble.mass)[0, 1:].max() < DISTINCT:
+            levels.append(level)
+    return levels, curve | {x.clustering.n_clusters: (x.score, x.cut, x.noise_cut) for x in levels}
+
+
+def survey(ensemble: Ensemble, allowed: Sequence[int], cluster: Cluster) -> Survey:
+    """The levels among the `allowed` counts, which rise. Without structure, one cluster leads if it may."""
+    n, cluster = len(ensemble.rows), functools.cache(cluster)
+    counts = allowed[1:] if allowed[0] == 1 else allowed
+    # Too few distinct samples for a graph, but each met many times: those are the clusters.
+    if n in counts and n <= _FEW and ensemble.mass.min() >= _REPEATED:
+        return Survey([Level(cluster(n), 1.0, np.nan, np.nan)], {}, "clear")
+    if not counts or n < _FEWEST:
+        return Survey([Level(cluster(allowed[0]), np.nan, np.nan, np.nan)], {}, "none")
+    rows, _, homes = ensemble.graphs.samples
+    test = NoiseTest(rows, ensemble.seed, homes)
+    if len(allowed) > 1:
+        levels, curve = _levels(ensemble, counts, cluster, test)
+    else:
+        levels, curve = [_judged(cluster(counts[0]), test)], {}
+    best = levels[0]
+    if best.above_noise >= CLEAR or has_islands(ensemble.scores, ensemble.mass, best.clustering.labels):
+        return Survey(levels, curve, "clear")
+    if test.is_clear() or test.is_real():
+        return Survey(levels, curve, "weak")
+    single = [Level(cluster(1), np.nan, 1.0, 1.0)] if allowed[0] == 1 else []
+    return Survey((single + levels)[:MOST_LEVELS], curve, "none")

@@ -1,0 +1,121 @@
+"""The starting partition of the margin methods for more than two clusters.
+
+J cannot choose it, since the sum over pairs is lowest when some clusters are crumbs. So several spectral
+partitions of neighbour graphs compete on modularity, which gives a crumb nothing, or on how far the other
+partitions agree with them, which does not favour clusters of equal size as modularity does.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.preprocessing import normalize
+
+from kernelclust._numeric.arrays import reciprocal
+from kernelclust._numeric.eigen import extreme_eigenpairs
+from kernelclust._numeric.neighbor_graph import fit_neighbors, graph_of_kernel, neighbor_graph
+from kernelclust._numeric.threads import run_all
+from kernelclust.graphs.cuts import modularity
+from kernelclust.graphs.kmeans import KMeans, matched, with_known
+from kernelclust.methods.centring import unit_diagonal
+from kernelclust.methods.low_rank import LowRank
+from kernelclust.methods.margin.cost import most_agreed
+
+_NEIGHBORS = (10, 5, 20)  # the first graph is the judge
+# A cluster with a detached part uses up an eigenvector, so some embeddings have more than one per cluster.
+_DIMENSIONS = (1.0, 1.25, 1.5)
+
+
+def _partitions(problem: KMeans, known: np.ndarray, seeds: Sequence[int]) -> list[np.ndarray]:
+    labels = problem.from_seeds(seeds).labels
+    if (known < 0).all():
+        return [labels]
+    guided = problem.guided(labels, known)
+    # The known samples are not held here, as a candidate is judged by how many of them it gets right.
+    refined = problem.refine(guided).labels
+    return [matched(labels, known, problem.n_clusters), guided, matched(refined, known, problem.n_clusters)]
+
+
+def _spectral_partitions(
+    n_clusters: int, known: np.ndarray, seeds: Sequence[int], graph: Any
+) -> list[np.ndarray]:
+    scaling = sparse.diags_array(np.sqrt(reciprocal(graph.sum(axis=1))))
+    widths = sorted({int(np.ceil(factor * n_clusters)) for factor in _DIMENSIONS})
+    vectors = extreme_eigenpairs(scaling @ graph @ scaling, widths[-1]).vectors
+    problems = (KMeans(normalize(vectors[:, :width]), n_clusters, factored=True) for width in widths)
+    return [labels for problem in problems for labels in _partitions(problem, known, seeds)]
+
+
+def _holding(labels: np.ndarray, known: np.ndarray, n_clusters: int) -> np.ndarray:
+    """The partition with the known labels imposed, and no cluster left empty by that."""
+    labels = with_known(labels, known)
+    for cluster in np.setdiff1d(np.arange(n_clusters), labels):
+        labels[np.where(known < 0, np.bincount(labels)[labels], 0).argmax()] = cluster
+    return labels
+
+
+def _by_angle(matrix: np.ndarray, factored: bool) -> np.ndarray:
+    if factored:
+        return normalize(matrix - matrix.mean(axis=0), copy=False)
+    cosines = matrix.copy()
+    unit_diagonal(cosines)
+    return cosines
+
+
+def _graph(matrix: np.ndarray, factored: bool, k: int) -> Any:
+    return (
+        neighbor_graph(matrix, matrix, fit_neighbors(matrix, k)) if factored else graph_of_kernel(matrix, k)
+    )
+
+
+def starting_partition(
+    kernel: np.ndarray,
+    n_clusters: int,
+    known: np.ndarray,
+    seeds: Sequence[int],
+    n_jobs: int | None,
+    by_agreement: bool = False,
+    factored: bool = False,
+) -> tuple[np.ndarray, Any]:
+    """The best candidate, and its widest graph. Angles are tried too, as they rid text of its hubs.
+
+    Known labels are a better judge than agreement, so `by_agreement` holds only where there are none.
+    If `factored`, `kernel` is the F of FFᵀ.
+    """
+    candidates = []
+    best, best_score, n_known = (known, None), -np.inf, int(np.sum(known >= 0))
+    for by_angle in (False, True):
+        matrix = _by_angle(kernel, factored) if by_angle else kernel
+        graphs = [_graph(matrix, factored, k) for k in _NEIGHBORS]
+        spectral = run_all(functools.partial(_spectral_partitions, n_clusters, known, seeds), graphs, n_jobs)
+        plain = _partitions(KMeans(matrix, n_clusters, factored=factored), known, seeds)
+        for labels in (labels for group in (plain, *spectral) for labels in group):
+            held = _holding(labels, known, n_clusters)
+            candidates.append((held, graphs[-1]))
+            contradicted = np.count_nonzero(held != labels) / max(1, n_known)
+            if (score := modularity(graphs[0], held) - contradicted) > best_score + 1e-9:
+                best, best_score = (held, graphs[-1]), score
+    if by_agreement and not n_known:
+        return candidates[most_agreed([labels for labels, _ in candidates], [False] * len(candidates))]
+    return best
+
+
+def landmarks_partition(
+    wider: LowRank,
+    n_clusters: int,
+    known: np.ndarray,
+    seeds: Sequence[int],
+    n_jobs: int | None,
+    by_agreement: bool,
+) -> tuple[np.ndarray, Any]:
+    """The landmarks' part of the start of many more samples, whose graphs show gaps that theirs would not.
+
+    `known` is for all of those. Two landmarks are linked as far as they have neighbours in common.
+    """
+    labels, graph = starting_partition(
+        wider.features, n_clusters, known, seeds, n_jobs, by_agreement, factored=True
+    )
+    own, links = wider.landmarks, graph[wider.landmarks]
+    return _holding(labels[own], known[own], n_clusters), links @ links.T

@@ -1,0 +1,1 @@
+"""The fitted model, the one function that fits it, and its file."""

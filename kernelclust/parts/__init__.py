@@ -1,0 +1,1 @@
+"""The built-in parts, which are registered as a plugin's are."""
