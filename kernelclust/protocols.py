@@ -6,7 +6,8 @@ goes into a `State`, so that any model can be saved without pickle.
 """
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol, TypeAlias
 
@@ -21,8 +22,11 @@ __all__ = [
     "PROTOCOL_VERSION",
     "BasisKernel",
     "Box",
+    "Clusters",
     "DualSolution",
     "DualSolver",
+    "EnsembleMember",
+    "EnsembleNodes",
     "FileReader",
     "GradientWeights",
     "KernelBlocks",
@@ -31,13 +35,17 @@ __all__ = [
     "LabelObjective",
     "LabelSearch",
     "Matrix",
+    "Method",
+    "Needs",
     "NeighborKernel",
     "PreparedSolver",
     "ReadRequest",
+    "Resources",
     "Samples",
     "SpectralProblem",
     "SpectralWeighting",
     "State",
+    "Training",
     "TrainingView",
     "ViewPreparation",
 ]
@@ -236,7 +244,8 @@ class ViewPreparation(Part, Protocol):
     takes a whole view as the user gave it, and returns None if it can be prepared, or else the row, the
     column (or None) and the reason, such as "negative values". `examples(n_samples, rng)` returns rows
     for the conformance checks. `unmixed(rows, state)` returns the features by which the view is weighed, if
-    `transform` mixes the columns. A part that makes sparse rows dense may say `makes_dense = True`.
+    `transform` mixes the columns. A part that makes sparse rows dense may say `makes_dense = True`, and one
+    for counts `counts = True`, so that clusters are described at one depth.
     """
 
     kind: ClassVar[str] = "preparation"
@@ -437,6 +446,110 @@ class SpectralWeighting(Part, Protocol):
         """
 
 
+@attrs.frozen(eq=False, kw_only=True)
+class Needs:
+    """What a method asks of the steps before it."""
+
+    kernel: str | None = "rbf"
+    """Each view's kernel unless the user names one. None is `rbf_bank` for one view, and else `linear`."""
+    definite: bool = True
+    """Must the kernels be positive semi-definite?"""
+    absent_views: bool = False
+    """Does it take samples that are absent from a view? Otherwise they are imputed, or refused."""
+    arguments: tuple[str, ...] = ()
+    """Which of "known_labels" and "sample_weight" it uses."""
+    matrices: float = 3
+    """How many N × N arrays it holds beside the kernels. With the budget, this decides on landmarks."""
+    landmarks: int = 2000
+    """How many landmarks it works on when all the samples would be too many."""
+    view_weights: Any = "equal"
+    """The views' weights before it starts: "equal", "auto", numbers, or None to learn prepared views'."""
+    joined: bool = False
+    """Should one kernel go on the weighted views side by side, where the user names no kernel?"""
+
+
+class Resources(Protocol):
+    """What a fit may use."""
+
+    @property
+    def n_jobs(self) -> int | None: ...
+
+    def seeds(self, count: int) -> list[int]:
+        """Return seeds that follow from the user's `random_state`."""
+
+
+class Training(Protocol):
+    """The N samples that a method clusters: all of them, or landmarks. Read-only.
+
+    They are prepared and free of batch effects. Views that are constant, or that `guard_discrete` sets aside,
+    are left out.
+    """
+
+    @property
+    def features(self) -> Mapping[str, np.ndarray]:
+        """By view name, N × d features of unit total variance, with no missing values."""
+
+    @property
+    def kernels(self) -> Mapping[str, np.ndarray]:
+        """By kernel name, such as "genes:rbf", the N × N basis kernels."""
+
+    @property
+    def known_labels(self) -> np.ndarray | None:
+        """N clusters, with −1 for unknown."""
+
+    @property
+    def sample_weight(self) -> np.ndarray | None: ...
+
+
+@attrs.frozen(eq=False)
+class Clusters:
+    """A method's result, where it has more to say than the labels."""
+
+    labels: np.ndarray
+    weights: Mapping[str, float] | None = None
+    """By the name of a view or of a kernel, how much it counted; by default all count alike."""
+    attributes: State = attrs.field(factory=dict)
+    """Further results. "objective" becomes the estimator's `objective_`, and so on."""
+
+
+class Method(Part, Protocol):
+    """A whole clustering method. New samples are assigned by a vote of their nearest training samples."""
+
+    kind: ClassVar[str] = "method"
+    needs: ClassVar[Needs] = Needs()
+
+    @abstractmethod
+    def fit(self, data: Training, n_clusters: int, resources: Resources) -> np.ndarray | Clusters:
+        """Return a cluster from 0 to n_clusters − 1 for each of the N samples."""
+
+
+class EnsembleNodes(Protocol):
+    """The N points that AutoCluster's ensemble divides: distinct samples, or landmarks. Read-only."""
+
+    rows: np.ndarray
+    """The N × d weighted features of all the views side by side, in random order."""
+    mass: np.ndarray
+    """How many samples each stands for."""
+    seed: int
+
+    @property
+    def scores(self) -> np.ndarray:
+        """The rows on their principal components, the leading one first."""
+
+    def graph(self, n_neighbors: int) -> Matrix:
+        """Return the sparse, symmetric N × N graph that links each to its nearest."""
+
+
+class EnsembleMember(Part, Protocol):
+    """One voter in AutoCluster's ensemble."""
+
+    kind: ClassVar[str] = "member"
+
+    @abstractmethod
+    def partition(self, nodes: EnsembleNodes, n_clusters: int) -> np.ndarray:
+        """Return a whole number for each node. Surplus clusters are joined, and −1 goes to the nearest."""
+
+
 class ReadRequest(Protocol):
     """What the user asked of one file."""
 
@@ -505,6 +618,25 @@ def describe(part: Any) -> str:
     return f"{kind} {getattr(part, 'name', type(part).__name__)!r}"
 
 
+@contextmanager
+def blaming(part: Any, view: str | None = None, errors: type[Exception] = ValueError) -> Iterator[None]:
+    """Put the part's name, and the view's, before its own complaint about its input."""
+    try:
+        yield
+    except errors as error:
+        place = "" if view is None else f" on view {view!r}"
+        kind = "" if isinstance(error, ValueError) else f"{type(error).__name__}: "
+        raise ValueError(f"{describe(part)}{place}: {kind}{error}") from error
+
+
+def checked_labels(part: Any, labels: Any, n: int) -> np.ndarray:
+    """Return the n whole numbers that a part gave as labels, or an error that blames it."""
+    labels = checked(part, "labels", np.array(labels) if isinstance(labels, list) else labels, (n,))
+    if (labels != labels.astype(int)).any():
+        raise ValueError(f"{describe(part)} returned labels that are not whole numbers")
+    return labels.astype(int)
+
+
 def checked(part: Any, what: str, values: Any, shape: tuple[int, ...], place: str = "") -> Any:
     """Return what a part produced, or blame the part for a wrong shape or a NaN."""
     culprit = f"{describe(part)}{place}"
@@ -512,6 +644,8 @@ def checked(part: Any, what: str, values: Any, shape: tuple[int, ...], place: st
         raise ValueError(f"{culprit} returned {type(values).__name__} as {what}; expected an array")
     if values.shape != shape:
         raise ValueError(f"{culprit} returned {what} of shape {values.shape}; expected {shape}")
+    if values.dtype.kind in "OSU":
+        raise ValueError(f"{culprit} returned text or objects as {what}; expected numbers")
     if not np.isfinite(values.sum()):  # one pass, and no temporary of the same size
         raise ValueError(f"{culprit} returned NaN or infinity in {what}")
     return values

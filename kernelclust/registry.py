@@ -24,6 +24,8 @@ PROTOCOLS: dict[str, Any] = {
     "label_search": protocols.LabelSearch,
     "weighting": protocols.SpectralWeighting,
     "preparation": protocols.ViewPreparation,
+    "method": protocols.Method,
+    "member": protocols.EnsembleMember,
     "reader": protocols.FileReader,
 }
 REQUIRED_MEMBERS = {
@@ -33,6 +35,8 @@ REQUIRED_MEMBERS = {
     "label_search": ("search",),
     "weighting": ("problem", "extend", "needs_degrees", "unit_rows"),
     "preparation": ("suitability", "fit", "transform", "relative"),
+    "method": ("fit", "needs"),
+    "member": ("partition",),
     "reader": ("read", "suffixes"),
 }
 _INPUTS = ("scaled", "raw", "objects", "kernel")
@@ -53,7 +57,7 @@ class Hooks:
 
     @hookspec
     def kernelclust_candidates(self, n_samples: int, n_clusters: int) -> Iterable[Mapping[str, Any]]:
-        """Return candidates for AutoCluster: dicts of a "kernel" and, optionally, a "weighting"."""
+        """Return further members for AutoCluster's ensemble, as its parameter `candidates` takes them."""
         return ()
 
 
@@ -309,7 +313,10 @@ def installed() -> Registry:
 
 
 def available(kind: str) -> list[str]:
-    """The names of one kind of part: kernel, combiner, solver, label_search, weighting or preparation."""
+    """Return the names of the installed parts of one kind.
+
+    The kinds are kernel, combiner, solver, label_search, weighting, preparation, method, member and reader.
+    """
     return sorted(installed().of_kind(kind))
 
 
@@ -379,3 +386,14 @@ def parameters_of(instance: Any) -> dict[str, Any]:
     """The arguments that would build this part again."""
     fields = attrs.fields(type(instance)) if attrs.has(type(instance)) else ()
     return {field.alias: getattr(instance, field.name) for field in fields if field.init}
+
+
+def is_group(spec: Any) -> bool:
+    """Is this a list of parts, or a dict from view name to parts, rather than one part?"""
+    return isinstance(spec, list | tuple) or (isinstance(spec, Mapping) and "name" not in spec)
+
+
+def as_spec(instance: Any) -> Any:
+    """Return a part as a dict of its name and parameters, or as it is if it is not registered."""
+    found = installed().identify(instance)
+    return instance if found is None else {"name": found[0], **parameters_of(instance)}

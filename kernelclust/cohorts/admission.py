@@ -1,4 +1,4 @@
-"""Receives new samples: takes off their batches' effects, aligns new cohorts, and checks the result."""
+"""Admits new samples: takes off their batch effects, aligns new cohorts, and checks the result."""
 
 import attrs
 import numpy as np
@@ -11,8 +11,8 @@ from kernelclust.cohorts.alignment import FEWEST_TO_ALIGN, Alignment, align, is_
 from kernelclust.cohorts.correction import members_of, shifted
 from kernelclust.cohorts.drift import cause_of_drift
 from kernelclust.cohorts.newcomers import FEWEST_IN_GROUP
-from kernelclust.cohorts.reference import Reference
-from kernelclust.data.table import Newcomers, View, Views
+from kernelclust.cohorts.reference import Newcomers, ReferenceSet
+from kernelclust.data.table import View, Views
 
 STUDIED = 500  # samples of each batch, by which it is aligned
 _CHECKED = 200
@@ -22,29 +22,29 @@ _SHRUNK = 0.4  # of the variance within a neighbourhood
 
 
 def _drawn(rows: np.ndarray, count: int) -> np.ndarray:
-    """Not at even steps, which in a table whose kinds take turns would meet only one."""
+    """Return up to `count` rows at random. Even steps would meet only one kind where the kinds take turns."""
     return (
         rows if len(rows) <= count else np.sort(np.random.default_rng(0).choice(rows, count, replace=False))
     )
 
 
 def cohort_names(table: pd.DataFrame) -> np.ndarray:
-    """One name for each combination of batches."""
+    """Return a name for each sample's combination of batches."""
     codes, combinations = pd.MultiIndex.from_frame(table).factorize()
     return np.array([", ".join(each) for each in combinations], dtype=object)[codes]
 
 
 def studied_rows(table: pd.DataFrame | None, n_samples: int) -> np.ndarray:
-    """Enough of the samples for `receive`."""
+    """Return enough of the samples for `assess`."""
     groups = np.zeros(n_samples) if table is None else cohort_names(table)
     each = pd.Series(groups).groupby(groups).indices.values()
     return np.sort(np.concatenate([_drawn(rows, STUDIED) for rows in each]))
 
 
-def _known_codes(reference: Reference, table: pd.DataFrame) -> np.ndarray:
-    """−1 throughout for a sample of a new cohort."""
-    batching = reference.batching
-    names = list(batching.levels)
+def _known_codes(reference: ReferenceSet, table: pd.DataFrame) -> np.ndarray:
+    """Return each sample's batch in each column, or −1 throughout if it is of a new cohort."""
+    batches = reference.batches
+    names = list(batches.levels)
     if not names or (table.shape[1] == 1 < len(names) and table.iloc[:, 0].nunique() == 1):
         return np.full((len(table), max(len(names), 1)), -1)
     if not set(names) <= set(table):
@@ -54,24 +54,24 @@ def _known_codes(reference: Reference, table: pd.DataFrame) -> np.ndarray:
                 f"{examples(list(table))}; give the same, or one name for a new cohort"
             )
         table = table.set_axis(names, axis=1)
-    codes = batching.codes(table)
+    codes = batches.codes(table)
     return np.where((codes < 0).any(axis=1, keepdims=True), -1, codes)
 
 
 def _mapped(view: View, alignments: list[Alignment], cohorts: np.ndarray) -> View:
     if not (view.present.any() and any(view.name in each.maps for each in alignments)):
         return view
-    pieces, samples = [], []
+    blocks, samples = [], []
     for number in np.unique(cohorts[view.present]):
         samples.append(np.flatnonzero((cohorts == number) & view.present))
         rows, own = view.take(samples[-1]).read(), alignments[number].maps if number >= 0 else {}
-        pieces.append(own[view.name](rows) if view.name in own else rows)
-    return view.with_rows(pieces[0] if len(pieces) == 1 else stack(pieces)[np.concatenate(samples).argsort()])
+        blocks.append(own[view.name](rows) if view.name in own else rows)
+    return view.with_rows(blocks[0] if len(blocks) == 1 else stack(blocks)[np.concatenate(samples).argsort()])
 
 
 @attrs.frozen(eq=False)
-class Reception:
-    """What was decided on seeing some of the new samples; it then holds for any block of them."""
+class Cohort:
+    """What was decided on seeing some of a call's new samples. It then holds for any block of them."""
 
     alignments: dict[str, Alignment] = attrs.field(factory=dict)
     """By the name of the cohort."""
@@ -82,41 +82,41 @@ class Reception:
     trust: float = 1.0
     """A factor on the confidence of every sample."""
     newcomers: Newcomers | None = None
-    """As in `Views`."""
+    """None unless groups of the samples are of a new kind."""
 
-    def codes(self, reference: Reference, table: pd.DataFrame) -> np.ndarray:
+    def codes(self, reference: ReferenceSet, table: pd.DataFrame) -> np.ndarray:
         return np.full((len(table), 1), -1) if self.all_new else _known_codes(reference, table)
 
-    def applied(self, reference: Reference, views: Views, table: pd.DataFrame | None) -> Views:
-        batching, alignments = reference.batching, list(self.alignments.values())
-        views = attrs.evolve(views, trust=self.trust, newcomers=self.newcomers)
+    def applied(self, reference: ReferenceSet, views: Views, table: pd.DataFrame | None) -> Views:
+        """Return the samples aligned, and with the shifts of their batches, which `table` names."""
+        batches, alignments = reference.batches, list(self.alignments.values())
         if self.everyone is not None:
             codes, cohorts = np.full((views.n_samples, 1), -1), np.zeros(views.n_samples, dtype=int)
         elif table is not None:
             codes = self.codes(reference, table)
             cohorts = pd.Index(list(self.alignments), dtype=object).get_indexer(cohort_names(table))
-        elif batching.offsets:
+        elif batches.offsets:
             codes, cohorts = reference.likeliest_batches(views), np.full(views.n_samples, -1)
         else:
             return views
         offsets = {}
         for name in reference.spaces:
-            given = [batching.offsets.get(name), *(each.offsets.get(name) for each in alignments)]
+            given = [batches.offsets.get(name), *(each.offsets.get(name) for each in alignments)]
             if width := max((own.shape[-1] for own in given if own is not None), default=0):
-                heights = [batching.count, *[1] * len(alignments)]
+                heights = [batches.count, *[1] * len(alignments)]
                 pairs = zip(given, heights, strict=True)
                 offsets[name] = np.vstack(
                     [np.zeros((rows, width)) if own is None else own for own, rows in pairs]
                 )
         members = sparse.hstack(
-            [members_of(codes, batching.count), members_of(cohorts[:, None], len(alignments))], format="csr"
+            [members_of(codes, batches.count), members_of(cohorts[:, None], len(alignments))], format="csr"
         )
         views = attrs.evolve(views, views=[_mapped(view, alignments, cohorts) for view in views])
         return shifted(views, members, offsets, reference.spaces)
 
 
-def _is_unlike(reference: Reference, view: View) -> bool:
-    """Most samples are strange, all are shifted one way, or they hardly spread. Few must be more so."""
+def _is_unlike(reference: ReferenceSet, view: View) -> bool:
+    """Are most samples strange, are all shifted one way, or do they hardly spread?"""
     known, rows = reference.by_view[view.name], reference.rows_of(view)
     found, n = known.compare(rows), len(rows)
     if np.median(found.strangeness) > 1 + 2 / n:
@@ -129,14 +129,13 @@ def _is_unlike(reference: Reference, view: View) -> bool:
     return shift > np.dot(_SHIFTED, [usual, noise]) or 0 < column_moments(rows)[1].sum() < _SHRUNK * noise
 
 
-def _cause(reference: Reference, view: View) -> str:
-    if view.name in reference.are_features:
+def _cause(reference: ReferenceSet, view: View) -> str:
+    if (known := reference.views[view.name].quantiles) is None:
         return "they lie far from all of those"
-    own = attrs.evolve(view, shift=None).read()
-    return cause_of_drift(own, reference.views[view.name].read(), view.columns)
+    return cause_of_drift(attrs.evolve(view, shift=None).read(), known.values, view.columns)
 
 
-def _checked(reference: Reference, views: Views, cohort: str | None, is_aligned: bool) -> float:
+def _checked(reference: ReferenceSet, views: Views, batch: str | None, is_aligned: bool) -> float:
     """Warn of each view that is unlike its training samples, and return the sum of their weights."""
     doubt = 0.0
     for view in (view for view in views if view.name in reference.used and view.present.any()):
@@ -144,7 +143,7 @@ def _checked(reference: Reference, views: Views, cohort: str | None, is_aligned:
         if is_refused(reference, view) or not _is_unlike(reference, view):  # a refusal has its own message
             continue
         doubt += reference.weights[view.name]
-        who = "the new samples" if cohort is None else f"the samples of batch {cohort!r}"
+        who = "the new samples" if batch is None else f"the samples of batch {batch!r}"
         problem = f"view {view.name!r}: {who} are unlike the training samples"
         if is_aligned:
             warn(f"{problem}, even after alignment, so their clusters may be wrong")
@@ -160,8 +159,8 @@ def _checked(reference: Reference, views: Views, cohort: str | None, is_aligned:
     return doubt
 
 
-def _newcomers(reference: Reference, views: Views, are_aligned: bool, is_warned: bool) -> Newcomers | None:
-    """`is_warned` says that the cohort as a whole is unlike, which would explain any group."""
+def _newcomers(reference: ReferenceSet, views: Views, are_aligned: bool, is_warned: bool) -> Newcomers | None:
+    """Find groups of a new kind, and warn of them unless the whole cohort `is_warned` of already."""
     if views.n_samples < FEWEST_IN_GROUP or not reference.used:
         return None
     views = views.take(_drawn(np.arange(views.n_samples), STUDIED))
@@ -177,10 +176,10 @@ def _newcomers(reference: Reference, views: Views, are_aligned: bool, is_warned:
     return (rows[found], rows[~found]) if found.any() else None
 
 
-def _is_foreign(reference: Reference, view: View) -> bool:
+def _is_foreign(reference: ReferenceSet, view: View) -> bool:
     """Does the preparation reject most of the samples, and not just a faulty few?"""
     rows = np.flatnonzero(view.present)
-    if len(rows) < FEWEST_TO_ALIGN or view.name in reference.are_features:
+    if len(rows) < FEWEST_TO_ALIGN or view.form in ("kernel", "objects"):
         return False
     tried = _drawn(rows, FEWEST_TO_ALIGN)
     return is_refused(reference, view.take(tried)) and (
@@ -188,15 +187,15 @@ def _is_foreign(reference: Reference, view: View) -> bool:
     )
 
 
-def _without_batch(reference: Reference, views: Views) -> Reception:
-    if foreign := [view for view in views if view.name in reference.tables and _is_foreign(reference, view)]:
+def _without_batch(reference: ReferenceSet, views: Views) -> Cohort:
+    if foreign := [view for view in views if view.name in reference.views and _is_foreign(reference, view)]:
         warn(
             f"view {foreign[0].name!r}: the new samples are unlike the training samples: "
             f"{_cause(reference, foreign[0])}. The model cannot take such values, so the samples were "
             "aligned as a new cohort"
         )
-        return Reception({_UNNAMED: align(reference, views)}, _UNNAMED)
-    if reference.batching.offsets:
+        return Cohort({_UNNAMED: align(reference, views)}, _UNNAMED)
+    if reference.batches.offsets:
         warn(
             Advised.of(
                 "the model was fitted with batches, so each sample is taken to be of the batch that it is "
@@ -205,19 +204,19 @@ def _without_batch(reference: Reference, views: Views) -> Reception:
                 "--batch or --new-cohort",
             )
         )
-    return Reception()
+    return Cohort()
 
 
-def receive(
-    reference: Reference, views: Views, table: pd.DataFrame | None, all_new: bool = False
-) -> Reception:
+def assess(
+    reference: ReferenceSet, views: Views, table: pd.DataFrame | None, all_new: bool = False
+) -> Cohort:
     """Decide how to take samples like these, which are the `studied_rows`, and warn of what is amiss."""
     if table is None:
-        reception = _without_batch(reference, views)
+        cohort = _without_batch(reference, views)
         groups = {None: np.arange(views.n_samples)}
     else:
-        reception, names = Reception(all_new=all_new), cohort_names(table)
-        groups, unseen = pd.Series(names).groupby(names).indices, reception.codes(reference, table)[:, 0] < 0
+        cohort, names = Cohort(all_new=all_new), cohort_names(table)
+        groups, unseen = pd.Series(names).groupby(names).indices, cohort.codes(reference, table)[:, 0] < 0
         new = [name for name, rows in groups.items() if unseen[rows[0]]]
         if small := [name for name in new if len(groups[name]) < FEWEST_TO_ALIGN]:
             warn(
@@ -225,12 +224,12 @@ def receive(
                 "align, so those samples are taken as they are"
             )
         for name in (name for name in new if name not in small):
-            reception.alignments[name] = align(reference, views.take(groups[name]))
-    received = reception.applied(reference, views, table)
+            cohort.alignments[name] = align(reference, views.take(groups[name]))
+    admitted = cohort.applied(reference, views, table)
     doubts = [
-        _checked(reference, received.take(rows), name, (name or reception.everyone) in reception.alignments)
+        _checked(reference, admitted.take(rows), name, (name or cohort.everyone) in cohort.alignments)
         for name, rows in groups.items()
     ]
     doubt = float(np.average(doubts, weights=list(map(len, groups.values()))))
-    newcomers = _newcomers(reference, received, bool(reception.alignments), doubt > 0)
-    return attrs.evolve(reception, trust=1 - doubt / 2, newcomers=newcomers)
+    newcomers = _newcomers(reference, admitted, bool(cohort.alignments), doubt > 0)
+    return attrs.evolve(cohort, trust=1 - doubt / 2, newcomers=newcomers)

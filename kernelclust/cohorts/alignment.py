@@ -15,10 +15,10 @@ from kernelclust.cohorts.correction import joined, weighted_sums
 from kernelclust.cohorts.matching import Matching, differ
 from kernelclust.cohorts.mixtures import likeliest_mixture
 from kernelclust.cohorts.quantiles import QuantileMap
-from kernelclust.cohorts.reference import Reference
+from kernelclust.cohorts.reference import ReferenceSet
 from kernelclust.cohorts.spaces import reduced, side_by_side
 from kernelclust.data.table import View, Views
-from kernelclust.features.prepare import PreparedView, find_fault
+from kernelclust.cohorts.view_summary import feature_sums
 from kernelclust.protocols import Matrix
 
 FEWEST_TO_ALIGN = 10
@@ -27,17 +27,17 @@ _ASIDE = 0.02  # of the greatest weight; what the other side lacks still gives a
 _ONE_BATCH = 30  # samples of a training batch that are enough to map onto
 
 
-def is_refused(reference: Reference, view: View) -> bool:
+def is_refused(reference: ReferenceSet, view: View) -> bool:
     """Does the view's preparation reject some of these values?"""
     present = np.flatnonzero(view.present)
     blocks = row_blocks(len(present), view.row_entries, 1 << 19)
     return any(_is_block_refused(reference, view.take(present[block])) for block in blocks)
 
 
-def _is_block_refused(reference: Reference, view: View) -> bool:
+def _is_block_refused(reference: ReferenceSet, view: View) -> bool:
     space = reference.spaces[view.name]
     own, view = space.preparation, view if view.form in ("kernel", "objects") else view.with_rows(view.read())
-    if isinstance(own, PreparedView) and find_fault(own.part, view, own.zero_rows_are_absent):
+    if own is not None and own.refuses(view):
         return True
     try:
         space.features(view)
@@ -48,7 +48,7 @@ def _is_block_refused(reference: Reference, view: View) -> bool:
 
 @attrs.frozen(eq=False)
 class Alignment:
-    """By view name: a map of the values, and a shift of the features that follows it."""
+    """How one cohort is aligned. By view name, a map of its values, and then a shift of its features."""
 
     maps: dict[str, QuantileMap]
     offsets: dict[str, np.ndarray]
@@ -61,24 +61,24 @@ def _spreads(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _sides(weights: np.ndarray | None, old: np.ndarray, new: np.ndarray) -> list[np.ndarray]:
-    """The weights of the reference samples that are present in a view, and of the cohort's."""
+    """Return the weights of the reference samples that are present in a view, and of the cohort's."""
     every = np.ones(len(old) + len(new)) if weights is None else weights
     return [own + _ASIDE * own.max() + 1e-12 for own in (every[: len(old)][old], every[len(old) :][new])]
 
 
-class _Meeting:
+class _Pooled:
     """The reference as batch 0 and the cohort as batch 1, in the views that are given."""
 
-    def __init__(self, reference: Reference, views: list[View]) -> None:
+    def __init__(self, reference: ReferenceSet, views: list[View]) -> None:
         self.reference = reference
         self.batches = np.repeat([0, 1], [len(reference.codes), views[0].n_samples])
         self.features = {view.name: reference.spaces[view.name].features(view) for view in views}
-        self.rows = {name: reference.lenses[name](own) for name, own in self.features.items()}
+        self.rows = {name: reference.views[name].standardizer(own) for name, own in self.features.items()}
         self.presence = {view.name: np.append(reference.presence[view.name], view.present) for view in views}
         self.new_presence = {view.name: view.present for view in views}
 
     def _stacked(self, name: str) -> np.ndarray:
-        """Both sides, in the columns that the cohort has."""
+        """Return the rows of both sides, in the columns that the cohort has."""
         seen = known_counts(self.rows[name]) > 0
         return np.vstack([self.reference.rows[name], self.rows[name]])[:, seen | ~seen.any()]
 
@@ -112,56 +112,63 @@ class _Meeting:
         )
 
     def offset(self, name: str) -> np.ndarray | None:
-        present, old = self.presence[name], self.reference.views[name]
-        if not (self.reference.spaces[name].shifts and differ(self.blocks[name], self.batches[present])):
+        """Return the cohort's shift in each feature of a view; None if it has none, or must not be shifted."""
+        reference, present, new = self.reference, self.presence[name], self.features[name]
+        if not (reference.spaces[name].shifts and differ(self.blocks[name], self.batches[present])):
             return None
-        estimator = self.matching.estimator(self.blocks[name], present, base=0)[1:]
-        sides = [self.reference.features[name], self.features[name]]
-        features = stack(
-            [sparse.csr_array(side) for side in sides] if any(map(sparse.issparse, sides)) else sides
-        )
-        sums = weighted_sums(estimator, features, self.batches[present])
-        if old.shift is not None:
-            sums -= estimator[:, : sides[0].shape[0]] @ old.shift.members[old.present] @ old.shift.offsets
-        return sums[0]
+        weights = self.matching.estimator(self.blocks[name], present, base=0)[1]
+        old, own = np.split(weights, [len(weights) - new.shape[0]])
+        sums, means = feature_sums(reference.views[name], np.array([old, np.full(len(old), 1 / len(old))]))
+        # The reference's means come first, with no weight, to stand in for features that the cohort lacks.
+        rows = [sparse.csr_array(means[None]) if sparse.issparse(new) else means[None], new]
+        sums += weighted_sums(np.append(0, own)[None], rows, np.append(0, np.ones(len(own), dtype=int)))[0]
+        offsets = reference.batches.offsets.get(name)
+        return sums if offsets is None else sums - old @ reference.members(name) @ offsets
 
 
-def _one_batch(reference: Reference, name: str) -> np.ndarray:
-    """Which of a view's reference samples to map onto: several batches together spread too widely."""
+def _one_batch(reference: ReferenceSet, name: str) -> np.ndarray:
+    """Return a mask of a view's reference samples to map onto, as several batches together spread too widely."""
     codes = reference.codes[reference.presence[name]]
-    if name in reference.batching.offsets:
+    if name in reference.batches.offsets:
         _, groups, sizes = np.unique(codes, axis=0, return_inverse=True, return_counts=True)
         if sizes.max() >= _ONE_BATCH:
             return groups.ravel() == sizes.argmax()
     return np.ones(len(codes), dtype=bool)
 
 
-def align(reference: Reference, cohort: Views) -> Alignment:
-    views = [v for v in cohort if v.name in reference.tables and v.present.sum() >= FEWEST_TO_ALIGN]
+def _quantile_map(reference: ReferenceSet, name: str, rows: Matrix, old: np.ndarray, new: np.ndarray) -> QuantileMap:
+    view = reference.views[name]
+    known = view.quantiles
+    assert known is not None
+    weights = np.bincount(view.groups, old * _one_batch(reference, name))[known.groups] * known.shares
+    return QuantileMap.fit(rows, new, known.values, weights)
+
+
+def align(reference: ReferenceSet, cohort: Views) -> Alignment:
+    views = [v for v in cohort if v.name in reference.views and v.present.sum() >= FEWEST_TO_ALIGN]
     views = [v for v in views if v.name in reference.used or is_refused(reference, v)]
     if not views:
         return Alignment({}, {})
-    tables: dict[str, Matrix] = {v.name: v.read() for v in views if v.name not in reference.are_features}
+    tables: dict[str, Matrix] = {v.name: v.read() for v in views if v.form not in ("kernel", "objects")}
     # A view that cannot be shifted can still be mapped, which keeps its values in their range.
     foreign = [v.name for v in views if is_refused(reference, v) or not reference.spaces[v.name].shifts]
+    foreign = [name for name in foreign if name in tables]
     maps: dict[str, QuantileMap] = {}
     presence = {view.name: view.present for view in views}
 
-    def meet(weights: np.ndarray | None = None) -> _Meeting:
-        """With the foreign views mapped under these weights, of the reference samples and then the new."""
+    def pool(weights: np.ndarray | None = None) -> _Pooled:
+        """Return both sides, with the foreign views mapped under weights on the reference and then the cohort."""
         for name in foreign:
             old, new = _sides(weights, reference.presence[name], presence[name])
-            maps[name] = QuantileMap.fit(
-                tables[name], new, reference.tables[name], old * _one_batch(reference, name)
-            )
+            maps[name] = _quantile_map(reference, name, tables[name], old, new)
         mapped = [v.with_rows(maps[v.name](tables[v.name])) if v.name in maps else v for v in views]
-        return _Meeting(reference, mapped)
+        return _Pooled(reference, mapped)
 
-    meeting = meet()
-    if spread := [name for name in tables if name not in foreign and not meeting.spreads_agree(name)]:
+    pooled = pool()
+    if spread := [name for name in tables if name not in foreign and not pooled.spreads_agree(name)]:
         foreign += spread
-        meeting = meet()
+        pooled = pool()
     if foreign:
-        meeting = meet(meeting.weights_by_correlation())
-    offsets = {view.name: meeting.offset(view.name) for view in views}
+        pooled = pool(pooled.weights_by_correlation())
+    offsets = {view.name: pooled.offset(view.name) for view in views}
     return Alignment(maps, {name: own for name, own in offsets.items() if own is not None})

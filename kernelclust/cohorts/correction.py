@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from kernelclust._messages import Advised, examples, warn
+from kernelclust._messages import Advised, examples, human_size, warn
 from kernelclust._numeric.arrays import (
     column_moments,
     dense,
@@ -20,41 +20,40 @@ from kernelclust._numeric.arrays import (
 )
 from kernelclust._numeric.neighbors import own_neighbors
 from kernelclust.cohorts.matching import Matching, differ, share_of_variance
-from kernelclust.cohorts.spaces import MOST_COLUMNS, Lens, Pieces, Space, as_pieces, reduced
-from kernelclust.data.resources import require_free, rows_within
-from kernelclust.data.table import Shift, Views
+from kernelclust.cohorts.spaces import MOST_COLUMNS, Standardizer, FeatureBlocks, FeatureSpace, as_blocks, reduced
+from kernelclust.data.resources import PEAK_COPIES, Resources, require_free
+from kernelclust.data.table import Shift, View, Views
 from kernelclust.graphs.noise_test import has_clusters
 from kernelclust.protocols import Matrix
 
 _FEWEST = 3  # samples from which a batch's shift can be told from their own peculiarities
 _MOST_ROWS, _ROWS_OF_EACH = 4000, 30
-_COPIES = 6  # of those rows, as their lenses show them
 MOST_BATCHES = 500
 _ASKED = 4  # batches, for clusters of their own
 _APART = 0.7  # of the way from mixed batches to separate ones
 
 
 def members_of(codes: np.ndarray, count: int) -> sparse.csr_array:
-    """Samples × batches, from a column of batch numbers for each kind of batch; −1 is none."""
+    """Return samples × batches indicators, from a column of batch numbers for each kind of batch; −1 is none."""
     known = codes >= 0
     cells = np.ones(known.sum()), codes[known], np.append(0, np.cumsum(known.sum(axis=1)))
     return sparse.csr_array(cells, shape=(len(codes), count))
 
 
 @attrs.frozen(eq=False)
-class Batching:
+class BatchOffsets:
     """The batches of a fit, numbered through one column after another."""
 
     levels: dict[str, list[str]]
     offsets: dict[str, np.ndarray]
-    """For each view that is corrected: batches × the features of its `Space`."""
+    """For each view that is corrected: batches × the features of its `FeatureSpace`."""
 
     @property
     def count(self) -> int:
         return sum(map(len, self.levels.values()))
 
     def codes(self, table: pd.DataFrame) -> np.ndarray:
-        """Each sample's batch in each column, or −1 for one that the fit never saw."""
+        """Return each sample's batch in each column, or −1 for one that the fit never saw."""
         starts, found = np.cumsum([0, *map(len, self.levels.values())]), []
         for start, (name, levels) in zip(starts, self.levels.items(), strict=False):
             places = pd.Index(levels).get_indexer(table[name].cat.categories)[table[name].cat.codes]
@@ -63,7 +62,7 @@ class Batching:
 
 
 def shifted(
-    views: Views, members: sparse.csr_array, offsets: Mapping[str, np.ndarray], spaces: Mapping[str, Space]
+    views: Views, members: sparse.csr_array, offsets: Mapping[str, np.ndarray], spaces: Mapping[str, FeatureSpace]
 ) -> Views:
     shifts = {name: Shift(members, own, spaces[name].preparation is None) for name, own in offsets.items()}
     return attrs.evolve(views, views=[attrs.evolve(view, shift=shifts.get(view.name)) for view in views])
@@ -72,33 +71,33 @@ def shifted(
 def weighted_sums(
     estimator: np.ndarray, features: Matrix | Iterable[Matrix], batches: np.ndarray
 ) -> np.ndarray:
-    """`estimator @ features`, with a gap at its batch's mean. Pieces may be gone through twice."""
+    """Return `estimator @ features`, with a missing value at its batch's mean. Blocks may be read twice."""
     members = membership(batches, batches.max() + 1, np.ones(len(batches))).tocsc()
     sums, totals, counts = 0.0, 0.0, members.sum(axis=1)[:, None]
 
     def placed() -> Iterator[tuple[slice, Matrix]]:
         start = 0
-        for piece in as_pieces(features):
-            yield slice(start, start := start + piece.shape[0]), piece
+        for block in as_blocks(features):
+            yield slice(start, start := start + block.shape[0]), block
 
-    gappy = False
-    for rows, piece in placed():
-        if has_gaps(piece):
-            gappy, counts = True, counts - dense(members[:, rows] @ mapped(piece, np.isnan))
-        sums += estimator[:, rows] @ (known := without_nan(piece))
+    incomplete = False
+    for rows, block in placed():
+        if has_gaps(block):
+            incomplete, counts = True, counts - dense(members[:, rows] @ mapped(block, np.isnan))
+        sums += estimator[:, rows] @ (known := without_nan(block))
         totals += dense(members[:, rows] @ known)
-    if gappy:
+    if incomplete:
         overall = np.sum(totals, axis=0) * reciprocal(counts.sum(axis=0))
         means = np.where(counts > 0, totals * reciprocal(counts), overall)
-        for rows, piece in placed():
-            gaps = sparse.coo_array(mapped(piece, np.isnan))
+        for rows, block in placed():
+            gaps = sparse.coo_array(mapped(block, np.isnan))
             filling = gaps.data * means[batches[rows][gaps.row], gaps.col]
             sums += estimator[:, rows] @ sparse.csr_array((filling, gaps.coords), shape=gaps.shape)
     return np.asarray(sums)
 
 
 def joined(blocks: list[np.ndarray], presence: list[np.ndarray], batches: np.ndarray) -> np.ndarray:
-    """The views side by side, each with unit variance within batches; an absent one at its batch's mean."""
+    """Return the views side by side, each of unit variance within batches. Absent rows are batch means."""
     scaled = []
     for block, present in zip(blocks, presence, strict=True):
         means = pd.DataFrame(block).groupby(batches[present]).mean().reindex(batches).fillna(0).to_numpy()
@@ -140,7 +139,7 @@ def _warn_if_confounded(name: str, before: np.ndarray, after: np.ndarray, batche
 def _estimators(
     name: str, blocks: Mapping[str, np.ndarray], presence: Mapping[str, np.ndarray], batches: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """For one column, in which each batch is large enough: that of each view that the batches show in."""
+    """Return, for each view in which the batches differ, the batches × samples weights that give its shifts."""
     affected = [view for view, rows in blocks.items() if differ(rows, batches[presence[view]])]
     if not affected:
         return {}
@@ -152,7 +151,7 @@ def _estimators(
 
 
 def with_every_batch(codes: np.ndarray, order: np.ndarray, count: int) -> np.ndarray:
-    """The first `count` samples of `order`, and more of any batch that has few among those."""
+    """Return the first `count` samples of `order`, and more of any batch that has few among those."""
     everyone = pd.unique(np.append(order, np.arange(len(codes))))
     ranks = np.min([pd.Series(own).groupby(own).cumcount() for own in codes[everyone].T], axis=0)
     return everyone[(np.arange(len(everyone)) < count) | (ranks < _ROWS_OF_EACH)]
@@ -175,9 +174,9 @@ def _check_sizes(table: pd.DataFrame) -> None:
 
 @attrs.frozen(eq=False)
 class Correction:
-    """What learning the batches gave."""
+    """The batch effects that were learned, and the training samples with them."""
 
-    batching: Batching
+    offsets: BatchOffsets
     views: Views
     """All the samples, with their shifts."""
     codes: np.ndarray
@@ -185,29 +184,55 @@ class Correction:
     """For each view, the share of its variance that the batches hold, before and after."""
 
 
+def _refuse_dense(view: View, n_rows: int, resources: Resources) -> None:
+    if sparse.issparse(view.data) and not resources.holds(needed := 8 * n_rows * view.data.shape[1]):
+        raise ValueError(
+            Advised.of(
+                f"view {view.name!r} is sparse, and taking batch effects off its columns would fill "
+                f"{human_size(needed)}; raise memory_budget, or fit with ",
+                'preparation="auto"',
+                "--preparation auto",
+            )
+        )
+
+
+def _check_spaces(views: Views, spaces: Mapping[str, FeatureSpace], n_rows: int, resources: Resources) -> None:
+    if fixed := [name for name in views.names if name not in spaces or not spaces[name].shifts]:
+        problem = (
+            f"the kernels of view {examples(fixed)} take it as it is, so batch effects cannot be removed from it; "
+        )
+        message = Advised.of(problem, "AutoCluster can do that", "--method auto can do that")
+        if fixed == views.names:
+            raise ValueError(message)
+        warn(message)
+    for view in views:
+        if view.name not in fixed and spaces[view.name].preparation is None:
+            _refuse_dense(view, n_rows, resources)
+
+
 def correct(
-    views: Views, table: pd.DataFrame, spaces: Mapping[str, Space], order: np.ndarray, budget: Any = None
+    views: Views, table: pd.DataFrame, spaces: Mapping[str, FeatureSpace], order: np.ndarray, resources: Resources
 ) -> Correction:
-    """Learn from the samples in `order`, which is random. Several columns are taken one after another."""
+    """Learn the batch effects from the samples in `order`, which is random; one column after another."""
+    _check_spaces(views, spaces, len(order), resources)
     _check_sizes(table)
     levels = {str(name): column.cat.categories.tolist() for name, column in table.items()}
-    codes = Batching(levels, {}).codes(table)
+    codes = BatchOffsets(levels, {}).codes(table)
     width = sum(MOST_COLUMNS if v.form == "objects" else min(v.data.shape[1], MOST_COLUMNS) for v in views)
-    most = min(_MOST_ROWS, len(order), rows_within(budget, 8 * width, _COPIES))
+    most = min(_MOST_ROWS, len(order), resources.rows_to_prepare(8 * width, PEAK_COPIES))
     count, rows = codes.max() + 1, with_every_batch(codes, order, most)
     sample = [view for view in views.take(rows) if view.name in spaces and spaces[view.name].shifts]
     presence, members = {view.name: view.present for view in sample}, members_of(codes[rows], count)
-    features = {view.name: Pieces(spaces[view.name], view) for view in sample}
-    lenses = {name: Lens.fit(spaces[name], own) for name, own in features.items()}
+    features = {view.name: FeatureBlocks(spaces[view.name], view) for view in sample}
+    standardizers = {name: Standardizer.fit(spaces[name], own) for name, own in features.items()}
     widths = {name: next(iter(own)).shape[1] for name, own in features.items()}
-    needed = 8 * _COPIES * (len(rows) * width + count * max(widths.values(), default=0))
+    needed = 8 * PEAK_COPIES * (len(rows) * width + count * max(widths.values(), default=0))
     require_free(needed, f"removing the effects of {count:,} batches", "use fewer batches or columns")
     offsets = {name: np.zeros((count, own)) for name, own in widths.items()}
-    measured = {name: lenses[name](own) for name, own in features.items()}
+    measured = {name: standardizers[name](own) for name, own in features.items()}
 
     def seen(name: str) -> np.ndarray:
-        lens = lenses[name]
-        return measured[name] - members[presence[name]] @ offsets[name][:, lens.columns] * lens.factors
+        return standardizers[name].corrected(measured[name], members[presence[name]], offsets[name])
 
     def shares() -> list[float]:
         pairs = ((seen(name), members[present].toarray()) for name, present in presence.items())
@@ -220,12 +245,12 @@ def correct(
         inside = {view: present[large] for view, present in presence.items() if present[large].sum() > 1}
         blocks = {view: reduced(seen(view)[large[presence[view]]]) for view in inside}
         for view, estimator in _estimators(name, blocks, inside, batches).items():
-            own = Pieces(spaces[view], features[view].view.take(np.flatnonzero(large)))
+            own = FeatureBlocks(spaces[view], features[view].view.take(np.flatnonzero(large)))
             earlier = members[large & presence[view]]
             sums = weighted_sums(estimator, own, batches[inside[view]])
             offsets[view][numbers] = sums - estimator @ earlier @ offsets[view]
     effects = pd.DataFrame({"before": before, "after": shares()}, index=pd.Index(list(presence), name="view"))
     kept = {name: own for name, own in offsets.items() if own.any()}
     return Correction(
-        Batching(levels, kept), shifted(views, members_of(codes, count), kept, spaces), codes, effects
+        BatchOffsets(levels, kept), shifted(views, members_of(codes, count), kept, spaces), codes, effects
     )

@@ -12,7 +12,7 @@ _KNOTS = 200
 
 
 def _knots(rows: Matrix, weights: np.ndarray) -> np.ndarray:
-    """Each column's values in order, a row for each, in a draw of the samples by weight. NaN comes last."""
+    """Return columns × knots: each column's values in order, in a draw of the rows by weight, NaN last."""
     chosen = np.searchsorted(np.cumsum(weights) / weights.sum(), (np.arange(_KNOTS) + 0.5) / _KNOTS)
     return np.sort(np.ascontiguousarray(dense(rows[chosen]).T, dtype=float), axis=1)
 

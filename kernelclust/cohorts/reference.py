@@ -1,17 +1,20 @@
-"""Some of the training samples, which a model keeps so that it can tell whether new ones resemble them."""
+"""Some of the training samples, by which a model tells whether new ones resemble them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
+from typing import TypeVar
 
 import attrs
 import numpy as np
 import pandas as pd
 
 from kernelclust._numeric.arrays import row_blocks
-from kernelclust.cohorts.correction import Batching, members_of, shifted
+from kernelclust.cohorts.correction import BatchOffsets, Correction, members_of
+from kernelclust.cohorts.view_summary import ViewSamples, ViewSummary
+from kernelclust.data.pooling import large_groups
 from kernelclust.cohorts.newcomers import are_among, directions, new_groups
 from kernelclust.cohorts.resemblance import Neighborhoods
-from kernelclust.cohorts.spaces import Lens, Pieces, Space, side_by_side
+from kernelclust.cohorts.spaces import Standardizer, FeatureBlocks, FeatureSpace, side_by_side
 from kernelclust.data.table import View, Views
 from kernelclust.protocols import Matrix
 
@@ -20,9 +23,18 @@ _OF_EACH = 10  # samples of each cluster in each batch, however rare it is
 _LEAST = 5  # samples among which there is a usual distance
 _NEWCOMER = 2.0  # the least strangeness in a group of a new kind, which halves the confidence
 
+Value = TypeVar("Value")
+Newcomers = tuple[np.ndarray, np.ndarray]
+"""The directions of some new samples that are in groups of a new kind, and of some that are not."""
+
+
+def _strata(labels: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Return a number for each sample, which those of one cluster and batch share."""
+    return np.column_stack([labels, codes]) @ (codes.max(initial=0) + 1) ** np.arange(codes.shape[1], -1, -1)
+
 
 def _chosen_rows(order: np.ndarray, strata: np.ndarray, size: int) -> np.ndarray:
-    """In random order."""
+    """Return `size` samples in random order, with some of every stratum."""
     if len(strata) <= size:
         return pd.unique(np.append(order, np.arange(len(strata))))
     ranks = pd.Series(order).groupby(strata[order]).cumcount().to_numpy()
@@ -31,16 +43,14 @@ def _chosen_rows(order: np.ndarray, strata: np.ndarray, size: int) -> np.ndarray
 
 
 @attrs.frozen(eq=False, slots=False)
-class Reference:
-    """All but the fields is worked out on first use, as many fits are never asked to predict."""
+class ReferenceSet:
+    """Up to 1,000 training samples. All but the fields is worked out on first use."""
 
-    spaces: dict[str, Space]
-    tables: dict[str, Matrix]
-    """Each view's rows as they were given, or its features if it is no table of numbers."""
-    are_features: list[str]
+    spaces: dict[str, FeatureSpace]
+    views: dict[str, ViewSummary | ViewSamples]
     presence: dict[str, np.ndarray]
     weights: dict[str, float]
-    batching: Batching
+    batches: BatchOffsets
     codes: np.ndarray
     """Each sample's batch, in a column for each kind of batch."""
     labels: np.ndarray
@@ -49,71 +59,63 @@ class Reference:
     def of(
         cls,
         views: Views,
-        spaces: Mapping[str, Space],
+        spaces: Mapping[str, FeatureSpace],
         weights: np.ndarray,
-        batching: Batching,
-        codes: np.ndarray,
+        correction: Correction | None,
         labels: np.ndarray,
         order: np.ndarray,
-    ) -> tuple["Reference", np.ndarray]:
-        """And which samples it holds. `order` is random, and may be a part of the samples."""
+    ) -> "ReferenceSet":
+        """Draw it from the samples in `order`, which is random, with some of every cluster and batch."""
+        batches = BatchOffsets({}, {}) if correction is None else correction.offsets
+        codes = np.empty((views.n_samples, 0), dtype=int) if correction is None else correction.codes
         size = int(np.clip(_ENTRIES / views.row_entries, _FEWEST_ROWS, _MOST_ROWS))
-        strata = np.column_stack([labels, codes]) @ (batching.count + 1) ** np.arange(codes.shape[1], -1, -1)
-        rows = _chosen_rows(order, strata, size)
-        kept = [view for view in views.take(rows) if view.name in spaces and view.present.sum() >= _LEAST]
-        derived = [view.name for view in kept if view.form in ("kernel", "objects")]
-        tables = {
-            view.name: spaces[view.name].features(view)
-            if view.name in derived
-            else view.data[view.source[view.present]]
-            if view.leaders is None
-            else view.read()
-            for view in kept
-            if view.source is not None
-        }
+        rows = _chosen_rows(order, strata := _strata(labels, codes), size)
+        kept: dict[str, ViewSummary | ViewSamples] = {}
+        presence = {}
+        for view in views.take(rows):
+            if view.name in spaces and view.source is not None and view.present.sum() >= _LEAST:
+                space, is_table = spaces[view.name], view.form not in ("kernel", "objects")
+                if is_table and view.leaders is None:
+                    table = view.data[view.source[view.present]]  # in its own type, which may be narrow
+                else:
+                    table = view.read() if is_table else space.features(view)
+                groups = large_groups(strata[rows[view.present]])
+                kept[view.name] = ViewSamples(view.name, space, table, is_table, groups)
+                presence[view.name] = view.present
         shares = dict(zip(views.names, weights.tolist(), strict=True))
-        presence = {view.name: view.present for view in kept}
-        return cls(dict(spaces), tables, derived, presence, shares, batching, codes[rows], labels[rows]), rows
+        return cls(dict(spaces), kept, presence, shares, batches, codes[rows], labels[rows])
 
-    @cached_property
-    def views(self) -> dict[str, View]:
-        listed = [
-            View(name, "mixed", self.tables[name], None, np.where(present, np.cumsum(present) - 1, -1))
-            for name, present in self.presence.items()
-        ]
-        members = members_of(self.codes, self.batching.count)
-        return {
-            view.name: view for view in shifted(Views(listed), members, self.batching.offsets, self.spaces)
-        }
+    def summarised(self, unused: Collection[str]) -> "ReferenceSet":
+        """Return it as it is saved: with no values as they were given, and nothing of the `unused` views."""
 
-    @cached_property
-    def features(self) -> dict[str, Matrix]:
-        return {
-            name: self.tables[name] if name in self.are_features else self.spaces[name].features(view)
-            for name, view in self.views.items()
-        }
+        def kept(by_view: Mapping[str, Value]) -> dict[str, Value]:
+            return {name: value for name, value in by_view.items() if name not in unused}
 
-    @cached_property
-    def _pieces(self) -> dict[str, Iterable[Matrix]]:
-        """As `features`, which are as large as the tables and are needed whole only to align a cohort."""
-        return {
-            name: [self.tables[name]] if name in self.are_features else Pieces(self.spaces[name], view)
-            for name, view in self.views.items()
-        }
+        strata = _strata(self.labels, self.codes)
+        return attrs.evolve(
+            self,
+            spaces=kept(self.spaces),
+            views={n: v.summary(large_groups(strata[self.presence[n]])) for n, v in kept(self.views).items()},
+            presence=kept(self.presence),
+            batches=BatchOffsets(self.batches.levels, kept(self.batches.offsets)),
+        )
 
-    @cached_property
-    def lenses(self) -> dict[str, Lens]:
-        return {name: Lens.fit(self.spaces[name], own) for name, own in self._pieces.items()}
+    def members(self, name: str) -> Matrix:
+        """Return the batch indicators of the samples that a view has."""
+        return members_of(self.codes[self.presence[name]], self.batches.count)
 
     @cached_property
     def rows(self) -> dict[str, np.ndarray]:
-        """Through the lenses, without the batches' effects."""
-        return {name: self.lenses[name](self._pieces[name], view) for name, view in self.views.items()}
+        """Each view's standardised features, without the batch effects."""
+        return {
+            name: view.standardizer.corrected(view.rows, self.members(name), self.batches.offsets.get(name))
+            for name, view in self.views.items()
+        }
 
     @cached_property
     def used(self) -> list[str]:
         """The views that have a say in the clusters."""
-        return [name for name in self.tables if self.weights[name] > 0]
+        return [name for name in self.views if self.weights[name] > 0]
 
     @cached_property
     def by_view(self) -> dict[str, Neighborhoods]:
@@ -133,55 +135,55 @@ class Reference:
 
     @cached_property
     def _as_measured(self) -> Neighborhoods:
-        rows = {name: self.lenses[name](self._pieces[name]) for name in self.used}
-        return Neighborhoods(self._joined(rows, self.presence))
+        return Neighborhoods(self._joined({name: self.views[name].rows for name in self.used}, self.presence))
 
     def rows_of(self, view: View) -> np.ndarray:
-        """As `rows`, for the new samples that are present."""
-        lens = self.lenses[view.name]
+        """Return the features of the new samples that are present, as `rows` has the reference's."""
+        standardizer = self.views[view.name].standardizer
         if not view.present.any():
-            return np.empty((0, len(lens.columns)))
-        return lens(Pieces(self.spaces[view.name], view), view)
+            return np.empty((0, len(standardizer.columns)))
+        rows, shift = standardizer(FeatureBlocks(self.spaces[view.name], view)), view.shift
+        return rows if shift is None else standardizer.corrected(rows, shift.members[view.present], shift.offsets)
 
     def _blocks(self, views: Views) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """New samples in the views side by side, and for each which of the views it has."""
-        width = sum(len(self.lenses[name].columns) for name in self.used)
+        """Yield blocks of new samples with the views side by side, and which views each sample has."""
+        width = sum(self.rows[name].shape[1] for name in self.used)
         for block in row_blocks(views.n_samples, 4 * max(width, len(self.codes)) + views.row_entries):
             some = [view for view in views.take(block) if view.name in self.used]
             rows, presence = {v.name: self.rows_of(v) for v in some}, {v.name: v.present for v in some}
             yield self._joined(rows, presence), np.column_stack([presence[name] for name in self.used])
 
-    def strangeness(self, views: Views) -> np.ndarray:
-        """Above 1 for a sample that is unlike all of these in the views that it has, or is a newcomer."""
+    def strangeness(self, views: Views, newcomers: Newcomers | None = None) -> np.ndarray:
+        """Return a number for each sample: above 1 if it is unlike all of these, or among the `newcomers`."""
         if not self.used:
             return np.zeros(views.n_samples)
-        widths, found = [len(self.lenses[name].columns) for name in self.used], []
+        widths, found = [self.rows[name].shape[1] for name in self.used], []
         for rows, presence in self._blocks(views):
             own = np.zeros(len(rows))
             for pattern in np.unique(presence, axis=0):
                 alike, columns = (presence == pattern).all(axis=1), np.repeat(pattern, widths)
                 if known := self._corrected.within(columns):
                     own[alike] = known.compare(rows[np.ix_(alike, columns)]).strangeness
-            if views.newcomers is not None:
-                members, others = views.newcomers
+            if newcomers is not None:
+                members, others = newcomers
                 among = are_among(rows, own, members, np.vstack([others, self._directions]))
                 own[among] = own[among].clip(min=_NEWCOMER)
             found.append(own)
         return np.concatenate(found)
 
     def newcomers(self, views: Views, are_aligned: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Which of a few hundred new samples are in groups of a new kind, and the directions of them all."""
-        pieces = [views.take(block) for block in row_blocks(views.n_samples, 1, _FEWEST_ROWS)]
-        rows = np.vstack([directions(own) for piece in pieces for own, _ in self._blocks(piece)])
+        """Return a mask of the new samples that are in groups of a new kind, and the directions of them all."""
+        blocks = [views.take(block) for block in row_blocks(views.n_samples, 1, _FEWEST_ROWS)]
+        rows = np.vstack([directions(own) for block in blocks for own, _ in self._blocks(block)])
 
         def measure() -> np.ndarray:
-            return np.concatenate([self.strangeness(piece) for piece in pieces])
+            return np.concatenate([self.strangeness(block) for block in blocks])
 
         return new_groups(rows, self._directions, measure, are_aligned), rows
 
     def likeliest_batches(self, views: Views) -> np.ndarray:
-        """The `codes` of each sample's nearest one here."""
-        if not self.used or not self.batching.offsets:
+        """Return the `codes` of each new sample's nearest reference sample."""
+        if not self.used or not self.batches.offsets:
             return np.full((views.n_samples, self.codes.shape[1]), -1)
         nearest = (self._as_measured.compare(rows).neighbors[:, 0] for rows, _ in self._blocks(views))
         return self.codes[np.concatenate(list(nearest))]

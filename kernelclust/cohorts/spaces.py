@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Protocol
 
 import attrs
 import numpy as np
@@ -23,27 +23,40 @@ MOST_COLUMNS = 2000
 _BLOCK = 1 << 19  # numbers
 
 
+class FittedPreparation(Protocol):
+    """What turns one view into features. Each method covers the samples that are present."""
+
+    def plain(self, view: View) -> Matrix:
+        """Return the features before denoising."""
+
+    def transform(self, view: View) -> Matrix:
+        """Return the features as a method gets them: denoised, and free of batch effects."""
+
+    def refuses(self, view: View) -> bool:
+        """Does it reject some of the view's values?"""
+
+
 @attrs.frozen(eq=False)
-class Space:
+class FeatureSpace:
     """A view's prepared features before denoising or, with no `preparation`, its own columns."""
 
-    preparation: Any = None
+    preparation: FittedPreparation | None = None
     standardise: bool = False
     """Do the columns have units of their own?"""
     shifts: bool = True
     """False if a kernel takes the values as they are, and might not take shifted ones."""
 
     def features(self, view: View) -> Matrix:
-        """Of the samples that are present, with their batches' effects still in."""
+        """Return the features of the samples that are present, with their batch effects still in."""
         view = attrs.evolve(view, shift=None)
         return view.read() if self.preparation is None else self.preparation.plain(view)
 
 
 @attrs.frozen(eq=False, slots=False)
-class Pieces:
+class FeatureBlocks:
     """A view's features, a block of its present samples at a time. Only a lone block is ever kept."""
 
-    space: Space
+    space: FeatureSpace
     view: View
 
     @cached_property
@@ -58,45 +71,46 @@ class Pieces:
         return (self.space.features(self.view.take(present[block])) for block in blocks)
 
 
-def as_pieces(features: Matrix | Iterable[Matrix]) -> Iterable[Matrix]:
+def as_blocks(features: Matrix | Iterable[Matrix]) -> Iterable[Matrix]:
     return [features] if hasattr(features, "shape") else features
 
 
 @attrs.frozen(eq=False)
-class Lens:
-    """Turns features into a bounded number of dense, centred columns of unit total variance."""
+class Standardizer:
+    """Turns features into their most variable `columns`: dense, centred and of unit total variance."""
 
     columns: np.ndarray
     means: np.ndarray
     factors: np.ndarray
 
     @classmethod
-    def fit(cls, space: Space, pieces: Iterable[Matrix]) -> "Lens":
-        means, variances = pooled_moments(pieces)
+    def fit(cls, space: FeatureSpace, blocks: Iterable[Matrix]) -> "Standardizer":
+        means, variances = pooled_moments(blocks)
         factors = reciprocal(np.sqrt(variances)) if space.standardise else np.ones(len(means))
         columns = np.sort(np.argsort(-variances * factors**2, kind="stable")[:MOST_COLUMNS])
         total = variances[columns] @ factors[columns] ** 2
         return cls(columns, means[columns], factors[columns] / np.sqrt(total or 1.0))
 
-    def __call__(self, features: Matrix | Iterable[Matrix], view: View | None = None) -> np.ndarray:
-        """Of features, whole or in pieces; less the batch effects of their `view`, if that is given."""
-        rows = np.vstack([dense(piece[:, self.columns]) for piece in as_pieces(features)])
+    def __call__(self, features: Matrix | Iterable[Matrix]) -> np.ndarray:
+        rows = np.vstack([dense(block[:, self.columns]) for block in as_blocks(features)])
         rows -= self.means
-        if view is not None and view.shift is not None:
-            rows -= view.shift.members[view.present] @ view.shift.offsets[:, self.columns]
         rows *= self.factors
         return rows
 
+    def corrected(self, rows: np.ndarray, members: Matrix, offsets: np.ndarray | None) -> np.ndarray:
+        """Return standardised rows less the `offsets` (batches × features) of their batches."""
+        return rows if offsets is None else rows - members @ offsets[:, self.columns] * self.factors
+
 
 def reduced(rows: np.ndarray) -> np.ndarray:
-    """In few columns with no gaps."""
+    """Return the rows centred, in at most 100 columns, and with missing values at zero."""
     if rows.shape[1] > WIDE:
         return Denoiser.fit([rows], len(rows)).transform(rows)
     return without_nan(rows - column_moments(rows)[0])
 
 
 def side_by_side(blocks: list[np.ndarray], presence: list[np.ndarray], absent: float) -> np.ndarray:
-    """Each view's rows for the samples that it has, and `absent` for the rest."""
+    """Return the views' rows in one matrix, with the value `absent` where a view lacks a sample."""
     edges = np.cumsum([0, *(block.shape[1] for block in blocks)])
     joined = np.full((len(presence[0]), edges[-1]), absent)
     for block, present, start in zip(blocks, presence, edges, strict=False):

@@ -47,7 +47,7 @@ def _in_order(name: str, column: Any, ids: np.ndarray | None, n_samples: int) ->
 
 
 def batch_table(batch: Any, ids: np.ndarray | None, n_samples: int) -> pd.DataFrame | None:
-    """A row for each sample, in their order, and a column of categories for each kind of batch."""
+    """Return a table with a row for each sample, in their order, and a column for each kind of batch."""
     if batch is None:
         return None
     if not (columns := _columns(batch)):

@@ -4,10 +4,14 @@ from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
+import attrs
 import numpy as np
 import pandas as pd
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
 
 from kernelclust._messages import examples
+from kernelclust.data.align import is_row_numbers
 from kernelclust.data.batches import batch_table
 from kernelclust.data.read import by_identifier
 from kernelclust.data.table import Views
@@ -40,7 +44,7 @@ def _known_labels(labels: Any, views: Views, n_clusters: Any) -> np.ndarray | No
     return values.astype(int) if (values >= 0).any() else None
 
 
-def _sample_weight(weights: Any, views: Views, n_clusters: Any) -> np.ndarray:
+def _sample_weight(weights: Any, views: Views) -> np.ndarray:
     values = np.array(weights, dtype=float)
     if values.shape != (views.n_samples,):
         raise ValueError(f"sample_weight has shape {values.shape}, but there are {views.n_samples} samples")
@@ -49,14 +53,47 @@ def _sample_weight(weights: Any, views: Views, n_clusters: Any) -> np.ndarray:
     return values
 
 
-def _batch(batch: Any, views: Views, n_clusters: Any) -> pd.DataFrame | None:
-    return batch_table(batch, views.ids, views.n_samples)
+def _classes(y: Any, views: Views) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct classes, and each sample's place among them."""
+    if views.ids is not None and isinstance(y, pd.Series) and not is_row_numbers(y.index):
+        if y.index.has_duplicates:
+            raise ValueError(f"y names samples twice: {examples(y.index[y.index.duplicated()])}")
+        if len(missing := views.ids[~pd.Index(views.ids).isin(y.index)]):
+            raise ValueError(f"y has no class for sample {examples(missing)}")
+        y = y.loc[views.ids]
+    y = column_or_1d(y, warn=True)
+    if (blank := pd.isna(y)).any():
+        raise ValueError(f"y contains NaN or no class in row {examples(np.flatnonzero(blank))}")
+    check_classification_targets(y)
+    classes, codes = np.unique(y, return_inverse=True)
+    if len(classes) < 2:
+        raise ValueError(f"y has only one class, {examples(classes)}; a classifier needs two or more")
+    if len(codes) != views.n_samples:
+        raise ValueError(f"y has {len(codes)} values, but there are {views.n_samples} samples")
+    return classes, codes
 
 
-def check_per_sample(arguments: Mapping[str, Any], views: Views, n_clusters: Any) -> dict[str, Any]:
-    """`known_labels`, `sample_weight` and `batch` in the samples' order; None if they say nothing."""
-    checks = {"known_labels": _known_labels, "sample_weight": _sample_weight, "batch": _batch}
-    return {
-        key: value if value is None else checks[key](value, views, n_clusters)
-        for key, value in arguments.items()
-    }
+@attrs.frozen(eq=False)
+class PerSample:
+    """The arguments of `fit`, in the samples' order. Each is None if it says nothing."""
+
+    batch: pd.DataFrame | None
+    known_labels: np.ndarray | None
+    sample_weight: np.ndarray | None
+    classes: np.ndarray | None
+    """A classifier's distinct classes. `known_labels` then has every sample's place among them."""
+
+    @classmethod
+    def check(
+        cls,
+        views: Views,
+        n_clusters: Any,
+        batch: Any = None,
+        known_labels: Any = None,
+        sample_weight: Any = None,
+        y: Any = None,
+    ) -> "PerSample":
+        known = None if known_labels is None else _known_labels(known_labels, views, n_clusters)
+        classes, known = (None, known) if y is None else _classes(y, views)
+        weights = None if sample_weight is None else _sample_weight(sample_weight, views)
+        return cls(batch_table(batch, views.ids, views.n_samples), known, weights, classes)

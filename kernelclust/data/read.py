@@ -13,6 +13,7 @@ from kernelclust._messages import Advised, examples, warn
 from kernelclust.data.align import align, is_row_numbers
 from kernelclust.data.annotated import NamedMatrix
 from kernelclust.data.convert import as_mixed, as_numbers, as_objects, check_finite, empty_rows, identifiers
+from kernelclust.data.identifiers import Fingerprint
 from kernelclust.data.precomputed import training_rows
 from kernelclust.data.table import View, ViewLayout, Views
 from kernelclust.protocols import KernelRows
@@ -26,7 +27,7 @@ def by_identifier(values: pd.Series, ids: np.ndarray | None, n_samples: int) -> 
 
 
 def name_samples(ids: np.ndarray | None, mask: np.ndarray) -> str:
-    """For a message: by identifier, or by row if there are none."""
+    """Return words for some samples in a message: their identifiers, or their rows if they have none."""
     return f"row {examples(np.flatnonzero(mask))}" if ids is None else f"sample {examples(ids[mask])}"
 
 
@@ -45,7 +46,7 @@ def _with_columns(name: str, frame: pd.DataFrame, wanted: list[Any]) -> pd.DataF
 
 
 def _shared_columns(layout: ViewLayout, table: Any) -> np.ndarray:
-    """Which of the model's columns the table has."""
+    """Return a mask of the model's columns that the table has."""
     wanted = pd.Index(layout.columns, tupleize_cols=False)
     shared = wanted.isin(table.columns)
     if shared.all():
@@ -70,8 +71,21 @@ def _shared_columns(layout: ViewLayout, table: Any) -> np.ndarray:
     return shared
 
 
+def _in_hidden_order(name: str, fingerprint: Fingerprint, table: Any) -> Any:
+    if (positions := fingerprint.positions(table.columns)) is None:
+        raise ValueError(
+            Advised.of(
+                f"view {name!r} needs one column for each of the {len(fingerprint.order):,} training samples and "
+                "no other, as the model was saved without their identifiers. To match only some columns, ",
+                "save it with identifiers=True",
+                "fit it with --identifiers",
+            )
+        )
+    return table[table.columns[positions].tolist()]
+
+
 def _widened(view: View, shared: np.ndarray, columns: list[Any]) -> View:
-    """With gaps in the columns that are not `shared`."""
+    """Return the view with all these columns, of which those that are not `shared` are missing."""
     rows, places = view.data, np.flatnonzero(shared)
     if sparse.issparse(rows):
         rows = sparse.csr_array((rows.data, places[rows.indices], rows.indptr), (rows.shape[0], len(shared)))
@@ -105,7 +119,7 @@ def _read_view(name: str, form: str, table: Any, training: bool) -> View:
     )
 
 
-def _joined(views: list[View], tables: Mapping[str, Any], training: bool, allow_absent: bool) -> Views:
+def _aligned(views: list[View], tables: Mapping[str, Any], training: bool) -> Views:
     ids, sources = align(
         {view.name: identifiers(tables[view.name]) for view in views},
         {view.name: view.n_samples for view in views},
@@ -119,9 +133,14 @@ def _joined(views: list[View], tables: Mapping[str, Any], training: bool, allow_
             own = source if view.source is None else np.where(source >= 0, view.source[source], -1)
             view = attrs.evolve(view, source=own)
         aligned.append(view)
+    return Views(aligned, ids)
 
-    for view in aligned:
-        if not view.present.all() and not allow_absent:
+
+def _checked_presence(views: Views, training: bool, allow_absent: bool) -> Views:
+    """Refuse absent samples that are neither allowed nor imputed, as those of "mixed" views are."""
+    ids = views.ids
+    for view in views:
+        if not (view.present.all() or allow_absent or view.form == "mixed"):
             fillable = view.form == "numbers"
             raise ValueError(
                 Advised.of(
@@ -134,14 +153,14 @@ def _joined(views: list[View], tables: Mapping[str, Any], training: bool, allow_
             )
         if training and not view.present.any():
             raise ValueError(f"view {view.name!r} is empty (NaN) for every sample")
-    if (nowhere := ~np.any([view.present for view in aligned], axis=0)).any():
+    if (nowhere := ~np.any([view.present for view in views], axis=0)).any():
         raise ValueError(f"no view has data (all are absent or NaN) for {name_samples(ids, nowhere)}")
-    return Views(aligned, ids)
+    return views
 
 
 def read_training_views(tables: Mapping[str, Any], forms: Mapping[str, str], allow_absent: bool) -> Views:
     views = [_read_view(name, forms[name], table, training=True) for name, table in tables.items()]
-    return _joined(views, tables, True, allow_absent)
+    return _checked_presence(_aligned(views, tables, True), True, allow_absent)
 
 
 def _named_as_fitted(
@@ -187,10 +206,13 @@ def read_new_views(
     diagonals: Any = None,
 ) -> Views:
     """Read views for prediction, matching views and columns to the training ones by name."""
-    tables = _named_as_fitted(tables, named, layouts, allow_absent)
+    imputes = any(layout.form == "mixed" for layout in layouts)
+    tables = _named_as_fitted(tables, named, layouts, allow_absent or imputes)
     views = []
     for layout in (layout for layout in layouts if layout.name in tables):
         table = tables[layout.name]
+        if layout.hidden_columns is not None and _columns(table) is not None:
+            table = _in_hidden_order(layout.name, layout.hidden_columns, table)
         if layout.columns is not None and _columns(table) is not None:
             shared = _shared_columns(layout, table)
             table = _with_columns(layout.name, table, list(itertools.compress(layout.columns, shared)))
@@ -204,16 +226,7 @@ def read_new_views(
                 f"{layout.width} features as input" + ", one per training sample" * (layout.form == "kernel")
             )
         views.append(view)
-    joined = _joined(
-        views if diagonals is None else _with_diagonals(views, diagonals), tables, False, allow_absent
-    )
+    joined = _aligned(views if diagonals is None else _with_diagonals(views, diagonals), tables, False)
     given = {view.name: view for view in joined}
-    nobody = np.full(joined.n_samples, -1)
-    return Views(
-        [
-            given.get(layout.name)
-            or View(layout.name, layout.form, np.empty((0, layout.width or 0)), None, nobody)
-            for layout in layouts
-        ],
-        joined.ids,
-    )
+    every = Views([given.get(each.name) or each.absent(joined.n_samples) for each in layouts], joined.ids)
+    return _checked_presence(every, False, allow_absent)

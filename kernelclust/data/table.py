@@ -1,17 +1,16 @@
 """The checked and aligned form of the user's views."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import attrs
 import numpy as np
 from scipy import sparse
 
-from kernelclust._numeric.arrays import dense, has_gaps, mapped
+from kernelclust._numeric.arrays import dense, has_gaps, mapped, row_blocks
+from kernelclust._numeric.threads import stream_all
+from kernelclust.data.identifiers import Fingerprint
 from kernelclust.protocols import Matrix, Samples
-
-Newcomers = tuple[np.ndarray, np.ndarray]
-"""Some new samples that are in groups of a new kind, and some that are not, in the columns that tell."""
 
 
 @attrs.frozen(eq=False)
@@ -32,17 +31,17 @@ class View:
 
     name: str
     form: str
-    """What it holds: "numbers", "objects", "kernel" rows, or "mixed" columns that may have gaps or text."""
+    """What it holds: "numbers", "objects", "kernel" rows, or "mixed" columns with missing values or text."""
     data: Samples
     columns: list[Any] | None = None
     source: np.ndarray | None = None
     """Each sample's row in `data`, −1 where it is absent; None when the rows are the samples."""
     shift: Shift | None = None
     lacking: np.ndarray | None = None
-    """Columns that are gaps throughout, and that sparse `data` leave empty to save the room."""
+    """Columns that are missing throughout, and that sparse `data` leave empty to save the room."""
     leaders: np.ndarray | None = None
     """Of a view with categories: for each column, the first that stands for the same category. Its `data` are
-    sparse and have a gap only there, but are read as dense rows with that gap in every level."""
+    sparse and mark a missing value only there, but are read as dense rows with NaN in every level."""
 
     @property
     def n_samples(self) -> int:
@@ -57,9 +56,9 @@ class View:
         """About how many numbers a sample has, once it is read."""
         if self.form == "objects":
             return 0
-        thin = sparse.issparse(self.data) and self.leaders is None
-        gaps = 0 if self.lacking is None else len(self.lacking)
-        return 2 * (self.data.nnz // self.data.shape[0] + gaps) if thin else self.data.shape[1]
+        is_sparse = sparse.issparse(self.data) and self.leaders is None
+        n_lacking = 0 if self.lacking is None else len(self.lacking)
+        return 2 * (self.data.nnz // self.data.shape[0] + n_lacking) if is_sparse else self.data.shape[1]
 
     def take(self, samples: slice | np.ndarray) -> "View":
         if self.shift is not None:
@@ -74,20 +73,20 @@ class View:
         return attrs.evolve(self, source=samples)
 
     def with_rows(self, rows: Matrix) -> "View":
-        """Other values for the samples that are present."""
+        """Return the view with other values for the samples that are present."""
         source = None if self.present.all() else np.where(self.present, np.cumsum(self.present) - 1, -1)
         return attrs.evolve(self, data=rows, source=source, lacking=None, leaders=None)
 
     def read(self) -> Samples:
-        """The samples that are present, in order; numbers as float64. Not to be written to."""
+        """Return the rows of the samples that are present, numbers as float64. Do not write to them."""
         rows = self.data if self.source is None else self.data[self.source[self.source >= 0]]
         if self.lacking is not None:
             n, count = rows.shape[0], len(self.lacking)
             cells = np.full(n * count, np.nan), np.tile(self.lacking, n), np.arange(n + 1) * count
             rows = rows + sparse.csr_array(cells, shape=rows.shape)
         if self.leaders is not None:
-            gappy, rows = has_gaps(rows), dense(rows.astype(float))
-            if gappy:
+            incomplete, rows = has_gaps(rows), dense(rows.astype(float))
+            if incomplete:
                 rows[np.isnan(rows)[:, self.leaders]] = np.nan
         if self.shift is not None and self.shift.of_columns:
             return dense(rows) - self.shift.members[self.present] @ self.shift.offsets
@@ -103,10 +102,6 @@ class Views:
     views: list[View]
     ids: np.ndarray | None = None
     """The samples' identifiers, if the input carried any."""
-    trust: float = 1.0
-    """Below 1 if, taken together, these new samples are unlike the training samples."""
-    newcomers: Newcomers | None = None
-    """None unless groups of these new samples are of a new kind."""
 
     def __iter__(self) -> Iterator[View]:
         return iter(self.views)
@@ -126,7 +121,20 @@ class Views:
 
     def take(self, samples: slice | np.ndarray) -> "Views":
         ids = None if self.ids is None else self.ids[samples]
-        return attrs.evolve(self, views=[view.take(samples) for view in self], ids=ids)
+        return Views([view.take(samples) for view in self], ids)
+
+    def map_blocks(
+        self, score: Callable[["Views"], Mapping[str, np.ndarray]], row_entries: int, n_jobs: int | None
+    ) -> dict[str, np.ndarray]:
+        """Return the arrays that `score` gives for blocks of samples, joined. It holds `row_entries` a row."""
+        blocks, joined = list(row_blocks(self.n_samples, row_entries)), {}
+        results = stream_all(lambda block: score(self.take(block)), blocks, n_jobs)
+        for block, result in zip(blocks, results, strict=True):
+            for key, values in result.items():
+                if key not in joined:
+                    joined[key] = np.empty((self.n_samples, *values.shape[1:]), dtype=values.dtype)
+                joined[key][block] = values
+        return joined
 
 
 @attrs.frozen
@@ -137,7 +145,13 @@ class ViewLayout:
     form: str
     width: int | None
     columns: list[Any] | None
+    hidden_columns: Fingerprint | None = None
+    """In place of `columns`, if those are samples' identifiers and the model was saved without them."""
 
     @classmethod
     def of(cls, view: View) -> "ViewLayout":
         return cls(view.name, view.form, None if view.form == "objects" else view.data.shape[1], view.columns)
+
+    def absent(self, n_samples: int) -> View:
+        """Return a view of this layout from which all the samples are absent."""
+        return View(self.name, self.form, np.empty((0, self.width or 0)), None, np.full(n_samples, -1))

@@ -1,1 +1,1 @@
-"""Thin scikit-learn classes: they resolve names, call the engine and keep the result."""
+"""Thin scikit-learn classes: each is its parameters and its method, and assigns its model once."""

@@ -10,7 +10,7 @@ from kernelclust._messages import warn
 from kernelclust._numeric.arrays import dense
 from kernelclust.data.read import read_training_views
 from kernelclust.data.split import split_views
-from kernelclust.estimators.parameters import check_number
+from kernelclust.data.checks import check_number
 from kernelclust.methods.margin.objective import MarginObjective, MarginSettings
 from kernelclust.protocols import KernelBlocks, checked, describe
 
@@ -18,7 +18,7 @@ from kernelclust.protocols import KernelBlocks, checked, describe
 def ratio_objective(
     kernels: Any, theta: Any, labels: Any, *, C: float = 1.0, combiner: Any = "linear", solver: Any = "smo"
 ) -> float:
-    """J(θ, y), the ratio of variance to margin that RMKC minimises.
+    """Return J(θ, y), the ratio of variance to margin that RMKC minimises.
 
     `kernels` is one N × N kernel, a list of them or an N × N × V stack, used as given, without
     normalisation. `theta` has one weight for each, and `labels` takes exactly two values.

@@ -1,4 +1,4 @@
-"""Checks estimators' parameters, and lets a grid search reach inside parts."""
+"""Declares estimators' parameters, and lets a grid search reach inside parts."""
 
 import copy
 from collections.abc import Iterator, Mapping
@@ -19,53 +19,12 @@ PART_KINDS = {
     "solver": "solver",
     "label_search": "label_search",
     "weighting": "weighting",
+    "method": "method",
 }
 
 
-def check_count(name: str, value: Any, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
-    return int(value)
-
-
-def check_landmarks(n_landmarks: Any) -> int | None:
-    return None if n_landmarks is None else check_count("n_landmarks", n_landmarks, 2)
-
-
-def check_number(name: str, value: Any, low: float = 0.0, high: float = np.inf, above: bool = False) -> float:
-    """A finite number from `low` (excluded if `above`) to `high`."""
-    valid = isinstance(value, Real) and np.isfinite(float(value)) and low <= float(value) <= high
-    if not valid or (above and value == low):
-        bounds = f"{'above' if above else 'of at least'} {low:g}" + (
-            f" and at most {high:g}" if high < np.inf else ""
-        )
-        raise ValueError(f"{name} must be a number {bounds}, not {value!r}")
-    return float(value)
-
-
-def check_choice(name: str, value: Any, choices: Any) -> Any:
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(registry.unknown_name(name, value, choices))
-    return value
-
-
-def is_group(spec: Any) -> bool:
-    """Is this a list of parts, or a dict from view name to parts, rather than one part?"""
-    return isinstance(spec, list | tuple) or (isinstance(spec, Mapping) and "name" not in spec)
-
-
-def any_precomputed(spec: Any) -> bool:
-    """Does any of these kernels, for any view, take a matrix of samples × samples?"""
-    if is_group(spec):
-        return any(map(any_precomputed, spec.values() if isinstance(spec, Mapping) else spec))
-    try:
-        return spec is not None and registry.resolve("kernel", spec).takes == "kernel"
-    except ValueError:  # a bad part is reported by fit
-        return False
-
-
 def _nested(kind: str, prefix: str, spec: Any) -> Iterator[tuple[str, Any]]:
-    if is_group(spec):
+    if registry.is_group(spec):
         for key, member in spec.items() if isinstance(spec, Mapping) else enumerate(spec):
             yield from _nested(kind, f"{prefix}__{key}", member)
         return
@@ -77,8 +36,8 @@ def _nested(kind: str, prefix: str, spec: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _replaced(kind: str, spec: Any, path: str, value: Any) -> Any:
-    """A copy of `spec` with one parameter changed."""
-    if not is_group(spec):
+    """Return a copy of `spec` with one parameter changed."""
+    if not registry.is_group(spec):
         instance = registry.resolve(kind, spec)
         if path not in (known := registry.parameters_of(instance)):
             raise ValueError(registry.unknown_name(f"{kind} parameter", path, known))
@@ -96,9 +55,9 @@ def _replaced(kind: str, spec: Any, path: str, value: Any) -> Any:
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
 def with_parameters(cls: type[Estimator]) -> type[Estimator]:
-    """Write the `__init__` that scikit-learn expects, from the class's own annotated attributes.
+    """Write the `__init__` that scikit-learn expects, from the class's annotated attributes.
 
-    Not a dataclass, which Dask would tell from another by its parameters alone, whatever it was fitted on.
+    A dataclass will not do: Dask tells two of those apart by their fields alone, whatever they were fitted on.
     """
 
     def by_keyword(_: type, fields: list[Any]) -> list[Any]:
@@ -108,7 +67,7 @@ def with_parameters(cls: type[Estimator]) -> type[Estimator]:
 
 
 class PartParameters(BaseEstimator):
-    """Adds `solver__tol`, `kernels__0__sigma` and the like, however the part was given."""
+    """An estimator that also takes `solver__tol`, `kernels__0__sigma` and the like."""
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         parameters = super().get_params(deep=False)

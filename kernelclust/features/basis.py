@@ -1,6 +1,7 @@
 """The basis kernels of a model: fitted on the training views, evaluated on any."""
 
 import copy
+import itertools
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -9,25 +10,34 @@ import attrs
 import numpy as np
 from scipy import sparse
 
+from kernelclust import registry
 from kernelclust._messages import warn
 from kernelclust._numeric.arrays import dense
 from kernelclust.data.convert import as_objects
 from kernelclust.data.precomputed import looks_definite
 from kernelclust.data.table import View, Views
 from kernelclust.features.block_store import BlockStore
-from kernelclust.features.scaling import Scaler, fit_scaler
-from kernelclust.protocols import KernelBlocks, KernelRows, Matrix, Samples, State, checked, describe
+from kernelclust.protocols import blaming, BasisKernel, TrainingView, ViewPreparation, KernelBlocks, KernelRows, Matrix, Samples, State, checked, describe
+
+Kernels = Mapping[str, list[BasisKernel]]
+"""The kernel parts of each view, by its name."""
 
 _NARROW = 0.02  # of a sample's likeness to itself; if all others together have less, the diagonal decides
 _PROBE_ROWS = 100
 
 
-def form_for(name: str, kernels: list[Any]) -> str:
-    """The form in which a view must be read to serve these kernels."""
+def form_for(name: str, kernels: list[BasisKernel]) -> str:
+    """Return the form in which a view must be read to serve these kernels."""
     takes = {kernel.takes for kernel in kernels}
     if "kernel" in takes and len(takes) > 1:
         raise ValueError(f"view {name!r} cannot be both a precomputed kernel and the input of other kernels")
     return "kernel" if "kernel" in takes else "objects" if takes == {"objects"} else "numbers"
+
+
+def fit_scaling(view: View, scaling: str) -> tuple[ViewPreparation, State]:
+    """Return the preparation that a value of `scaling` selects, and what it learns from the view."""
+    part = registry.part("preparation", "scaled", scaling=scaling)
+    return part, part.fit(TrainingView(view.data if scaling == "none" else view.read(), view.data))
 
 
 @attrs.frozen(eq=False)
@@ -35,14 +45,16 @@ class ViewInputs:
     """A view's training samples in each form that its kernels take, and the way to those forms."""
 
     name: str
-    scaler: Scaler
+    preparation: ViewPreparation
+    """Gives the form "scaled", from `state`."""
+    state: State
     training: dict[str, Samples]
     present: np.ndarray
 
     @classmethod
-    def fit(cls, view: View, takes: set[str], scaling: Any) -> "ViewInputs":
-        scaler = fit_scaler(view.name, view.read(), scaling) if "scaled" in takes else Scaler("none")
-        return cls(view.name, scaler, dict.fromkeys(sorted(takes)), view.present).with_training(view)
+    def fit(cls, view: View, takes: set[str], scaling: str) -> "ViewInputs":
+        part, state = fit_scaling(view, scaling if "scaled" in takes else "none")
+        return cls(view.name, part, state, dict.fromkeys(sorted(takes)), view.present).with_training(view)
 
     def with_training(self, view: View) -> "ViewInputs":
         samples = view.read()
@@ -52,12 +64,12 @@ class ViewInputs:
                 training[form] = attrs.evolve(rows, values=np.empty((rows.shape[0], 0)))
             elif rows is samples:  # the caller may change their array after the fit
                 training[form] = copy.deepcopy(rows) if rows.dtype == object else rows.copy()
-        return ViewInputs(self.name, self.scaler, training, view.present)
+        return attrs.evolve(self, training=training, present=view.present)
 
     def convert(self, samples: Samples) -> dict[str, Samples]:
         converted = dict.fromkeys(self.training, samples)
         if "scaled" in converted:
-            converted["scaled"] = self.scaler.transform(samples)
+            converted["scaled"] = self.preparation.transform(samples, self.state)
         if "objects" in converted and samples.ndim == 2:
             converted["objects"] = as_objects(self.name, dense(samples))
         return converted
@@ -69,22 +81,13 @@ class FittedKernel:
 
     name: str
     view: int
-    part: Any
+    part: BasisKernel
     state: State
     divisor: float
     definite: bool
     constant: bool
     narrow: bool = False
     """Is it nearly the identity on the training samples?"""
-
-
-@contextmanager
-def blaming(part: Any, view: str) -> Iterator[None]:
-    """Add the kernel and the view to a part's own complaint about its input."""
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{describe(part)} on view {view!r}: {error}") from error
 
 
 def _block(part: Any, state: State, inputs: ViewInputs, rows: Samples) -> tuple[Matrix, np.ndarray | None]:
@@ -99,7 +102,7 @@ def _block(part: Any, state: State, inputs: ViewInputs, rows: Samples) -> tuple[
 
 
 def _spread(block: Matrix, definite: bool) -> float:
-    """The feature-space variance; for a graph, which has none, the mean degree. 0 if constant."""
+    """Return the feature-space variance or, for a graph, the mean degree. It is 0 for a constant kernel."""
     n = block.shape[0]
     level = float(np.abs(block.diagonal()).mean())
     if not definite:
@@ -155,7 +158,7 @@ class Basis:
 
     @property
     def varying(self) -> np.ndarray:
-        """Which kernels are not constant; all, if none varies."""
+        """A mask of the kernels that are not constant; of all, if none varies."""
         varying = np.array([not kernel.constant for kernel in self.kernels])
         return varying if varying.any() else ~varying
 
@@ -168,7 +171,7 @@ class Basis:
         return self.n_samples * len(self.kernels) + int(sum(widths))
 
     def warn_of_narrow_kernels(self) -> None:
-        """Not of the narrow end of a range of widths, which is there to be tried."""
+        """Warn of kernels that are nearly the identity, unless they are the narrow end of a range of widths."""
         wide = {(kernel.view, type(kernel.part)) for kernel in self.kernels if not kernel.narrow}
         for kernel in (k for k in self.kernels if (k.view, type(k.part)) not in wide):
             remedy = "give it a larger sigma" if hasattr(kernel.part, "sigma") else "use a wider one"
@@ -178,7 +181,9 @@ class Basis:
             )
 
     def blocks(self, views: Views) -> KernelBlocks:
-        """The new × training block of every kernel."""
+        """Return the new × training block of every kernel. Views that it has no kernel on are ignored."""
+        by_name = {view.name: view for view in views}
+        views = Views([by_name[inputs.name] for inputs in self.inputs])
         store = BlockStore(len(self.kernels), views.n_samples, self.n_samples)
         for position, (view, inputs) in enumerate(zip(views, self.inputs, strict=True)):
             rows = inputs.convert(view.read()) if view.present.any() else None
@@ -190,8 +195,14 @@ class Basis:
                 store.add(*_borrowed(computed, view), kernel.divisor, view.present, inputs.present)
         return self._assemble(store, views)
 
+    def of_views(self, kept: np.ndarray) -> "Basis":
+        """Return the basis with only the views in this mask, and their kernels."""
+        own, numbers = kept[self.view_of_kernel], np.cumsum(kept) - 1
+        kernels = [attrs.evolve(k, view=int(numbers[k.view])) for k in itertools.compress(self.kernels, own)]
+        return Basis(list(itertools.compress(self.inputs, kept)), kernels, self.diagonals[own])
+
     def refit(self, views: Views) -> "tuple[Basis, KernelBlocks]":
-        """The same kernels in the same units, on other training samples."""
+        """Return the same kernels in the same units, fitted on other training samples."""
         parts = [[k.part for k in self.kernels if k.view == view] for view in range(len(self.inputs))]
         return (
             BasisPlan(views, self.inputs, parts)
@@ -218,7 +229,7 @@ class BasisPlan:
 
     views: Views
     inputs: list[ViewInputs]
-    kernels: list[list[Any]]
+    kernels: list[list[BasisKernel]]
     normalize: bool = True
     """Bring each kernel to unit spread?"""
 
@@ -226,8 +237,8 @@ class BasisPlan:
     def make(
         cls,
         views: Views,
-        kernels: Mapping[str, list[Any]],
-        scalings: Mapping[str, Any],
+        kernels: Kernels,
+        scalings: Mapping[str, str],
         normalize: bool = True,
     ) -> "BasisPlan":
         inputs = [
@@ -241,11 +252,11 @@ class BasisPlan:
         return sum(map(len, self.kernels))
 
     def with_views(self, views: Views) -> "BasisPlan":
-        """Other training samples, scaled as these were."""
+        """Return the plan for other training samples, scaled as these were."""
         inputs = [each.with_training(view) for each, view in zip(self.inputs, views, strict=True)]
         return attrs.evolve(self, views=views, inputs=inputs)
 
-    def with_kernels(self, kernels: Mapping[str, list[Any]]) -> "BasisPlan":
+    def with_kernels(self, kernels: Kernels) -> "BasisPlan":
         return attrs.evolve(self, kernels=[_members(kernels[each.name], each) for each in self.inputs])
 
     def fit(self, divisors: list[float] | None = None) -> tuple[Basis, KernelBlocks]:

@@ -10,7 +10,7 @@ from kernelclust._numeric.arrays import dense, row_blocks, squared_norms
 from kernelclust._numeric.eigen import kernel_components
 from kernelclust.data.table import View, Views
 from kernelclust.features.basis import Basis, BasisPlan
-from kernelclust.protocols import KernelBlocks, Matrix
+from kernelclust.protocols import BasisKernel, KernelBlocks, Matrix
 
 _COMPONENTS = 256
 _ANCHORS = 2000  # samples against which a kernel is evaluated, unless it is precomputed
@@ -35,7 +35,7 @@ class KernelFeatures:
     """In many dimensions, samples near the centre are everyone's neighbours; directions have no such hubs."""
 
     @classmethod
-    def fit(cls, view: View, kernels: list[Any], scaling: str) -> "KernelFeatures":
+    def fit(cls, view: View, kernels: list[BasisKernel], scaling: str) -> "KernelFeatures":
         """Learn from a view whose samples are in random order."""
         anchors = np.flatnonzero(view.present)[: None if view.form == "kernel" else _ANCHORS]
         plan = BasisPlan.make(Views([view.take(anchors)]), {view.name: kernels}, {view.name: scaling})
@@ -65,11 +65,15 @@ class KernelFeatures:
         return kernel @ self.projection - self.offset
 
     def transform(self, view: View) -> np.ndarray:
-        """The features of the samples that are present."""
+        """Return the features of the samples that are present."""
         rows, shift = self.plain(view), view.shift
         return rows if shift is None else rows - shift.members[view.present] @ shift.offsets
 
+    def refuses(self, view: View) -> bool:
+        return False
+
     def plain(self, view: View) -> np.ndarray:
+        """Return the features of the samples that are present, with their batch effects still in."""
         present = np.flatnonzero(view.present)
         blocks = row_blocks(len(present), len(self.projection) * len(self.basis.kernels))
         rows = np.vstack([self._project(view.take(present[block])) for block in blocks])

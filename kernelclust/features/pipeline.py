@@ -1,43 +1,37 @@
-"""From checked views to the weighted features on which distance is measured."""
+"""The fitted steps between the user's tables and a method."""
 
 import itertools
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 import attrs
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from kernelclust._messages import examples, warn
-from kernelclust._numeric.arrays import squared_norms, without_nan
-from kernelclust.cohorts.correction import Correction, correct
-from kernelclust.cohorts.spaces import Space
-from kernelclust.data.categories import Categories
-from kernelclust.data.read import name_samples, read_training_views
-from kernelclust.data.resources import rows_within
+from kernelclust._messages import warn
+from kernelclust._numeric.arrays import Matrix
+from kernelclust.cohorts.admission import Cohort, assess, studied_rows
+from kernelclust.cohorts.reference import ReferenceSet
+from kernelclust.cohorts.spaces import FittedPreparation
+from kernelclust.data.read import name_samples
+from kernelclust.data.schema import Schema
 from kernelclust.data.table import View, Views
-from kernelclust.estimators.parameters import check_number
-from kernelclust.features.agreement import learn_weights
-from kernelclust.features.plans import Decision, ViewPlan
+from kernelclust.features.imputation import DONORS, fill
 from kernelclust.features.points import Points
-from kernelclust.features.prepare import COPIES, PreparedView, refuse_faults
-from kernelclust.graphs.dependence import probe_size
-from kernelclust.protocols import Matrix
+from kernelclust.features.prepare import PreparedView, refuse_faults
 
-_OVERLAP = 10
-_COHERENCE_PROBE = 500
+DONOR_POOL = 2000  # samples among which donors are sought; a missing value costs a comparison with each
+LEAST_WEIGHT = 1e-6  # that of a view which is imputed for its kernels, but has no say in choosing donors
 
 
-def _total_variance(rows: np.ndarray) -> float:
-    rows = without_nan(rows)
-    level = float(squared_norms(rows).mean())
-    variance = level - float(np.square(rows.mean(axis=0)).sum())
-    return variance if variance > 1e-12 * level else 0.0
+def older_model(lacking: str) -> str:
+    """Return the message for what the models of an earlier format cannot do."""
+    return f"this model was saved by an earlier kernelclust, which kept {lacking}; fit it again"
 
 
-def _spread_out(rows: Matrix, present: np.ndarray) -> Matrix:
-    """With rows of zeros for the absent samples."""
+def spread_out(rows: Matrix, present: np.ndarray) -> Matrix:
+    """Return the rows of the samples that are present, with rows of zeros for the others."""
     return rows if present.all() else sparse.eye_array(len(present), format="csc")[:, present].tocsr() @ rows
 
 
@@ -45,206 +39,133 @@ def _spread_out(rows: Matrix, present: np.ndarray) -> Matrix:
 class ViewFeatures:
     """One view's fitted preparation, brought from its own total `variance` to that of its `weight`."""
 
-    preparation: Any
-    variance: float
-    weight: float
-    nothing: Matrix
-    """No rows, in the width and storage of the features."""
+    preparation: FittedPreparation | None = None
+    variance: float = 1.0
+    weight: float = 1.0
+    """0 for a view that prediction does not use."""
+    nothing: Matrix = None
+    """A matrix of no rows, in the width and storage of the features."""
 
     def weighted(self, rows: Matrix) -> Matrix:
         return rows * np.sqrt(self.weight / (self.variance or 1.0))
 
     def transform(self, view: View) -> Matrix:
+        assert self.preparation is not None
         rows = self.weighted(self.preparation.transform(view)) if view.present.any() else self.nothing
-        return _spread_out(rows, view.present)
+        return spread_out(rows, view.present)
 
 
-def as_frames(tables: Mapping[str, Any]) -> dict[str, Any]:
-    """An array that holds text becomes a frame, whose columns can then be read as categories."""
-
-    def has_text(table: Any) -> bool:
-        suspect = isinstance(table, np.ndarray) and table.ndim == 2 and table.dtype.kind in "UO"
-        return suspect and any(isinstance(cell, str) for cell in table[:100].flat)
-
-    return {name: pd.DataFrame(table) if has_text(table) else table for name, table in tables.items()}
-
-
-def read_planned(tables: Mapping[str, Any], plans: list[ViewPlan]) -> tuple[Views, list[ViewPlan]]:
-    """The checked views, not yet encoded, and the plans with the categories that were found."""
-    views = read_training_views(tables, {plan.name: plan.form for plan in plans}, allow_absent=True)
-    return views, [
-        plan.with_categories(view, tables[view.name]) for plan, view in zip(plans, views, strict=True)
-    ]
-
-
-def encoded(categories: list[Categories], views: Views, tables: Mapping[str, Any]) -> Views:
-    pairs = zip(categories, views, strict=True)
-    return Views([each.encode(view, tables.get(view.name)) for each, view in pairs], views.ids)
-
-
-def _without_zero_rows(preparation: Any, view: View) -> View:
-    return preparation.without_zero_rows(view) if isinstance(preparation, PreparedView) else view
-
-
-def without_zero_rows(preparations: list[Any], views: Views) -> Views:
-    """With those marked absent, where a preparation takes them so."""
-    kept = attrs.evolve(
-        views, views=[_without_zero_rows(*pair) for pair in zip(preparations, views, strict=True)]
-    )
-    if (nowhere := ~np.any([view.present for view in kept], axis=0)).any():
-        which = name_samples(views.ids, nowhere)
-        warn(f"no view holds anything but zeros for {which}, so their clusters are a guess")
-    return kept
-
-
-def refuse_new_faults(features: list[ViewFeatures], views: Views) -> Views:
-    """The same samples, once each preparation is known to take them."""
-    for each, view in zip(features, views, strict=True):
-        if isinstance(each.preparation, PreparedView):
-            refuse_faults(each.preparation.part, view, views.ids, each.preparation.intake.options)
-    return views
-
-
-def spaces_of(
-    names: list[str], preparations: Iterable[Any], unshifted: Collection[str] = ()
-) -> dict[str, Space]:
-    return {
-        name: Space(own, shifts=name not in unshifted) for name, own in zip(names, preparations, strict=True)
-    }
-
-
-def to_points(features: list[ViewFeatures], views: Views) -> Points:
-    """The samples in the views that have weight."""
-    used = [(each, view) for each, view in zip(features, views, strict=True) if each.weight]
+def to_points(steps: Sequence[ViewFeatures], views: Views) -> Points:
+    """Return the samples' weighted features in the views that have weight."""
+    used = [(each, view) for each, view in zip(steps, views, strict=True) if each.weight]
     return Points([each.transform(view) for each, view in used], np.array([view.present for _, view in used]))
 
 
-def _warn_of_gaps(weights: np.ndarray, views: Views) -> None:
-    used = [view for view, weight in zip(views, weights, strict=True) if weight]
-    counts = np.sum([view.present for view in used], axis=0, dtype=np.int16)
-    for view in used:
-        shared = np.sum(view.present & (counts > 1))
-        if shared < _OVERLAP and (~view.present & (counts > 0)).any():
-            warn(
-                f"view {view.name!r} shares only {shared} samples with the other views, too few to match its "
-                "clusters to theirs with confidence"
-            )
-    if (unplaced := (counts == 0) & np.any([view.present for view in views], axis=0)).any():
-        warn(
-            f"only views that have no weight hold {name_samples(views.ids, unplaced)}, so their clusters "
-            "are a guess; pass view_weights to use those views"
-        )
-
-
-def given_weights(setting: Any, names: list[str]) -> np.ndarray:
-    by_name = {str(name): value for name, value in setting.items()} if hasattr(setting, "items") else None
-    if np.shape(setting) != (len(names),) if by_name is None else set(by_name) != set(names):
-        raise ValueError(f"view_weights needs one number for each of the views {examples(names, 20)}")
-    values = setting if by_name is None else [by_name[name] for name in names]
-    weights = np.array(
-        [check_number(f"the weight of view {n!r}", v) for n, v in zip(names, values, strict=True)]
-    )
-    if not weights.any():
-        raise ValueError("view_weights must have a weight above zero")
-    return weights
-
-
-def _plain(preparation: Any, view: View, budget: Any) -> Matrix:
-    """Some samples' features before denoising, which mixes the columns."""
-    count = min(_COHERENCE_PROBE, rows_within(budget, 8 * view.row_entries, COPIES))
-    few = view.take(np.flatnonzero(view.present)[:count])
-    if not isinstance(preparation, PreparedView):
-        return preparation.transform(few)
-    if not hasattr(preparation.part, "unmixed"):
-        return preparation.plain(few)
-    return preparation.part.unmixed(preparation.intake(few.read()), preparation.state)
-
-
-def _learned_weights(
-    fitted: Any, sample: Views, points: Points, variances: np.ndarray, seed: int, budget: Any
-) -> np.ndarray:
-    varies, names = variances > 0, sample.names
-    if not varies.any():
-        return np.ones(len(names))
-    probe = points.take(slice(probe_size(int(varies.sum()))))
-    blocks = [
-        block / np.sqrt(variance) for block, variance in zip(probe.blocks, variances, strict=True) if variance
-    ]
-    weights = np.zeros(len(names))
-    plain = (_plain(*pair, budget) for pair in itertools.compress(zip(fitted, sample, strict=True), varies))
-    weights[varies] = learn_weights(Points(blocks, probe.present[varies]), plain, seed)
-    for name, constant in zip(np.array(names)[weights == 0].tolist(), ~varies[weights == 0], strict=True):
-        if constant:
-            warn(f"view {name!r} is constant, so it gets no weight")
-        else:
-            warn(
-                f"view {name!r} agrees with no other view, so it gets no weight "
-                "(view_weights can give it some)"
-            )
-    return weights
+def without_zero_rows(preparations: Sequence[FittedPreparation | None], views: Views) -> Views:
+    """Return the views with all-zero rows marked as absent, where a preparation treats them so."""
+    pairs = zip(preparations, views, strict=True)
+    kept = [own.without_zero_rows(view) if isinstance(own, PreparedView) else view for own, view in pairs]
+    if (nowhere := ~np.any([view.present for view in kept], axis=0)).any():
+        which = name_samples(views.ids, nowhere)
+        warn(f"no view with weight holds anything but zeros for {which}, so their clusters are a guess")
+    return Views(kept, views.ids)
 
 
 @attrs.frozen(eq=False)
-class Prepared:
-    """What preparing and weighing the training views gave."""
+class Imputer:
+    """Fills missing values and absent views from the nearest of some training samples."""
 
-    features: list[ViewFeatures]
-    decisions: list[Decision]
-    views: Views
-    """All the samples, with rows of zeros marked absent."""
-    points: Points
-    """The samples that were learned from, as `to_points` would give them."""
-    correction: Correction | None
+    donors: Points
+    count: int = DONORS
+
+    @classmethod
+    def of(cls, points: Points) -> "Imputer":
+        """Take the first samples of each view as donors, so that a rare view has some too."""
+        share = DONOR_POOL if points.present.all() else max(DONOR_POOL // len(points.present), 10 * DONORS)
+        rows = [np.arange(min(DONOR_POOL, len(points))), *(np.flatnonzero(has)[:share] for has in points.present)]
+        return cls(points.take(np.unique(np.concatenate(rows))).distinct()[0])
+
+    def __call__(self, points: Points) -> Points:
+        return fill(points, self.donors, self.count)
+
+
+@attrs.frozen(eq=False)
+class Features:
+    """Everything between the user's tables and a method. A sample's features depend on no other sample."""
+
+    schema: Schema
+    steps: list[ViewFeatures]
+    imputer: Imputer | None
+    """None if every view goes to its kernels as it is."""
+    output: Literal["separate", "weighted", "joined"]
+    """The views at unit variance each; those with weight at that variance; or these as one view."""
+    reference: ReferenceSet | None = None
+    """None in the models of formats 1 and 2."""
 
     @property
-    def weights(self) -> np.ndarray:
-        return np.array([each.weight for each in self.features])
+    def unused(self) -> list[str]:
+        return [name for name, each in zip(self.schema.names, self.steps, strict=True) if not each.weight]
 
+    def read(self, tables: Mapping[str, Any], named: bool, diagonals: Any = None, every_view: bool = False) -> Views:
+        """Return new samples as checked views. Unused views are absent, unless `every_view` is asked for."""
+        views = self.schema.read(tables, named, diagonals, () if every_view else self.unused)
+        return without_zero_rows([each.preparation for each in self.steps], views)
 
-def prepare(
-    plans: list[ViewPlan],
-    views: Views,
-    rows: np.ndarray,
-    view_weights: Any,
-    seed: int,
-    batches: pd.DataFrame | None = None,
-    unshifted: Collection[str] = (),
-) -> Prepared:
-    """Learn from these rows, which are in random order. The weights are learned too if they are None."""
-    weights = None if view_weights is None else given_weights(view_weights, views.names)
-    fitted, decisions = zip(
-        *(p.fit(v, rows, views.ids) for p, v in zip(plans, views, strict=True)), strict=True
-    )
-    views, correction, budget = without_zero_rows(list(fitted), views), None, plans[0].budget
-    if batches is not None:
-        correction = correct(views, batches, spaces_of(views.names, fitted, unshifted), rows, budget)
-        views = correction.views
-        # Denoised afresh, so that no component is spent on the shifts. The old axes go first, to make room.
-        stale = [
-            v.shift is not None and isinstance(f, PreparedView) for f, v in zip(fitted, views, strict=True)
+    def assess(self, views: Views, batches: pd.DataFrame | None, all_new: bool = False) -> Cohort:
+        """Compare new samples with the training samples, warn of differences, and align new cohorts."""
+        if self.reference is None:
+            if batches is not None:
+                raise ValueError(older_model("no samples to align a cohort with"))
+            return Cohort()
+        rows = studied_rows(batches, views.n_samples)
+        return assess(self.reference, views.take(rows), None if batches is None else batches.iloc[rows], all_new)
+
+    def admit(self, views: Views, batches: pd.DataFrame | None, cohort: Cohort) -> Views:
+        """Return new samples aligned and with their batches' shifts, once the preparations accept them."""
+        if not cohort.alignments:  # an alignment may be what makes the values acceptable
+            self._refuse_faults(views)
+        views = views if self.reference is None else cohort.applied(self.reference, views, batches)
+        if cohort.alignments:
+            self._refuse_faults(views)
+        return views
+
+    def _refuse_faults(self, views: Views) -> None:
+        for each, view in zip(self.steps, views, strict=True):
+            if isinstance(own := each.preparation, PreparedView) and own.refuses(view):
+                refuse_faults(own.part, view, views.ids, own.inputs.options)
+
+    def __call__(self, views: Views) -> Views:
+        """Return a block of samples as the method takes them."""
+        if self.imputer is None:
+            return views
+        used = [(each, view) for each, view in zip(self.steps, views, strict=True) if each.weight]
+        if self.output == "separate":
+            return Views(self._separate(used, self.imputer), views.ids)
+        points = self.imputer(to_points(self.steps, views))
+        if self.output == "joined":
+            return Views([View("+".join(views.names), "numbers", points.matrix())], views.ids)
+        pairs = zip(used, points.blocks, strict=True)
+        return Views([View(view.name, "numbers", block) for (_, view), block in pairs], views.ids)
+
+    @staticmethod
+    def _separate(used: list[tuple[ViewFeatures, View]], imputer: Imputer) -> list[View]:
+        """Return the prepared views complete, and the others as they are. Those only help to find donors."""
+        blocks = [each.transform(view) if view.form == "mixed" else None for each, view in used]
+        own = [(block, view) for block, (_, view) in zip(blocks, used, strict=True) if block is not None]
+        if any(not view.present.all() or np.isnan(block).any() for block, view in own):
+            every = [f.transform(v) if b is None else b for b, (f, v) in zip(blocks, used, strict=True)]
+            blocks = list(imputer(Points(every, np.array([view.present for _, view in used]))).blocks)
+        return [
+            View(view.name, "numbers", block / np.sqrt(each.weight)) if view.form == "mixed" else view
+            for block, (each, view) in zip(blocks, used, strict=True)
         ]
-        fitted = tuple(
-            attrs.evolve(f, denoiser=None) if old else f for f, old in zip(fitted, stale, strict=True)
-        )
-        fitted = tuple(
-            each.denoised(view.take(rows), budget) if old else each
-            for each, view, old in zip(fitted, views, stale, strict=True)
-        )
-    sample = views.take(rows)
-    own = [each.transform(view) for each, view in zip(fitted, sample, strict=True)]
-    present, variances = (
-        np.array([view.present for view in sample]),
-        np.array(list(map(_total_variance, own))),
-    )
-    blocks = [_spread_out(*pair) for pair in zip(own, present, strict=True)]
-    if weights is None:
-        weights = _learned_weights(fitted, sample, Points(blocks, present), variances, seed, budget)
-    _warn_of_gaps(weights, views)
-    if not np.isclose(weights.sum(), 1, rtol=1e-12):  # a recipe's are left to the bit
-        weights = weights / weights.sum()
-    features = [
-        ViewFeatures(each, float(variance), float(weight), block[:0].copy())
-        for each, variance, weight, block in zip(fitted, variances, weights, blocks, strict=True)
-    ]
-    used = [each.weighted(block) for each, block in zip(features, blocks, strict=True) if each.weight]
-    return Prepared(features, list(decisions), views, Points(used, present[weights > 0]), correction)
+
+    def for_weights(self, view_weights: np.ndarray) -> "Features":
+        """Return the steps with those views unused that have no weight, and do not help to impute others."""
+        before = np.array([each.weight for each in self.steps])
+        used, imputer = (view_weights > 0) | (self.imputer is not None) & (before > LEAST_WEIGHT), self.imputer
+        if imputer is not None and not (kept := used[before > 0]).all():
+            donors = Points([*itertools.compress(imputer.donors.blocks, kept)], imputer.donors.present[kept])
+            imputer = attrs.evolve(imputer, donors=donors)
+        steps = [each if own else attrs.evolve(each, weight=0.0) for each, own in zip(self.steps, used, strict=True)]
+        return attrs.evolve(self, steps=steps, imputer=imputer)

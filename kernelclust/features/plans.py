@@ -1,4 +1,4 @@
-"""The parameter `preparation`: what was asked for each view, and the choice that "auto" stands for."""
+"""The parameters `preparation` and `scaling`: what was asked for each view, and the choice that "auto" stands for."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
@@ -10,14 +10,14 @@ import numpy as np
 from kernelclust import registry
 from kernelclust._messages import examples, warn
 from kernelclust.data.categories import Categories
-from kernelclust.data.resources import require_free, rows_within
+from kernelclust.data.resources import Resources, require_free
 from kernelclust.data.table import View
-from kernelclust.estimators._base.views import per_view
-from kernelclust.features.basis import form_for
+from kernelclust.data.checks import check_choice, per_view
+from kernelclust.features.basis import Kernels, form_for
 from kernelclust.features.kernel_features import KernelFeatures
 from kernelclust.features.prepare import (
     COPIES,
-    Intake,
+    InputFilter,
     Options,
     PreparedView,
     checked_suitability,
@@ -29,10 +29,10 @@ from kernelclust.features.prepare import (
     warn_of_unmeasured_zeros,
 )
 from kernelclust.graphs.dependence import coherence
-from kernelclust.protocols import TrainingView, describe
+from kernelclust.protocols import BasisKernel, ViewPreparation, TrainingView, describe
 
 _OPTIONS = ("kind", "name", "scaling", *attrs.fields_dict(Options))
-_SCALINGS = ("auto", "standard", "common")
+_SCALINGS = ("auto", "standard", "common", "none")
 _FEWEST_JUDGED = 20
 _TRIAL = 400  # samples on which preparations that tie are compared
 
@@ -41,7 +41,6 @@ _TRIAL = 400  # samples on which preparations that tie are compared
 class Decision:
     """How a view was prepared."""
 
-    kind: str
     settings: dict[str, Any]
     """A value for `preparation` that asks for the same again."""
     note: str
@@ -68,7 +67,7 @@ def _passing_over(entry: registry.Entry) -> Iterator[None]:
 
 
 def _offers(view: View, training: TrainingView, zero_rows_may_go: bool) -> list[_Offer]:
-    """Each installed preparation that needs no parameter, suits the view and can take all of it."""
+    """Return each installed preparation that needs no parameter, suits the view and can take all of it."""
     offers = []
     for entry in registry.installed().entries:
         required = any(field.init and field.default is attrs.NOTHING for field in attrs.fields(entry.cls))
@@ -83,7 +82,7 @@ def _offers(view: View, training: TrainingView, zero_rows_may_go: bool) -> list[
 
 
 def _chosen(view: View, training: TrainingView, zero_rows_may_go: bool) -> tuple[Any, str]:
-    """The most suitable preparation; among equals, the one under which the columns best agree."""
+    """Return the most suitable preparation, and why. Among equals, that under which the columns best agree."""
     offers, few = (
         _offers(view, training, zero_rows_may_go),
         attrs.evolve(training, rows=training.rows[:_TRIAL]),
@@ -110,17 +109,24 @@ class ViewPlan:
     """What the user asked for one view."""
 
     name: str
-    part: Any
+    part: ViewPreparation | None
     """None if the choice is left to the data, or the view has kernels."""
     options: Options
     scaling: str
-    kernels: list[Any]
-    budget: Any = None
+    kernels: list[BasisKernel]
+    """If there are any, the view goes to them with no more than its `scaling`."""
+    resources: Resources = attrs.field(factory=Resources)
     categories: Categories = attrs.field(factory=lambda: Categories([]))
 
     @property
     def form(self) -> str:
         return form_for(self.name, self.kernels) if self.kernels else "mixed"
+
+    def as_coordinates(self) -> "ViewPlan":
+        """Return the plan with plain distance in place of kernels on scaled columns, which rest on that."""
+        if not self.kernels or any(kernel.takes != "scaled" for kernel in self.kernels):
+            return self
+        return attrs.evolve(self, kernels=[registry.part("kernel", "linear")])
 
     def with_categories(self, view: View, table: Any) -> "ViewPlan":
         every_column = getattr(self.part, "name", None) == "categorical"
@@ -138,49 +144,49 @@ class ViewPlan:
         rescaled = self.scaling != "auto" and "scaling" in registry.parameters_of(part)
         return attrs.evolve(part, scaling=self.scaling) if rescaled else part, evidence
 
-    def fit(self, view: View, rows: np.ndarray, ids: Any) -> tuple[PreparedView | KernelFeatures, Decision]:
-        """Learn the preparation from these rows."""
+    def fit(self, view: View, rows: np.ndarray, ids: np.ndarray | None) -> tuple[PreparedView | KernelFeatures, str]:
+        """Return the preparation as learned from these rows, not yet denoised, and why its kind was chosen."""
         if self.kernels:
-            settings = {"kind": "kernel", "scaling": self.scaling, "log": False}
-            note = "Seen through its kernels, as their leading components."
-            return KernelFeatures.fit(view.take(rows), self.kernels, self.scaling), Decision(
-                "kernel", settings, note
-            )
-        prepared, evidence = self._fit_part(view, self._affordable(view, rows), ids)
-        prepared = prepared.denoised(prepared.without_zero_rows(view).take(rows), self.budget)
-        return prepared, _decision(prepared, evidence)
+            return KernelFeatures.fit(view.take(rows), self.kernels, self.scaling), ""
+        return self._fit_part(view, self._affordable(view, rows), ids)
 
     def _affordable(self, view: View, rows: np.ndarray) -> np.ndarray:
-        """The first of the rows that the view has, as many as the budget holds."""
+        """Return the first of the rows that the view has, as many as the budget holds."""
         filled = self.options.zeros == "missing" or is_dense(self.part)
         row_bytes = 8 * (view.data.shape[1] if filled else view.row_entries)
-        rows = rows[view.present[rows]][: rows_within(self.budget, row_bytes, COPIES)]
+        rows = rows[view.present[rows]][: self.resources.rows_to_prepare(row_bytes, COPIES)]
         needed = row_bytes * len(rows) * COPIES
         require_free(
             needed, f"preparing view {view.name!r}", "set a smaller memory_budget, or use fewer columns"
         )
         return rows
 
-    def _fit_part(self, view: View, rows: np.ndarray, ids: Any) -> tuple[PreparedView, str]:
+    def _fit_part(self, view: View, rows: np.ndarray, ids: np.ndarray | None) -> tuple[PreparedView, str]:
         values = view.take(rows).read()
-        intake = Intake.fit(values, self.options)
-        training = intake.training_view(view, values, self.categories.indicators)
+        inputs = InputFilter.fit(values, self.options)
+        training = inputs.training_view(view, values, self.categories.indicators)
         del values
         if self.options.zeros == "auto":
             warn_of_unmeasured_zeros(view.name, training.rows)
         # Weighing the evidence makes more copies than a fit.
-        judged = max(rows_within(self.budget, 8 * view.row_entries, 3 * COPIES), _FEWEST_JUDGED)
+        judged = max(self.resources.rows_to_prepare(8 * view.row_entries, 3 * COPIES), _FEWEST_JUDGED)
         few = attrs.evolve(training, rows=training.rows[:judged]) if judged < len(rows) else training
         part, evidence = self._part_for(view, few)
         if self.part is None and self.options.zeros == "auto" and find_fault(part, view):
             # It was chosen in spite of its rows of zeros, and a recipe must say so.
-            intake = attrs.evolve(intake, options=attrs.evolve(self.options, zeros="absent"))
-        refuse_faults(part, view, ids, intake.options)
-        return PreparedView.fit(view.name, intake, part, training), evidence
+            inputs = attrs.evolve(inputs, options=attrs.evolve(self.options, zeros="absent"))
+        refuse_faults(part, view, ids, inputs.options)
+        return PreparedView.fit(view.name, inputs, part, training), evidence
 
 
-def _decision(prepared: PreparedView, evidence: str) -> Decision:
-    part, state, options = prepared.part, prepared.state, prepared.intake.options
+def decision_for(plan: ViewPlan, prepared: PreparedView | KernelFeatures | None, evidence: str, joined: bool) -> Decision:
+    """Return what was done to a view, once it has been denoised. `evidence` is why that kind was chosen."""
+    if not isinstance(prepared, PreparedView):
+        if not joined:
+            return Decision({"kind": "kernel"}, "Not prepared, since its kernels take it as it is.")
+        settings = {"kind": "kernel", "scaling": plan.scaling, "log": False}
+        return Decision(settings, "Seen through its kernels, as their leading components.")
+    part, state, options = prepared.part, prepared.state, prepared.inputs.options
     found = registry.installed().identify(part)
     name = found[0] if found else getattr(part, "name", type(part).__name__)
     parameters = {
@@ -190,7 +196,7 @@ def _decision(prepared: PreparedView, evidence: str) -> Decision:
     asked = {key: value for key, value in attrs.asdict(options).items() if value != getattr(Options(), key)}
     steps = ["zeros taken for gaps"] * (options.zeros == "missing") + ["logarithms taken"] * options.log
     steps += ["rows of zeros taken for absent"] * (options.zeros == "absent")
-    if prepared.intake.kept is not None:
+    if prepared.inputs.kept is not None:
         steps.append(f"the {options.n_features:,} most variable columns kept")
     if hasattr(part, "describe"):
         steps.append(part.describe(state))
@@ -199,7 +205,6 @@ def _decision(prepared: PreparedView, evidence: str) -> Decision:
             f"reduced to {len(prepared.denoiser.shrinkage)} components, the noisier counting for less"
         )
     return Decision(
-        name,
         {"kind": name if found else part, "scaling": "auto", "log": False, **parameters, **asked},
         f"Prepared as {name}, since {evidence or 'it suits best'}{': ' * bool(steps)}{'; '.join(steps)}.",
     )
@@ -219,18 +224,14 @@ def _by_view(setting: Any, names: list[str]) -> dict[str, Any]:
     return {name: given.get(name, "auto") for name in names}
 
 
-def _plan(name: str, setting: Any, kernels: list[Any]) -> ViewPlan:
+def _plan(name: str, setting: Any, scaling: str, kernels: list[BasisKernel]) -> ViewPlan:
     given = dict(setting) if isinstance(setting, Mapping) else {"kind": setting}
-    kind, scaling = given.pop("kind", given.pop("name", "auto")), given.pop("scaling", "auto")
-    if scaling not in _SCALINGS:
-        raise ValueError(registry.unknown_name("scaling", scaling, _SCALINGS))
+    kind, own_scaling = given.pop("kind", given.pop("name", "auto")), given.pop("scaling", "auto")
+    scaling = check_choice("scaling", scaling if own_scaling == "auto" else own_scaling, _SCALINGS)
     options = Options(**{key: given.pop(key) for key in attrs.fields_dict(Options) if key in given})
-    by_kernels = isinstance(kind, str) and kind == "kernel"
-    part: Any = (
-        None
-        if by_kernels or (isinstance(kind, str) and kind == "auto")
-        else registry.resolve("preparation", kind)
-    )
+    if kind == "auto" and scaling == "none" and not kernels:
+        kind = "scaled"
+    part: Any = None if kind in ("auto", "kernel") else registry.resolve("preparation", kind)
     parameters = registry.parameters_of(part)
     for option in given.keys() - parameters.keys():
         raise ValueError(registry.unknown_name("option", option, {*_OPTIONS, *parameters}))
@@ -239,23 +240,39 @@ def _plan(name: str, setting: Any, kernels: list[Any]) -> ViewPlan:
             raise ValueError(f"scaling={scaling!r} does not apply to {describe(part)}")
         given["scaling"] = scaling
     if kernels and (part is not None or options != Options()):
-        raise ValueError("the view has kernels, so its preparation can only set scaling")
-    if by_kernels and not kernels:
+        raise ValueError("the view goes to its kernels as it is, so its preparation can only set scaling")
+    if kind == "kernel" and not kernels:
         kernels = [registry.part("kernel", "precomputed")]
     return ViewPlan(name, attrs.evolve(part, **given) if given else part, options, scaling, kernels)
 
 
-def plans(names: list[str], preparation: Any, kernels: Any = None, budget: Any = None) -> list[ViewPlan]:
-    """The parameters `preparation`, `kernels` and `memory_budget`, checked and sorted by view."""
-    made, settings = [], _by_view(preparation, names)
+def view_kernels(names: list[str], kernels: Any, default: list[str]) -> dict[str, list[BasisKernel]]:
+    """Return the parameter `kernels` as a list of parts for each view."""
+    resolved = {}
     for name, specs in per_view("kernels", kernels, names, None).items():
-        listed = [] if specs is None else specs if isinstance(specs, list | tuple) else [specs]
+        listed = default if specs is None else specs if isinstance(specs, list | tuple) else [specs]
+        if default and not listed:
+            raise ValueError(f"view {name!r} has an empty list of kernels")
         try:
-            parts = [registry.resolve("kernel", spec) for spec in listed]
+            resolved[name] = [registry.resolve("kernel", spec) for spec in listed]
         except ValueError as error:
             raise ValueError(f"view {name!r}: {error}") from None
+    return resolved
+
+
+def view_plans(
+    names: list[str], preparation: Any, scaling: Any, direct: Kernels, resources: Resources
+) -> list[ViewPlan]:
+    """Return a checked plan for each view. The `direct` views go to their kernels unprepared."""
+    by_name = isinstance(preparation, Mapping) and set(map(str, preparation)) <= set(names)
+    plans, settings = [], _by_view("auto" if preparation is None else preparation, names)
+    for name, own in per_view("scaling", scaling, names, "auto").items():
+        kernels = direct.get(name, [])
+        # What was asked for all views alike passes over those that hold no numbers.
+        passed_over = not by_name and any(kernel.takes in ("kernel", "objects") for kernel in kernels)
         try:
-            made.append(attrs.evolve(_plan(name, settings[name], parts), budget=budget))
+            plan = _plan(name, "auto" if passed_over else settings[name], own or "none", kernels)
         except (TypeError, ValueError) as error:
             raise ValueError(f"the preparation of view {name!r}: {error.args[0]}") from None
-    return made
+        plans.append(attrs.evolve(plan, resources=resources))
+    return plans

@@ -1,5 +1,6 @@
 """Runs a preparation on a view: the options that any of them takes, the part itself, then denoising."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,16 +15,18 @@ from kernelclust._numeric.arrays import (
     column_moments,
     dense,
     mapped,
+    reciprocal,
     row_blocks,
+    squared_norms,
     stack_into,
     without_nan,
 )
 from kernelclust._numeric.denoise import WIDE, Denoiser
 from kernelclust._numeric.validators import counting
-from kernelclust.data.resources import require_free, rows_within
+from kernelclust.data.resources import Resources, require_free
 from kernelclust.data.table import Shift, View
-from kernelclust.features.basis import blaming
-from kernelclust.protocols import Matrix, State, TrainingView, checked, describe
+from kernelclust.protocols import blaming
+from kernelclust.protocols import Matrix, State, TrainingView, ViewPreparation, checked, describe
 
 _GLIMPSE = 200  # rows
 _BLOCK = 1 << 18  # numbers, few enough to stay in cache through a part's several passes
@@ -50,8 +53,8 @@ def signed_log(values: np.ndarray) -> np.ndarray:
     return np.sign(values) * np.log1p(np.abs(values))
 
 
-def _stored(rows: Matrix, thin: bool) -> Matrix:
-    if not thin:
+def _stored(rows: Matrix, as_sparse: bool) -> Matrix:
+    if not as_sparse:
         return dense(rows)
     rows = sparse.csr_array(rows)
     if not rows.has_canonical_format or not rows.data.all():
@@ -62,7 +65,7 @@ def _stored(rows: Matrix, thin: bool) -> Matrix:
 
 
 def zero_rows(table: Any) -> np.ndarray:
-    """Which rows hold nothing but zeros."""
+    """Return a mask of the rows that hold nothing but zeros."""
     if sparse.issparse(table):
         return np.diff((table if table.data.all() else table != 0).indptr) == 0
     empty, suspects = np.zeros(len(table), dtype=bool), np.flatnonzero(table[:, 0] == 0)
@@ -72,28 +75,32 @@ def zero_rows(table: Any) -> np.ndarray:
 
 
 @attrs.frozen(eq=False)
-class Intake:
+class InputFilter:
     """What happens to a view's rows before a part sees them."""
 
     options: Options
-    thin: bool
+    as_sparse: bool
     """Are they handed over as CSR? The values decide, so that the user's storage never matters."""
     kept: np.ndarray | None = None
     """The columns that `n_features` lets through."""
+    floor: float | None = None
+    """If set, as in models of format 1, missing values become 0 and lower values are raised to this."""
 
     @classmethod
-    def fit(cls, rows: Matrix, options: Options) -> "Intake":
+    def fit(cls, rows: Matrix, options: Options) -> "InputFilter":
         mostly_zero = 2 * np.count_nonzero(cells(rows)) < rows.shape[0] * rows.shape[1]
-        intake = cls(options, bool(mostly_zero and rows.shape[1] > WIDE and options.zeros != "missing"))
+        inputs = cls(options, bool(mostly_zero and rows.shape[1] > WIDE and options.zeros != "missing"))
         if options.n_features is None or options.n_features >= rows.shape[1]:
-            return intake
-        kept = np.argsort(-column_moments(intake(rows))[1], kind="stable")[: options.n_features]
-        return cls(options, intake.thin and len(kept) > WIDE, np.sort(kept))
+            return inputs
+        kept = np.argsort(-column_moments(inputs(rows))[1], kind="stable")[: options.n_features]
+        return cls(options, inputs.as_sparse and len(kept) > WIDE, np.sort(kept))
 
     def __call__(self, rows: Matrix) -> Matrix:
-        rows = _stored(rows if self.kept is None else rows[:, self.kept], self.thin)
+        rows = _stored(rows if self.kept is None else rows[:, self.kept], self.as_sparse)
         if self.options.zeros == "missing":
             rows = np.where(rows == 0, np.nan, rows)
+        if (floor := self.floor) is not None:
+            rows = mapped(rows, lambda values: np.nan_to_num(values).clip(min=floor))
         return mapped(rows, signed_log) if self.options.log else rows
 
     def training_view(self, view: View, rows: Matrix, indicators: np.ndarray | None) -> TrainingView:
@@ -105,7 +112,7 @@ class Intake:
         )
 
 
-def find_fault(part: Any, view: View, skip_zero_rows: bool = False) -> tuple[int, int | None, str] | None:
+def find_fault(part: ViewPreparation, view: View, skip_zero_rows: bool = False) -> tuple[int, int | None, str] | None:
     fault = part.fault(view.data) if hasattr(part, "fault") and view.present.any() else None
     if fault is None or not skip_zero_rows or not (empty := zero_rows(view.data))[fault[0]]:
         return fault
@@ -114,7 +121,7 @@ def find_fault(part: Any, view: View, skip_zero_rows: bool = False) -> tuple[int
     return fault and (int(others[fault[0]]), fault[1], fault[2])
 
 
-def refuse_faults(part: Any, view: View, ids: np.ndarray | None, options: Options) -> None:
+def refuse_faults(part: ViewPreparation, view: View, ids: np.ndarray | None, options: Options) -> None:
     """Name the first cell that the part cannot take."""
     if (fault := find_fault(part, view, options.zeros == "absent")) is None:
         return
@@ -164,8 +171,8 @@ def warn_of_unmeasured_zeros(name: str, rows: Matrix) -> None:
         )
 
 
-def features_of(name: str, part: Any, state: State, rows: Matrix) -> Matrix:
-    """The part's own result, checked."""
+def features_of(name: str, part: ViewPreparation, state: State, rows: Matrix) -> Matrix:
+    """Return the part's features for these rows, once their shape and values are checked."""
     with blaming(part, name):
         features = part.transform(rows, state)
     width = features.shape[-1] if getattr(features, "ndim", 0) == 2 else 1
@@ -175,7 +182,7 @@ def features_of(name: str, part: Any, state: State, rows: Matrix) -> Matrix:
     return features.astype(float, copy=False)
 
 
-def checked_suitability(part: Any, training: TrainingView) -> tuple[float, str]:
+def checked_suitability(part: ViewPreparation, training: TrainingView) -> tuple[float, str]:
     answer = part.suitability(training)
     if not (isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], str)):
         raise ValueError(f"its suitability must be a score and the evidence in words, not {answer!r}")
@@ -184,7 +191,7 @@ def checked_suitability(part: Any, training: TrainingView) -> tuple[float, str]:
     return float(answer[0]), answer[1]
 
 
-def fit_part(name: str, part: Any, training: TrainingView) -> State:
+def fit_part(name: str, part: ViewPreparation, training: TrainingView) -> State:
     with blaming(part, name):
         state = part.fit(training)
     if not isinstance(state, dict):
@@ -192,16 +199,16 @@ def fit_part(name: str, part: Any, training: TrainingView) -> State:
     return state
 
 
-def is_dense(part: Any) -> bool:
+def is_dense(part: ViewPreparation) -> bool:
     return bool(getattr(part, "makes_dense", False))
 
 
-def _refuse_undenoised(name: str, n: int, width: int, budget: Any) -> None:
+def _refuse_undenoised(name: str, n: int, width: int, resources: Resources) -> None:
     problem = f"holding {n:,} samples of view {name!r} in {width:,} dense columns, without denoising,"
     needed = 8 * COPIES * n * width
-    if n > rows_within(budget, 8 * width, COPIES):
+    if n > resources.rows_to_prepare(8 * width, COPIES):
         raise ValueError(
-            f"{problem} needs {human_size(needed)}, more than memory_budget={budget!r}; raise that, "
+            f"{problem} needs {human_size(needed)}, more than memory_budget={resources.memory_budget!r}; raise that, "
             f"allow denoising, or {FEWER_COLUMNS}"
         )
     require_free(needed, problem, f"allow denoising, or {FEWER_COLUMNS}")
@@ -211,16 +218,18 @@ def _refuse_undenoised(name: str, n: int, width: int, budget: Any) -> None:
 class PreparedView:
     """The fitted preparation of a view of numbers."""
 
-    intake: Intake
-    part: Any
+    inputs: InputFilter
+    part: ViewPreparation
     state: State
     denoiser: Denoiser | None
     zero_rows_are_absent: bool
+    keeps_rows: bool = False
+    """Do the features keep their rows' lengths and, without a denoiser, their storage? Format 1's did."""
 
     @classmethod
-    def fit(cls, name: str, intake: Intake, part: Any, training: TrainingView) -> "PreparedView":
-        """Not yet `denoised`, so that the training rows need not be held meanwhile."""
-        rows, zeros = training.rows, intake.options.zeros
+    def fit(cls, name: str, inputs: InputFilter, part: ViewPreparation, training: TrainingView) -> "PreparedView":
+        """Fit the part. Denoising is a later step, by which time the training rows need not be held."""
+        rows, zeros = training.rows, inputs.options.zeros
         empty = np.isnan(rows).all(axis=1) if zeros == "missing" else zero_rows(rows)
         others = np.flatnonzero(~empty)[:_GLIMPSE]
         filled = (rows[: others.max(initial=0) + 1] != 0).sum(axis=1)[others].sum()
@@ -228,59 +237,67 @@ class PreparedView:
         absent = not empty.all() and (bool(part.relative or full) if zeros == "auto" else zeros != "measured")
         if absent and empty.any():
             training = attrs.evolve(training, rows=rows[~empty])
-        return cls(intake, part, fit_part(name, part, training), None, absent)
+        return cls(inputs, part, fit_part(name, part, training), None, absent)
+
+    def refuses(self, view: View) -> bool:
+        """Does the part reject some of the view's values?"""
+        return self.inputs.floor is None and find_fault(self.part, view, self.zero_rows_are_absent) is not None
 
     def without_zero_rows(self, view: View) -> View:
-        """With those marked absent, if they are taken so."""
+        """Return the view with its all-zero rows marked as absent, if this preparation treats them so."""
         if not (self.zero_rows_are_absent and view.present.any() and (empty := zero_rows(view.data)).any()):
             return view
-        if self.intake.options.zeros != "absent" and find_fault(
+        if self.inputs.options.zeros != "absent" and find_fault(
             self.part, View(view.name, view.form, view.data[[empty.argmax()]])
         ):
             return view  # to be refused
         source = np.arange(view.n_samples) if view.source is None else view.source
         return attrs.evolve(view, source=np.where(empty[source], -1, source))
 
-    def denoised(self, view: View, budget: Any) -> "PreparedView":
-        """Learned from as many of the samples, which are in random order, as the budget holds."""
+    def denoised(self, view: View, resources: Resources) -> "PreparedView":
+        """Return it with a denoiser, if the features are wide, learned from the view's first samples."""
         present = np.flatnonzero(view.present)
         first = next(self._pieces(view.take(present[:_GLIMPSE])))[0]
         n, width = len(present), first.shape[1]
         if width <= WIDE:
             return self
-        if not self.intake.options.denoise:
-            _refuse_undenoised(view.name, n, width, budget)
+        if not self.inputs.options.denoise:
+            _refuse_undenoised(view.name, n, width, resources)
             return self
         # Single precision takes half the room; sparse rows have indices too, and are copied when stacked.
         entries, copies = (first.nnz / first.shape[0], 4) if sparse.issparse(first) else (width, 0.6)
-        n = min(n, rows_within(budget, 8 * entries, copies))
+        n = min(n, resources.rows_to_prepare(8 * entries, copies))
         needed = 8 * (n * entries * copies + width * min(n, WIDE // 2))
         require_free(needed, f"denoising view {view.name!r}", FEWER_COLUMNS)
         pieces = (features for features, _ in self._pieces(view.take(present[:n])))
         return attrs.evolve(self, denoiser=Denoiser.fit(pieces, n))
 
     def _pieces(self, view: View) -> Iterator[tuple[Matrix, Shift | None]]:
-        """The part's features, a block at a time, and any shift that would have made them dense."""
+        """Yield the part's features, a block at a time, and any shift that would have made them dense."""
         present = np.flatnonzero(view.present)
         # A part may make a sparse row dense, but then only a few thousand of its columns.
-        thin = self.intake.thin and not is_dense(self.part)
-        width = max(view.row_entries, min(view.data.shape[1], _DENSE_COLUMNS if thin else view.data.shape[1]))
-        for block in row_blocks(len(present), width, _SPARSE_BLOCK if self.intake.thin else _BLOCK):
+        as_sparse = self.inputs.as_sparse and not is_dense(self.part)
+        width = max(view.row_entries, min(view.data.shape[1], _DENSE_COLUMNS if as_sparse else view.data.shape[1]))
+        for block in row_blocks(len(present), width, _SPARSE_BLOCK if self.inputs.as_sparse else _BLOCK):
             some = view if block == slice(0, view.n_samples) else view.take(present[block])
-            features = features_of(view.name, self.part, self.state, self.intake(some.read()))
+            features = features_of(view.name, self.part, self.state, self.inputs(some.read()))
             if some.shift is None or (sparse.issparse(features) and self.denoiser is not None):
                 yield features, some.shift
             else:
                 yield dense(features) - some.shift.members @ some.shift.offsets, None
 
     def plain(self, view: View) -> Matrix:
-        """The features of the samples that are present, before denoising."""
+        """Return the features of the samples that are present, before denoising."""
         return stack_into((features for features, _ in self._pieces(view)), int(view.present.sum()))
 
     def transform(self, view: View) -> np.ndarray:
-        """The features of the samples that are present."""
-        pieces = (
-            dense(features) if self.denoiser is None else self.denoiser.transform(features, shift)
-            for features, shift in self._pieces(view)
-        )
-        return stack_into(pieces, int(view.present.sum()))
+        """Return the features of the samples that are present."""
+        return stack_into(itertools.starmap(self._reduced, self._pieces(view)), int(view.present.sum()))
+
+    def _reduced(self, features: Matrix, shift: Shift | None) -> Matrix:
+        if self.denoiser is None:
+            return features if self.keeps_rows else dense(features)
+        scores = self.denoiser.transform(features, shift)
+        if self.keeps_rows:
+            scores *= np.sqrt(squared_norms(features) * reciprocal(squared_norms(scores)))[:, None]
+        return scores

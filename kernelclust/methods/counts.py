@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from kernelclust._messages import Advised, examples, warn
-from kernelclust.estimators.parameters import check_count
+from kernelclust.data.checks import check_count
 from kernelclust.graphs.noise_test import CLEAR
 from kernelclust.methods.ensemble.levels import Survey
 
@@ -19,7 +19,7 @@ def is_auto(n_clusters: Any) -> bool:
 
 
 def allowed_counts(n_clusters: Any, max_clusters: Any = None) -> Sequence[int]:
-    """The numbers of clusters to choose among, rising."""
+    """Return the numbers of clusters to choose among, rising."""
     most = sys.maxsize - 1 if max_clusters is None else check_count("max_clusters", max_clusters, 2)
     if is_auto(n_clusters):
         return range(1, most + 1)
@@ -54,7 +54,7 @@ def feasible_counts(
     view_names: list[str],
     n_samples: int,
 ) -> Sequence[int]:
-    """Those of the counts that the known labels and `most` nodes leave room for; `nodes` names their kind.
+    """Return the counts that the known labels and `most` nodes leave room for; `nodes` names their kind.
 
     If the choice is `free`, known labels overrule `max_clusters`.
     """
@@ -91,7 +91,7 @@ def levels_table(survey: Survey) -> pd.DataFrame:
     )
 
 
-def selection_table(survey: Survey) -> pd.DataFrame:
+def _selection_table(survey: Survey) -> pd.DataFrame:
     counts = pd.Index(sorted(survey.curve), dtype=int, name="n_clusters")
     table = pd.DataFrame(
         [survey.curve[k] for k in counts], counts, ["score", "cut", "noise_cut"], dtype=float
@@ -101,17 +101,8 @@ def selection_table(survey: Survey) -> pd.DataFrame:
     return table[["separation", "cut", "noise_cut", "significant", "score"]]
 
 
-def selection_scores(survey: Survey) -> dict[int, float]:
-    """The chosen count has the highest; 1 if it was not scored, as a single cluster never is."""
-    scores = {count: float(score) for count, (score, *_) in survey.curve.items()}
-    chosen = survey.levels[0].clustering.n_clusters
-    own = scores.pop(chosen, 1.0)
-    scores[chosen] = max(own, float(np.nextafter(max(scores.values(), default=0.0), 2)))
-    return dict(sorted(scores.items()))
-
-
-def warn_of_doubts(survey: Survey, keeps_partitions: bool = True) -> None:
-    """For a number of clusters that was chosen. Only a model that `keeps_partitions` has `at`."""
+def _warn_of_doubts(survey: Survey, keeps_partitions: bool) -> None:
+    """Warn of weak evidence for a number of clusters. Only a model that `keeps_partitions` has `at`."""
     best = survey.levels[0]
     count = best.clustering.n_clusters
     if survey.structure == "none":
@@ -142,3 +133,10 @@ def warn_of_doubts(survey: Survey, keeps_partitions: bool = True) -> None:
         )
         problem = f"it is a near tie between {count} clusters and {other}; "
         warn(Advised.of(problem, f"levels_ compares them, and {python}", command_line))
+
+
+def chosen(survey: Survey, keeps_partitions: bool) -> tuple[int, dict[str, Any]]:
+    """Return the best number of clusters and the fitted attributes that hold its evidence, and warn of doubts."""
+    _warn_of_doubts(survey, keeps_partitions)
+    evidence = {"levels": levels_table(survey), "selection": _selection_table(survey)}
+    return survey.levels[0].clustering.n_clusters, evidence

@@ -1,12 +1,15 @@
 """Keeps views that would win for the wrong reason from taking over in silence."""
 
+import attrs
 import numpy as np
 
 from kernelclust._messages import Advised, examples, warn
 from kernelclust._numeric.arrays import distinct_groups
 from kernelclust.data.table import ViewLayout
 from kernelclust.features.basis import Basis
-from kernelclust.graphs.dependence import few_valued
+from kernelclust.graphs.dependence import few_valued, lone_split
+from kernelclust.cohorts.reference import ReferenceSet
+from kernelclust.cohorts.spaces import reduced
 from kernelclust.protocols import KernelBlocks
 
 
@@ -15,7 +18,7 @@ def lets_it_compete(problem: str, guard: str) -> Advised:
 
 
 def view_groups(basis: Basis, blocks: KernelBlocks) -> np.ndarray:
-    """For each view, a number per sample that equal samples share."""
+    """Return views × samples numbers, which equal samples share."""
     first_kernels = np.unique(basis.view_of_kernel, return_index=True)[1]
     return np.array([distinct_groups(blocks.matrices[kernel]) for kernel in first_kernels])
 
@@ -31,7 +34,7 @@ def check_distinct(groups: np.ndarray, names: list[str], n_clusters: int) -> Non
 
 
 def usable_kernels(basis: Basis, groups: np.ndarray, n_clusters: int, guard_discrete: bool) -> np.ndarray:
-    """Which kernels may take weight: not constant ones, nor few-valued views beside richer ones."""
+    """Return a mask of the kernels that may take weight: no constant one, nor a few-valued view beside richer."""
     basis.warn_of_narrow_kernels()
     usable = np.array([not kernel.constant for kernel in basis.kernels])
     owners, counts = basis.view_of_kernel, groups.max(axis=1) + 1
@@ -54,7 +57,7 @@ def usable_kernels(basis: Basis, groups: np.ndarray, n_clusters: int, guard_disc
 
 
 def warn_of_narrow_winner(layouts: list[ViewLayout], view_weights: np.ndarray) -> None:
-    """Any single column splits with little variance left, even one of pure noise."""
+    """Warn if a single column won, since any one splits with little variance left, even one of pure noise."""
     widest = max(layout.width or np.inf for layout in layouts)
     for layout, weight in zip(layouts, view_weights, strict=True):
         if layout.width == 1 and widest > 1 and weight > 0.5:
@@ -62,3 +65,22 @@ def warn_of_narrow_winner(layouts: list[ViewLayout], view_weights: np.ndarray) -
                 f"view {layout.name!r} is a single column and took {weight:.0%} of the weight; one column is "
                 "easy to split whatever it means, so compare with a fit that leaves it out"
             )
+
+
+def warn_of_lone_split(reference: ReferenceSet) -> None:
+    """Warn if the clusters follow one view alone, while the views agree on something else."""
+    if len(reference.views) < 2:
+        return
+    # A copy, since what is worked out here need not stay with the model.
+    own = attrs.evolve(reference, views={name: attrs.evolve(view) for name, view in reference.views.items()})
+    presence = np.array(list(own.presence.values()))
+    if (found := lone_split(list(own.rows.values()), presence, own.labels, reduced)) is not None:
+        warn(
+            Advised.of(
+                f"the clusters follow a split that only view {list(own.views)[found]!r} has, while "
+                "the views agree on something else. It may be a batch effect in that view; if so, give "
+                "each sample's batch as ",
+                "batch=, or leave the view out",
+                "--batch, or leave the view out",
+            )
+        )

@@ -3,19 +3,25 @@
 import copy
 import itertools
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Any
 
+import attrs
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from kernelclust._messages import human_size
-from kernelclust.cohorts.admission import Reception, studied_rows
+from kernelclust.cohorts.admission import Cohort, studied_rows
 from kernelclust.cohorts.correction import with_every_batch
 from kernelclust.data.batches import batch_table
-from kernelclust.data.per_sample import check_per_sample
-from kernelclust.data.resources import FEWEST_LANDMARKS, budget_bytes
+from kernelclust.data.per_sample import PerSample
+from kernelclust.data.checks import any_precomputed
+from kernelclust.methods.settings import Settings
+from kernelclust.methods.solution import Scores
+from kernelclust.model.fitting import fit_model
+from kernelclust.model.model import Model, Results
+from kernelclust.data.resources import FEWEST_LANDMARKS
 from kernelclust.data.sampling import POOL
 from kernelclust.data.table import View, Views
 from kernelclust.graphs.kmeans import with_known
@@ -40,14 +46,14 @@ def _members(X: Any) -> dict[Any, Any]:
 
 
 def _like(X: Any, tables: Any) -> Any:
-    """Other tables, held as X holds its own."""
+    """Return other tables in a dict, in a list or alone, as X holds its own."""
     if isinstance(X, Mapping):
         return dict(zip(X, tables, strict=True))
     return list(tables) if isinstance(X, list | tuple) else tables[0]
 
 
 def _row_chunked(X: Any) -> list[Any]:
-    """The arrays of X, all cut at the same rows and nowhere else."""
+    """Return the arrays of X, all cut at the same rows and nowhere else."""
     import dask.array
 
     members = _members(X)
@@ -63,26 +69,28 @@ def _row_chunked(X: Any) -> list[Any]:
     return [dask.array.asarray(table).rechunk((rows, -1)) for table in members.values()]
 
 
-def _score_chunk(model: Any, method: str, first_row: int, X: Any, batches: Any, reception: Any) -> Any:
+def _score_chunk(model: Model, wanted: Set[str], first_row: int, X: Any, batches: Any, cohort: Cohort | None, is_new: bool) -> Scores:
     try:
-        return model._map_views(model._new_views(X, None, batches, reception), getattr(model, method))
+        views, cohort = model.admit(X, None, batches, cohort)
+        return model.score(views, wanted, cohort if is_new else None)
     except ValueError as error:
         raise ValueError(f"in the chunk that starts at row {first_row}: {error}") from None
 
 
 def _chunk_tasks(
-    model: Any, X: Any, arrays: list[Any], method: str, batches: Any, reception: Any
+    model: Model, X: Any, arrays: list[Any], wanted: Set[str], batches: Any, cohort: Cohort | None, is_new: bool
 ) -> list[Any]:
-    """With no `reception`, each chunk is checked by itself."""
+    """Return a task that scores each chunk. With no `cohort`, each chunk is checked by itself."""
     import dask
 
-    # One copy in the graph, not one per chunk.
-    model, reception = (dask.delayed(each, traverse=False) for each in (model, reception))
+    # One copy in the graph, not one per chunk, and without the training samples' results.
+    light = attrs.evolve(model, results=Results(0, None, {}, {}))
+    shared, cohort = (dask.delayed(each, traverse=False) for each in (light, cohort))
     edges = itertools.pairwise(np.cumsum((0, *arrays[0].chunks[0])).tolist())
     chunks = zip(*(array.to_delayed().ravel() for array in arrays), strict=True)
     return [
         dask.delayed(_score_chunk)(
-            model, method, start, _like(X, tables), _some(batches, slice(start, stop)), reception
+            shared, wanted, start, _like(X, tables), _some(batches, slice(start, stop)), cohort, is_new
         )
         for (start, stop), tables in zip(edges, chunks, strict=True)
     ]
@@ -114,7 +122,7 @@ def _stored_per_row(chunk: Any) -> float:
 
 
 def _row_bytes(array: Any) -> float:
-    """Sparse chunks count by what they store: a value and its column."""
+    """Return the size of a row. Sparse chunks count by what they store: a value and its column."""
     import dask
 
     if not sparse.issparse(array._meta):
@@ -125,8 +133,8 @@ def _row_bytes(array: Any) -> float:
     )
 
 
-def _reception(model: Any, X: Any, arrays: list[Any], batches: pd.DataFrame | None) -> Reception | None:
-    """Decided here and once, so that the caller sees the warnings and every chunk is treated alike."""
+def _cohort(model: Model, X: Any, arrays: list[Any], batches: pd.DataFrame | None) -> Cohort | None:
+    """Assess new samples here and once, so that the caller sees the warnings and every chunk is treated alike."""
     if batches is None:
         edges = np.cumsum((0, *arrays[0].chunks[0]))
         rows = np.concatenate([np.arange(edges[n], edges[n + 1]) for n in _few_chunks(arrays[0])])
@@ -135,58 +143,52 @@ def _reception(model: Any, X: Any, arrays: list[Any], batches: pd.DataFrame | No
         rows = studied_rows(batches, len(batches))
     tables = _fetched(X, arrays, rows)
     try:
-        views = model._read_new(*model._split(tables))
+        views = model.features.read(*model.features.schema.split(tables))
     except ValueError:
         return None  # the chunk at fault will say so, with its own row numbers
-    return model._receive(views, _some(batches, rows))
+    return model.features.assess(views, _some(batches, rows))
 
 
-def map_rows(model: Any, X: Any, batch: Any, method: str) -> Any:
-    """A lazy Dask array of a scoring method's results. A few rows are computed at once, to check them."""
+def score_lazily(model: Model, X: Any, batch: Any, output: str) -> Any:
+    """Return a lazy Dask array of one of the model's scores. A few rows are computed at once, to check them."""
     import dask.array
 
     arrays = _row_chunked(X)
     batches = _batches(batch, len(arrays[0]))
-    reception = _reception(model, X, arrays, batches)
+    cohort = _cohort(model, X, arrays, batches)
     ones = _like(X, [np.ones((1, array.shape[1])) for array in arrays])
-    example = _score_chunk(model, method, 0, ones, None, Reception())
-    # Workers need no result for the training samples, and a later refit must not alter this graph.
-    light = copy.copy(model)
-    for name in ("sample_ids_", *model._per_sample_names):
-        vars(light).pop(name, None)
-    tasks = _chunk_tasks(light, X, arrays, method, batches, reception)
+    example = _score_chunk(model, {output}, 0, ones, None, Cohort(), True)[output]
+    tasks = _chunk_tasks(model, X, arrays, frozenset({output}), batches, cohort, True)
     return dask.array.concatenate(
         [
-            dask.array.from_delayed(task, (rows, *example.shape[1:]), example.dtype)
+            dask.array.from_delayed(task[output], (rows, *example.shape[1:]), example.dtype)
             for task, rows in zip(tasks, arrays[0].chunks[0], strict=True)
         ]
     )
 
 
-def fit(model: Any, X: Any, per_sample: Mapping[str, Any], seed: int) -> None:
-    """Fit `model` on a random sample of the rows, with all the labelled ones, and label the rest."""
+def fit_on_sample(X: Any, method: Any, settings: Settings, arguments: Mapping[str, Any]) -> Model:
+    """Fit on a random sample of the rows, with the labelled ones, and then score every chunk."""
     import dask
 
-    if model._is_precomputed():
+    if any_precomputed(settings.kernels):
         raise ValueError("precomputed kernels cannot be Dask arrays; pass the features, or NumPy arrays")
-    arrays = _row_chunked(X)
+    arrays, resources = _row_chunked(X), settings.resources
     n, row_bytes = len(arrays[0]), sum(map(_row_bytes, arrays))
-    size = int(min(n, POOL, _BUDGET_SHARE * budget_bytes(model.memory_budget) / row_bytes))
+    size = resources.rows(row_bytes, min(n, POOL), _BUDGET_SHARE)
     if size < min(n, FEWEST_LANDMARKS):
-        needed = human_size(FEWEST_LANDMARKS * row_bytes / _BUDGET_SHARE)
-        raise ValueError(
-            f"memory_budget={model.memory_budget!r} is too small for these views; they need {needed}"
-        )
-    batches = _batches(per_sample["batch"], n)
-    if isinstance(per_sample.get("known_labels"), Mapping | pd.Series):
+        raise resources.too_small("these views", FEWEST_LANDMARKS * row_bytes / _BUDGET_SHARE, "columns")
+    batches = _batches(arguments.get("batch"), n)
+    given = {key: own for key, own in arguments.items() if own is not None and key != "batch"}
+    if isinstance(known := given.get("known_labels"), Mapping | pd.Series):
         rows_only = Views([View("rows", "numbers", np.empty((n, 0)))])
-        known = {"known_labels": per_sample["known_labels"]}
-        per_sample = {**per_sample, **check_per_sample(known, rows_only, model.n_clusters)}
-    given = {key: np.asarray(own) for key, own in per_sample.items() if own is not None and key != "batch"}
+        known = PerSample.check(rows_only, settings.n_clusters, known_labels=known).known_labels
+        given["known_labels"] = np.full(n, -1) if known is None else known
+    given = {key: np.asarray(own) for key, own in given.items()}
     for key, values in given.items():
         if values.shape != (n,):
             raise ValueError(f"{key} has shape {values.shape}; it needs one value for each of {n} samples")
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(resources.seeds(1)[0])
     labelled = np.flatnonzero(given.get("known_labels", np.empty(0)) >= 0)
     rows = np.union1d(rng.choice(n, size, replace=False), rng.permutation(labelled)[: size // 10])
     if batches is not None:
@@ -194,18 +196,18 @@ def fit(model: Any, X: Any, per_sample: Mapping[str, Any], seed: int) -> None:
         rows = np.sort(with_every_batch(codes, rows, len(rows)))
     sample, own = _fetched(X, arrays, rows), {key: values[rows] for key, values in given.items()}
     try:
-        model._fit_local(sample, **{**per_sample, **own, "batch": _some(batches, rows)})
+        model = fit_model(sample, method, settings, own | {"batch": _some(batches, rows)})
     except ValueError as error:
-        raise ValueError(
-            f"{error} (rows are counted within a sample of {len(rows):,} of the {n:,})"
-        ) from None
+        raise ValueError(f"{error} (rows are counted within a sample of {len(rows):,} of the {n:,})") from None
     del sample
-    if len(rows) < n:
-        results = dask.compute(*_chunk_tasks(model, X, arrays, "_per_sample", batches, Reception()))
-        vars(model).update({key: np.concatenate([each[key] for each in results]) for key in results[0]})
-        model.sample_ids_ = np.arange(n)
-        model.landmarks_ = rows if model.landmarks_ is None else rows[model.landmarks_]
-        if len(labelled):
-            model.labels_ = with_known(model.labels_, given["known_labels"])
-            if "_known" in model._per_sample_names:
-                model._known = given["known_labels"]
+    if len(rows) == n:
+        return model
+    samples, wanted = {}, frozenset(model.results.samples.keys() - {"known"})
+    if wanted:
+        chunks = dask.compute(*_chunk_tasks(model, X, arrays, wanted, batches, Cohort(), False))
+        samples = {key: np.concatenate([each[key] for each in chunks]) for key in wanted}
+    if len(labelled):
+        samples["labels"] = with_known(samples["labels"], given["known_labels"])
+        samples |= {"known": given["known_labels"]} if "known" in model.results.samples else {}
+    landmarks = rows if (own_rows := model.results.attributes["landmarks"]) is None else rows[own_rows]
+    return attrs.evolve(model, results=Results(n, None, samples, model.results.attributes | {"landmarks": landmarks}))

@@ -1,8 +1,10 @@
-"""The steps of AutoCluster: weigh the views, fill their gaps, build graphs, combine their embeddings."""
+"""AutoCluster's method: a vote among several partitions, and the numbers of clusters that the data support."""
 
 from kernelclust import hookimpl
 
 
 @hookimpl
 def kernelclust_parts() -> list[type]:
-    return []
+    from kernelclust.methods.ensemble.members import Communities, Mixture, ScikitLearn, Spectral, Ward
+
+    return [Spectral, Communities, Mixture, Ward, ScikitLearn]

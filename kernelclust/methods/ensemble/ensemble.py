@@ -1,8 +1,9 @@
 """A partition into any number of clusters, by a vote among graphs and centres, distances and angles."""
 
 import itertools
+from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 import numpy as np
@@ -17,11 +18,10 @@ from kernelclust.graphs.cuts import leakage
 from kernelclust.graphs.neighbor_graphs import FLAT, Graphs, LandmarkGraphs, SampleGraphs
 from kernelclust.graphs.noise_test import is_island
 from kernelclust.graphs.resampling import Replicate, resampled_communities
-from kernelclust.methods.ensemble import members
+from kernelclust._numeric.neighbors import NeighborSearch
 from kernelclust.methods.ensemble.consensus import agreements, best_overlaps, consensus, steered
-from kernelclust.methods.ensemble.members import Candidate, Method
 from kernelclust.methods.spectral.spectrum import Spectrum, fit_spectrum
-from kernelclust.protocols import Matrix
+from kernelclust.protocols import BasisKernel, EnsembleMember, Matrix, SpectralWeighting, blaming, checked_labels
 
 _SHARPNESS = 2.0  # a member that cuts half as much has four votes to one, so a true gap outvotes the rest
 _MOST_VOTES = 4.0  # but no member outvotes all the others together
@@ -34,17 +34,28 @@ _DENSE_UP_TO = 1000  # neighbour graphs have crowded eigenvalues, which cost Lan
 _COARSE_ABOVE, _COARSE_NODES = 3000, 400  # beyond this, the eigenproblem would be most of the time
 
 
+Result = TypeVar("Result")
+
+
+def spectral_embedding(spectrum: Spectrum) -> np.ndarray:
+    """Return unit rows, in which each eigenvector counts by its eigenvalue's lead over the last.
+
+    Stopping at exactly K vectors loses a cluster whenever a split inside another ranks higher.
+    """
+    return normalize(spectrum.vectors * (np.abs(spectrum.values - spectrum.values[-1]) + 1e-9))
+
+
 @attrs.frozen(eq=False)
 class Clustering:
     """A partition of the nodes, and what stands behind it."""
 
     labels: np.ndarray
-    members: list[Candidate | Method]
+    members: list[EnsembleMember]
     cuts: np.ndarray
     """The leakage of the result, then of each member's own partition."""
     votes: np.ndarray
     agreements: np.ndarray
-    """Of each member with the result."""
+    """The adjusted Rand index of each member with the result."""
     embedding: np.ndarray
     memberships: np.ndarray
     """For each node, the share of its links that go to each cluster."""
@@ -64,7 +75,16 @@ class Ensemble:
     def __init__(self, graphs: Graphs, seed: int, n_jobs: int | None = None) -> None:
         self.graphs, self.seed, self.n_jobs = graphs, seed, n_jobs
         self.rows, self.mass = graphs.rows, graphs.mass
-        self._spectra: dict[Any, tuple[Matrix, np.ndarray | None, Spectrum]] = {}
+        self._done: dict[Hashable, Any] = {}
+
+    def once(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+        """Return what `compute` gave when it was first called for this key."""
+        if key not in self._done:
+            self._done[key] = compute()
+        return self._done[key]
+
+    def graph(self, n_neighbors: int) -> Matrix:
+        return self.graphs.with_neighbors(n_neighbors)
 
     @cached_property
     def scores(self) -> np.ndarray:
@@ -74,7 +94,7 @@ class Ensemble:
 
     @cached_property
     def _share_in_space(self) -> float:
-        """Of the variance, in the first few components."""
+        """The share of the variance that lies in the first few components."""
         variances = self.mass @ self.scores**2
         return float(variances[:FLAT].sum() / variances.sum()) if variances.any() else 1.0
 
@@ -85,7 +105,7 @@ class Ensemble:
 
     @property
     def has_angles(self) -> bool:
-        """Along a line or in a plane, an angle throws away much of the data."""
+        """Are angles of use? Along a line or in a plane, an angle throws away much of the data."""
         return self._share_in_space < _NEARLY_FLAT
 
     @cached_property
@@ -100,7 +120,7 @@ class Ensemble:
         return [graphs.with_neighbors(graphs.usual) for graphs in self._geometries.values()]
 
     def leakage(self, labels: np.ndarray) -> float:
-        """In the geometry that suits the partition best. Being lopsided is no fault in one with an island."""
+        """Return a partition's cut in the geometry that suits it best. It may be lopsided if it has an island."""
         cut = min(leakage(graph, labels, _FLOOR) for graph in self.judges)
         shares = np.bincount(labels, self.mass) / self.mass.sum()
         evenness = float(1 - shares @ shares) / max(1 - 1 / len(shares), 1e-9)
@@ -108,7 +128,7 @@ class Ensemble:
         return cut * evenness if owed else cut
 
     def draw(self, count: int) -> list[Replicate]:
-        """Replicates that take the widths and the geometries in turn."""
+        """Return replicates that take the widths and the geometries in turn."""
         # In flat data a wide neighbourhood reaches across every gap.
         sizes = self.graphs.sizes[: 2 if self.flat else None]
         kinds = itertools.cycle([(graphs, size) for size in sizes for graphs in self._geometries.values()])
@@ -124,7 +144,7 @@ class Ensemble:
         )
 
     def cluster_stability(self, labels: np.ndarray, n_clusters: int, n_resamples: int) -> np.ndarray:
-        """Each cluster's mean Jaccard index with its best match in a replicate; NaN for an empty one."""
+        """Return each cluster's mean Jaccard index with its best match in a replicate; NaN for an empty one."""
         found = (
             [*each.extended(each.partitions), each.with_count(n_clusters)] for each in self.draw(n_resamples)
         )
@@ -142,62 +162,58 @@ class Ensemble:
         levels = sweep(self.judges[0], _COARSE_NODES * 0.5 ** np.arange(1, 6))
         return levels[np.abs(np.log((levels.max(axis=1) + 1) / _COARSE_NODES)).argmin()]
 
-    def _spectrum(self, candidate: Candidate, count: int) -> tuple[Matrix, np.ndarray | None, Spectrum]:
-        """The graph that was solved, each node's place in it if it was coarsened, and the solution."""
+    def spectrum(self, kernel: BasisKernel, weighting: SpectralWeighting, count: int) -> tuple[Matrix, Spectrum]:
+        """Return a kernel's graph on the nodes, and its `count` leading eigenvectors."""
         coarse = len(self.rows) > _COARSE_ABOVE and 3 * count < self._groups.max()
         size = self._groups.max() + 1 if coarse else len(self.rows)
         solved = min(size, max(128 if size <= _DENSE_UP_TO else 32, 1 << int(np.ceil(np.log2(count)))))
-        if (key := (repr(candidate), coarse, solved)) not in self._spectra:
-            graph = small = self.graphs.of_kernel(candidate.kernel)
+
+        def solve() -> tuple[Matrix, Spectrum]:
+            graph = small = self.graphs.of_kernel(kernel)
             if coarse:
                 gather = membership(self._groups, size, np.ones(len(self.rows)))
                 small = gather @ graph @ gather.T
-            solver = "dense" if size <= _DENSE_UP_TO else "auto"
-            spectrum = fit_spectrum(small, candidate.weighting, solved, solver=solver)
-            self._spectra[key] = graph, self._groups if coarse else None, spectrum
-        graph, groups, spectrum = self._spectra[key]
-        return graph, groups, spectrum.leading(count)
+            return graph, fit_spectrum(small, weighting, solved, solver="dense" if size <= _DENSE_UP_TO else "auto")
 
-    def _spectral(self, candidate: Candidate, n_clusters: int) -> tuple[np.ndarray, np.ndarray, bool]:
-        graph, groups, spectrum = self._spectrum(candidate, 2 * n_clusters + 2)
-        if groups is not None:  # one step of a random walk tells the nodes of a group apart again
-            spectrum = attrs.evolve(spectrum, vectors=graph @ normalize(spectrum.vectors)[groups])
-        if spectrum.n_pieces > n_clusters:  # eigenvectors cannot say which pieces belong together
-            labels = joined(graph, connected_components(graph > 0)[1], n_clusters, self.rows, self.mass)
-        else:
-            labels = members.spectral_labels(spectrum, n_clusters, self.mass, self.seed)
-        return labels, members.spectral_embedding(spectrum), spectrum.converged
+        graph, spectrum = self.once((repr(kernel), repr(weighting), coarse, solved), solve)
+        spectrum = spectrum.leading(count)
+        if coarse:  # one step of a random walk tells the nodes of a group apart again
+            spectrum = attrs.evolve(spectrum, vectors=graph @ normalize(spectrum.vectors)[self._groups])
+        return graph, spectrum
 
-    def _leading(self, geometry: str, n_clusters: int) -> np.ndarray:
+    def leading(self, geometry: str, n_clusters: int) -> np.ndarray:
+        """Return the nodes on as many principal components as so many centres need."""
         rows = self.scores[:, : _LEADING * n_clusters]
         return normalize(rows) if geometry == "angle" else rows
 
-    def cluster(
-        self, chosen: list[Candidate | Method], n_clusters: int, known: np.ndarray | None = None
-    ) -> Clustering:
-        """The members' partitions vote, each by how little it cuts."""
-        resampled = np.array([replicate.with_count(n_clusters) for replicate in self.replicates])
-        partitions, embeddings, converged, wards = [], [], True, {}
-        for member in chosen:
-            if isinstance(member, Candidate):
-                labels, embedding, solved = self._spectral(member, n_clusters)
-                embeddings.append(embedding)
-                converged &= solved
-            elif member.method == "communities":
-                graphs = self._geometries.get(member.geometry, self.graphs)
-                labels = self._vote(
-                    resampled[[each.graphs is graphs for each in self.replicates]], n_clusters
-                )[0]
-            else:
-                rows = self._leading(member.geometry, n_clusters)
-                if member.geometry not in wards:
-                    wards[member.geometry] = members.ward_labels(rows, n_clusters, self.mass)
-                labels = wards[member.geometry]
-                if member.method == "mixture":
-                    labels = members.mixture_labels(rows, labels, n_clusters, self.mass, self.seed)
-            partitions.append(labels)
+    def _resampled(self, n_clusters: int) -> np.ndarray:
+        return self.once(n_clusters, lambda: np.array([each.with_count(n_clusters) for each in self.replicates]))
+
+    def communities(self, geometry: str, n_clusters: int) -> np.ndarray:
+        """Return the vote of the replicates of one geometry, each joined down to `n_clusters`."""
+        graphs = self._geometries.get(geometry, self.graphs)
+        own = self._resampled(n_clusters)[[each.graphs is graphs for each in self.replicates]]
+        return self._vote(own, n_clusters)[0]
+
+    def partition(self, member: EnsembleMember, n_clusters: int) -> np.ndarray:
+        """Return a member's labels, from 0 to at most `n_clusters` − 1."""
+        with blaming(member, errors=Exception):
+            labels = member.partition(self, n_clusters)
+        labels = checked_labels(member, labels, len(self.rows))
+        if 0 <= labels.min() <= labels.max() < n_clusters:
+            return labels
+        if 0 < (noise := labels < 0).sum() < len(labels):
+            nearest = NeighborSearch(self.rows[~noise]).nearest(self.rows[noise], 1).indices[:, 0]
+            labels[noise] = labels[~noise][nearest]
+        return joined(self.judges[0], np.unique(labels, return_inverse=True)[1], n_clusters, self.rows, self.mass)
+
+    def cluster(self, chosen: list[EnsembleMember], n_clusters: int, known: np.ndarray | None = None) -> Clustering:
+        """Return the vote of the members' partitions, in which each counts by how little it cuts."""
+        resampled, partitions = self._resampled(n_clusters), [self.partition(m, n_clusters) for m in chosen]
+        spectra = [member.spectrum(self, n_clusters)[1] for member in chosen if hasattr(member, "spectrum")]
+        embeddings, converged = [*map(spectral_embedding, spectra)], all(each.converged for each in spectra)
         labels, cuts, votes = self._vote(np.array(partitions), n_clusters)
-        embeddings = embeddings or [normalize(self._leading("distance", n_clusters))]
+        embeddings = embeddings or [normalize(self.leading("distance", n_clusters))]
         embedding = np.hstack(embeddings) / np.sqrt(len(embeddings))
         graph = self.judges[0] + self.graphs.with_neighbors(self.graphs.sizes[-2])
         if known is not None:

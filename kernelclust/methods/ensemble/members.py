@@ -1,48 +1,39 @@
-"""The ensemble's members that work on centres or on eigenvectors."""
+"""The built-in members of the ensemble."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import attrs
 import numpy as np
 from attrs.validators import in_
 from scipy import linalg, special
 from scipy.cluster.hierarchy import fcluster
-from sklearn.preprocessing import normalize
+from scipy.sparse.csgraph import connected_components
+from sklearn import cluster, mixture
+from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
+
+from kernelclust import registry
+from kernelclust.data.checks import check_choice
+from kernelclust.graphs.communities import joined
+from kernelclust.methods.ensemble.ensemble import Ensemble, spectral_embedding
+from kernelclust.protocols import EnsembleMember, EnsembleNodes, Matrix, describe
 
 from kernelclust.graphs.kmeans import KMeans, lowest_variance, nearest_center
 from kernelclust.graphs.noise_test import ward_tree
 from kernelclust.methods.spectral.spectrum import Spectrum
-
-METHODS, GEOMETRIES = ("communities", "mixture", "ward"), ("distance", "angle")
 
 _ROWS = 1200
 _ROUNDS = 10
 _SPHERICAL = 0.1  # the share of a sphere in the mixture's covariance, which keeps it invertible
 
 
-@attrs.frozen
-class Candidate:
-    """One spectral clustering: a kernel on the weighted views, and a weighting."""
-
-    kernel: Any
-    weighting: Any
-
-
-@attrs.frozen
-class Method:
-    """A member that needs no part."""
-
-    method: str = attrs.field(validator=in_(METHODS))
-    geometry: str = attrs.field(default="distance", validator=in_(GEOMETRIES))
-
-
 def _learned_from(n_clusters: int) -> slice:
-    """The first rows, which are in random order. Centres need few, and Ward's method is quadratic."""
+    """Return the first rows, which are in random order. Centres need few, and Ward's method is quadratic."""
     return slice(max(_ROWS, 10 * n_clusters))
 
 
 def ward_labels(rows: np.ndarray, n_clusters: int, mass: np.ndarray) -> np.ndarray:
-    """Ward's clusters of the first rows; the rest go to the nearest centre."""
+    """Return Ward's clusters of the first rows; the rest go to the nearest centre."""
     if n_clusters == 1:
         return np.zeros(len(rows), dtype=int)
     first = _learned_from(n_clusters)
@@ -54,7 +45,7 @@ def ward_labels(rows: np.ndarray, n_clusters: int, mass: np.ndarray) -> np.ndarr
 def mixture_labels(
     rows: np.ndarray, start: np.ndarray, n_clusters: int, mass: np.ndarray, seed: int
 ) -> np.ndarray:
-    """k-means, then Gaussians of one shared covariance, which learn the directions that separate them."""
+    """Return the clusters of k-means, refined by Gaussians of one shared covariance."""
     first = _learned_from(n_clusters)
     some, mass = rows[first], mass[first]
     problem = KMeans(some, n_clusters, mass, max_iter=3 * _ROUNDS, factored=True)
@@ -73,19 +64,119 @@ def mixture_labels(
     return (rows @ normals + offsets).argmax(axis=1)
 
 
-def spectral_embedding(spectrum: Spectrum) -> np.ndarray:
-    """Unit rows, each eigenvector counting by how far its eigenvalue stands above the last one's.
-
-    Stopping at exactly K vectors loses a cluster whenever a split inside another ranks higher.
-    """
-    return normalize(spectrum.vectors * (np.abs(spectrum.values - spectrum.values[-1]) + 1e-9))
-
-
 def spectral_labels(spectrum: Spectrum, n_clusters: int, mass: np.ndarray, seed: int) -> np.ndarray:
-    """k-means on the embedding, from a start by pivoted QR (Damle et al., 2019) and a random one."""
+    """Return k-means' clusters of the embedding, from a start by pivoted QR (Damle et al., 2019) or at random."""
     vectors = spectrum.vectors[:, :n_clusters]
     pivots = linalg.qr(vectors.T, pivoting=True, mode="r")[1][:n_clusters]
     left, _, right = linalg.svd(vectors[pivots].T)
     problem = KMeans(spectral_embedding(spectrum), n_clusters, mass, factored=True)
     start = np.abs(vectors @ (left @ right)).argmax(axis=1)
     return lowest_variance([problem.refine(start), problem.from_seed(seed)]).labels
+
+
+@attrs.frozen
+class _InGeometry:
+    """A member that compares nodes by their "distance", or by their "angle" from the centre."""
+
+    kind: ClassVar[str] = "member"
+    geometry: str = attrs.field(
+        default="distance", validator=lambda _, __, value: check_choice("geometry", value, ("distance", "angle"))
+    )
+
+
+@attrs.frozen
+class Communities(_InGeometry):
+    """Louvain communities in resampled neighbour graphs, joined down to the number of clusters."""
+
+    name = "communities"
+
+    def partition(self, nodes: Ensemble, n_clusters: int) -> np.ndarray:
+        return nodes.communities(self.geometry, n_clusters)
+
+
+@attrs.frozen
+class Ward(_InGeometry):
+    """Ward's method on the leading principal components."""
+
+    name = "ward"
+
+    def partition(self, nodes: Ensemble, n_clusters: int) -> np.ndarray:
+        rows = nodes.leading(self.geometry, n_clusters)
+        return nodes.once(("ward", self.geometry, n_clusters), lambda: ward_labels(rows, n_clusters, nodes.mass))
+
+
+@attrs.frozen
+class Mixture(_InGeometry):
+    """A mixture of Gaussians with one covariance, on the leading principal components."""
+
+    name = "mixture"
+
+    def partition(self, nodes: Ensemble, n_clusters: int) -> np.ndarray:
+        rows, start = nodes.leading(self.geometry, n_clusters), Ward(self.geometry).partition(nodes, n_clusters)
+        return mixture_labels(rows, start, n_clusters, nodes.mass, nodes.seed)
+
+
+@attrs.frozen
+class Spectral:
+    """Spectral clustering, with a kernel on the weighted views side by side."""
+
+    kind: ClassVar[str] = "member"
+    name = "spectral"
+    kernel: Any = "adaptive_neighbors"
+    weighting: Any = "njw"
+
+    def __attrs_post_init__(self) -> None:
+        if (kernel := self.parts[0]).takes not in ("scaled", "raw"):
+            raise ValueError(
+                f"{describe(kernel)} does not take numbers, so it cannot be a candidate; "
+                "give it to its view in kernels="
+            )
+
+    @property
+    def parts(self) -> tuple[Any, Any]:
+        return registry.resolve("kernel", self.kernel), registry.resolve("weighting", self.weighting)
+
+    def spectrum(self, nodes: Ensemble, n_clusters: int) -> tuple[Matrix, Spectrum]:
+        """Return its graph and its eigenvectors, which also make up the ensemble's embedding."""
+        return nodes.spectrum(*self.parts, 2 * n_clusters + 2)
+
+    def partition(self, nodes: Ensemble, n_clusters: int) -> np.ndarray:
+        graph, spectrum = self.spectrum(nodes, n_clusters)
+        if spectrum.n_pieces > n_clusters:  # eigenvectors cannot say which pieces belong together
+            return joined(graph, connected_components(graph > 0)[1], n_clusters, nodes.rows, nodes.mass)
+        return spectral_labels(spectrum, n_clusters, nodes.mass, nodes.seed)
+
+
+def sklearn_clusterers() -> dict[str, type]:
+    """Return scikit-learn's own clusterers and mixtures, by name."""
+    exported = {name: getattr(module, name) for module in (cluster, mixture) for name in module.__all__}
+    return {name: cls for name, cls in exported.items() if hasattr(cls, "fit_predict")}
+
+
+@attrs.frozen
+class ScikitLearn(EnsembleMember):
+    """A scikit-learn clusterer, given as an instance or by its name and parameters."""
+
+    name = "sklearn"
+    clusterer: Any = "KMeans"
+    parameters: dict[str, Any] | None = None
+
+    def __attrs_post_init__(self) -> None:
+        self._unfitted()
+
+    def _unfitted(self) -> Any:
+        model = self.clusterer
+        if isinstance(model, str):
+            model = (known := sklearn_clusterers())[check_choice("scikit-learn clusterer", model, known)]()
+        return clone(model).set_params(**self.parameters or {})
+
+    def partition(self, nodes: EnsembleNodes, n_clusters: int) -> np.ndarray:
+        model = self._unfitted()
+        own = model.get_params()
+        counts = [key for key in own if key.endswith("n_clusters") and own[key] is not None]
+        if not counts and isinstance(model, mixture.GaussianMixture | mixture.BayesianGaussianMixture):
+            counts = ["n_components"]
+        seeds = [key for key in own if key.endswith("random_state") and own[key] is None]
+        model.set_params(**dict.fromkeys(counts, n_clusters), **dict.fromkeys(seeds, nodes.seed))
+        weights = {"sample_weight": nodes.mass} if has_fit_parameter(model, "sample_weight") else {}
+        return model.fit_predict(nodes.rows.copy(), **weights)

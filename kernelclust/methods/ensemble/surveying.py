@@ -1,13 +1,17 @@
-"""AutoCluster's search for levels, on a sample of the coordinates that another clusterer sees."""
+"""Chooses a kernel method's number of clusters, by AutoCluster's search for levels on a sample."""
 
 import itertools
+from typing import TYPE_CHECKING
 from collections.abc import Sequence
 
 import numpy as np
 
 from kernelclust._numeric.arrays import distinct_groups
 from kernelclust.data.order import shuffled_by_values
-from kernelclust.data.sampling import Sampler, Sampling
+from kernelclust.data.sampling import Sampler
+from kernelclust._numeric.threads import single_threaded
+from kernelclust.methods import counts
+from kernelclust.methods.landmarks import Sampling
 from kernelclust.data.table import Views
 from kernelclust.features.points import Points
 from kernelclust.graphs.dependence import few_valued
@@ -16,13 +20,16 @@ from kernelclust.methods.ensemble import candidates
 from kernelclust.methods.ensemble.ensemble import Clustering, Ensemble
 from kernelclust.methods.ensemble.levels import Survey, survey
 
-MOST_SURVEYED = 5000
+if TYPE_CHECKING:
+    from kernelclust.methods.training import KernelTraining
+
+_MOST_SURVEYED = 5000
 
 
-def surveyed_rows(
+def _surveyed_rows(
     views: Views, size: int, sampling: Sampling | None, sample_weight: np.ndarray | None, seed: int
 ) -> np.ndarray:
-    """About `size` of the samples that have weight, in random order."""
+    """Return about `size` of the samples that have weight, in random order."""
     counted = np.ones(views.n_samples, dtype=bool) if sample_weight is None else sample_weight > 0
     if sampling is not None and counted.sum() > size:
         # Those come first that a uniform draw would miss, such as the members of a small cluster.
@@ -33,19 +40,26 @@ def surveyed_rows(
     return order if len(order) <= size else Sampler(views, size, None, seed, order).typical()
 
 
-def without_discrete_views(points: Points, n_clusters: int) -> Points:
-    """A few-valued view beside a richer one gets no weight in the fit, so it must not split the clusters."""
+def _without_discrete_views(points: Points, n_clusters: int) -> Points:
+    """Return the points without few-valued views, which get no weight in the fit beside a richer one."""
     rich = [not few_valued(distinct_groups(block), n_clusters) for block in points.blocks]
     return Points.complete(list(itertools.compress(points.blocks, rich))) if any(rich) else points
 
 
-def survey_nodes(
-    nodes: Points, mass: np.ndarray, possible: Sequence[int], seed: int, n_jobs: int | None
-) -> Survey:
-    """The levels of distinct samples in random order, by the default members of the ensemble."""
-    ensemble = Ensemble(SampleGraphs(nodes.matrix(), mass), seed, n_jobs)
-
-    def cluster(n_clusters: int) -> Clustering:
-        return ensemble.cluster(candidates.default(ensemble, len(nodes), n_clusters), n_clusters)
-
-    return survey(ensemble, possible, cluster)
+def survey_sample(data: "KernelTraining", allowed: Sequence[int]) -> Survey:
+    """Return the levels among the `allowed` numbers of clusters, by the usual members of the ensemble."""
+    views, sampling, settings = data.views, data.sampling, data.settings
+    seed, size = settings.resources.seeds(1)[0], max(settings.affordable_rows(views, _MOST_SURVEYED), 2 * allowed[0])
+    rows = _surveyed_rows(views, size, sampling, data.given.sample_weight, seed)
+    with single_threaded():
+        points = data.coordinates(rows, seed)
+        if settings.guard_discrete and data.steps.output != "joined":
+            points = _without_discrete_views(points, allowed[0])
+        nodes, _, mass = points.distinct()
+        room = len(nodes), "distinct sample"
+        if sampling is not None and len(sampling.landmarks) < len(nodes):
+            room = len(sampling.landmarks), "landmark"
+        free, known = counts.is_auto(settings.n_clusters), data.given.known_labels
+        possible = counts.feasible_counts(allowed, free, known, *room, views.names, len(rows))
+        ensemble = Ensemble(SampleGraphs(nodes.matrix(), mass), seed, settings.resources.n_jobs)
+        return survey(ensemble, possible, lambda k: ensemble.cluster(candidates.default(ensemble, len(nodes), k), k))

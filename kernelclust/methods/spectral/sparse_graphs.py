@@ -1,11 +1,10 @@
 """Whether a sparse graph of all the samples is affordable, where their square matrices are not."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from kernelclust.data.resources import budget_bytes
+from kernelclust.data.resources import Resources
 from kernelclust.data.table import Views
 from kernelclust.protocols import KernelBlocks
 
@@ -19,9 +18,9 @@ _MOST_WORK = 3e11  # pairs × features; about a minute
 
 
 def is_affordable(
-    views: Views, width: int, n_kernels: int, blocks_of: Callable[[Views], KernelBlocks], budget: Any
+    views: Views, width: int, n_kernels: int, blocks_of: Callable[[np.ndarray], KernelBlocks], resources: Resources
 ) -> bool:
-    """For sparse kernels that see `width` features in all, and that `blocks_of` fits on any samples."""
+    """Is there room and time for sparse kernels on `width` features in all? `blocks_of` fits them on some rows."""
     n = views.n_samples
     if n**2 * (width + _SCAN * n_kernels) > _MOST_WORK:
         return False
@@ -29,10 +28,10 @@ def is_affordable(
 
     def links(size: int) -> tuple[int, float]:
         rows = np.union1d(order[:size], [view.present.argmax() for view in views])
-        return len(rows), sum(each.size for each in blocks_of(views.take(rows)).matrices) / len(rows)
+        return len(rows), sum(each.size for each in blocks_of(rows).matrices) / len(rows)
 
     # Among equal samples, or within a fixed radius, each sample's links grow with the number of samples.
     (few, before), (more, after) = links(min(n, _PROBE) // 2), links(_PROBE)
     per_sample = after + max(after - before, 0) * (n - more) / max(more - few, 1)
     numbers = _FEATURE_COPIES * max(width, views.row_entries) + _VECTORS
-    return n * (_LINK_BYTES * (1 + _GRAPH_COPIES) * per_sample + 8 * numbers) <= budget_bytes(budget)
+    return resources.holds(n * (_LINK_BYTES * (1 + _GRAPH_COPIES) * per_sample + 8 * numbers))

@@ -1,21 +1,18 @@
 """Chooses WeightedKernelPCA's kernel parameters on a validation part."""
 
 import functools
-from typing import Any
 
 import attrs
 import numpy as np
 
 from kernelclust._numeric.threads import run_all
 from kernelclust.data.table import Views
-from kernelclust.features.basis import Basis, BasisPlan
-from kernelclust.methods.spectral.method import SpectralMethod
+from kernelclust.features.basis import Basis, BasisPlan, Kernels
+from kernelclust.methods.spectral.steps import SpectralSteps
 from kernelclust.methods.spectral.prototypes import Partition
 from kernelclust.methods.spectral.selection import CRITERIA, Trial, relative_gaps
 from kernelclust.methods.spectral.spectrum import Spectrum
 from kernelclust.protocols import KernelBlocks, Matrix
-
-Kernels = dict[str, list[Any]]
 
 _MOST_SAMPLES = 2000
 _FEWEST_SAMPLES = 12  # below this a validation part says nothing
@@ -23,7 +20,7 @@ _VALIDATION_SHARE = 0.25
 
 
 def _candidates(plan: BasisPlan, varied: bool) -> list[Kernels]:
-    """From narrow to wide. Each candidate takes the same step along every kernel's own versions."""
+    """Return the candidates from narrow to wide. Each takes the same step along every kernel's own versions."""
     versions = {
         inputs.name: [
             k.candidates(inputs.training[k.takes]) if varied and hasattr(k, "candidates") else [k]
@@ -46,7 +43,7 @@ def _split(views: Views, seed: int) -> tuple[Views, Views]:
 
 
 def _smallest_share(values: np.ndarray, labels: np.ndarray) -> float:
-    """The smallest cluster's share of the samples; 0 if the graph has more pieces than clusters."""
+    """Return the smallest cluster's share of the samples; 0 if the graph has more pieces than clusters."""
     return 0.0 if relative_gaps(values)[-1] < 1e-9 else float(np.bincount(labels).min() / len(labels))
 
 
@@ -68,7 +65,7 @@ class Selector:
     """Tries versions of a plan's kernels."""
 
     def __init__(
-        self, method: SpectralMethod, plan: BasisPlan, criterion: str | None, n_jobs: int | None
+        self, method: SpectralSteps, plan: BasisPlan, criterion: str | None, n_jobs: int | None
     ) -> None:
         self.method, self.plan, self.criterion, self.n_jobs = method, plan, criterion, n_jobs
         self.candidates = _candidates(plan, criterion is not None)
@@ -82,7 +79,7 @@ class Selector:
         return theta, self.method.graph(basis, blocks, theta)
 
     def _cluster(self, kernel: Matrix, n_clusters: int) -> tuple[Spectrum, Partition, np.ndarray]:
-        """The solution has one vector more than the embedding, for the gap."""
+        """Return the solution, with one vector more for the eigengap, then its clusters and the embedding."""
         width = self.method.width(n_clusters)
         solved = self.method.solve(kernel, width + 1)
         embedding = solved.leading(width).embed(kernel)
@@ -91,7 +88,7 @@ class Selector:
     def _evaluate(
         self, part: BasisPlan, validation: Views, n_clusters: int, kernels: Kernels
     ) -> tuple[str, float, float]:
-        """A candidate's name, its score, and the share of its smallest cluster."""
+        """Return a candidate's name, its score, and the share of its smallest cluster."""
         basis, blocks = part.with_kernels(kernels).fit()
         theta, kernel = self._graph(basis, blocks)
         del blocks

@@ -4,6 +4,7 @@ from kernelclust import hookimpl
 from kernelclust.parts.preparations.frequencies import Binary, Composition, Links, Words
 from kernelclust.parts.preparations.intensities import Antibodies, Intensities
 from kernelclust.parts.preparations.measurements import Categorical, Components, Measurements, Mixed
+from kernelclust.parts.preparations.scaled import Scaled
 from kernelclust.parts.preparations.sequencing import Sequencing
 
 
@@ -21,4 +22,5 @@ def kernelclust_parts() -> list[type]:
         Links,
         Binary,
         Composition,
+        Scaled,
     ]

@@ -51,8 +51,8 @@ class Words(NonNegative, ViewPreparation):
     """Counts of words or other rare events: √count × inverse document frequency, in rows of unit length."""
 
     name = "counts"
-    aliases: ClassVar[tuple[str, ...]] = ("words",)
     relative = True
+    counts = True
 
     def suitability(self, view: TrainingView) -> tuple[float, str]:
         seen = Glimpse.of(view)
@@ -77,7 +77,7 @@ class Links(Words):
     """A network, with a row and a column for each sample: its own and its neighbours' links as words."""
 
     name = "links"
-    aliases = ()
+    counts = False
 
     def suitability(self, view: TrainingView) -> tuple[float, str]:
         seen = Glimpse.of(view)

@@ -115,7 +115,6 @@ class Measurements(ViewPreparation):
     """Numbers of any kind: centred, and standardised unless the columns seem to share a unit."""
 
     name = "continuous"
-    aliases: ClassVar[tuple[str, ...]] = ("measurements",)
     scaling: str = scaling_field("auto")
 
     def suitability(self, view: TrainingView) -> tuple[float, str]:
@@ -136,7 +135,6 @@ class Components(Measurements):
     """Scores on principal components or the like, whose differences in spread are kept."""
 
     name = "components"
-    aliases = ()
     scaling: str = scaling_field("common")
 
     def suitability(self, view: TrainingView) -> tuple[float, str]:
@@ -157,7 +155,6 @@ class Mixed(Measurements):
     """Categories beside numbers: an indicator for each level, and the numbers standardised."""
 
     name = "mixed"
-    aliases = ()
 
     def suitability(self, view: TrainingView) -> tuple[float, str]:
         if view.indicators is None or view.indicators.all():
@@ -174,7 +171,6 @@ class Categorical(Measurements):
     """Every column as categories, whatever its type: an indicator for each level."""
 
     name = "categorical"
-    aliases = ("categories",)
 
     def suitability(self, view: TrainingView) -> tuple[float, str]:
         if view.indicators is None or not view.indicators.all():

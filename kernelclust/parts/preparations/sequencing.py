@@ -166,6 +166,7 @@ class Sequencing(NonNegative, ViewPreparation):
 
     name = "sequencing"
     relative = True
+    counts = True
     n_genes: int = attrs.field(default=2000, validator=counting)
 
     def suitability(self, view: TrainingView) -> tuple[float, str]:

@@ -1,1 +1,0 @@
-"""The template that the estimators share."""

@@ -1,0 +1,102 @@
+"""Clustering of several views with nothing to tune."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClusterMixin
+from sklearn.utils.metaestimators import available_if
+
+from kernelclust.data.checks import check_count
+from kernelclust.estimators.base import Embedding, Guided
+from kernelclust.estimators.parameters import with_parameters
+from kernelclust.features.pipeline import older_model
+from kernelclust.methods.ensemble.method import EnsembleMethod
+from kernelclust.model import levels
+from kernelclust.model.model import model_of
+
+
+def _can_tell_novelty(estimator: "AutoCluster") -> bool:
+    if estimator.__sklearn_is_fitted__() and "novel" not in model_of(estimator).outputs:
+        raise AttributeError(older_model("no samples to judge novelty by"))
+    return True
+
+
+@with_parameters
+class AutoCluster(Embedding, ClusterMixin, Guided):
+    """Prepares and weighs each view, finds the levels of structure, and clusters by a vote of methods.
+
+    Parameters
+    ----------
+    n_clusters : int, range, list, "auto" or None
+        A number is taken as it is. Otherwise it is chosen from the data, among those listed if any are.
+    max_clusters : int or None
+        The most clusters to consider when choosing freely.
+    preparation : part, dict of options, or dict from view name to either
+        "auto", or a name from `available("preparation")`. The options are `kind`, the part's own
+        parameters such as `scaling`, and `log`, `n_features`, `zeros` and `denoise`.
+    kernels : "precomputed", part, list of parts, or dict from view name to these
+        A view that has kernels is seen through them, in place of a preparation.
+    view_weights : list, or dict from view name to number
+        Weights to use instead of learned ones.
+    candidates : list of parts of the kind "member", or of scikit-learn clusterers
+        The members of the ensemble, in place of the usual ones and those that plugins offer.
+    verbose : bool
+        Show a progress bar, and how each view was prepared, on standard error.
+    views, scaling, memory_budget, n_landmarks, random_state, n_jobs
+        Shared by most estimators; see the manual's pages on input and scale.
+
+    Attributes
+    ----------
+    labels_, sample_ids_, view_names_, view_weights_, n_clusters_, landmarks_
+    levels_ : a DataFrame of up to five numbers of clusters, best first, with their evidence; see `at`.
+    structure_ : "clear", "weak" or "none".
+    confidence_ : for each sample, the share of its neighbourhood that is in its own cluster.
+    preparation_, preparation_notes_ : for each view, the options that were decided on, and why.
+    candidates_ : a DataFrame of the ensemble and its members, with their cuts and votes.
+    batch_effects_ : if `batch` was given, each view's share of variance between batches, before and after.
+    markers_ : a DataFrame of the ten columns that most set each cluster apart.
+    objective_ : the cut of the partition.
+    selection_ : a DataFrame of the scores of each number of clusters; None if that was given.
+    recipe_ : plain parameters such that `AutoCluster(**recipe_)` gives these clusters again.
+    """
+
+    _method_class = EnsembleMethod
+    n_clusters: int | Sequence[int] | str | None = None
+    preparation: Any = "auto"
+    random_state: Any = 0
+    max_clusters: int | None = None
+    view_weights: Any = None
+    candidates: Any = None
+    verbose: bool = False
+
+    def at(self, n_clusters: int) -> Self:
+        """Return a fitted model with this many clusters, of the same prepared samples. This one is not changed.
+
+        Any number will do, not only those in `levels_`. Its `markers_` come from a summary of the data.
+        """
+        other = copy.copy(self).set_params(n_clusters=check_count("n_clusters", n_clusters))
+        other._model = levels.at(model_of(self), other.n_clusters, self.candidates, self.n_jobs)
+        return other
+
+    def confidence(self, X: Any, *, batch: Any = None) -> np.ndarray:
+        """Return `confidence_` for new samples; less for those that are unlike the training samples."""
+        return self._score(X, "confidence", None, batch)
+
+    @available_if(_can_tell_novelty)
+    def is_novel(self, X: Any, *, batch: Any = None) -> np.ndarray:
+        """Return True for a sample that is unlike all those seen in training, whose label means little."""
+        return self._score(X, "novel", None, batch)
+
+    def transform(self, X: Any, *, batch: Any = None) -> np.ndarray:
+        """Return each sample's place in the ensemble's embedding: its graphs' eigenvectors side by side."""
+        return self._score(X, "embedding", None, batch)
+
+    def cluster_stability(self, n_resamples: int = 10) -> np.ndarray:
+        """Return each cluster's mean Jaccard index with its best match, when 80 % of the samples are reclustered.
+
+        The match may be at any resolution. The preparation and the weights are held fixed, and known labels
+        are not used.
+        """
+        return levels.cluster_stability(model_of(self), check_count("n_resamples", n_resamples), self.n_jobs)

@@ -1,0 +1,134 @@
+"""What every estimator does: fit one model, and ask it for its attributes and for the scores of new samples."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import attrs
+import numpy as np
+import pandas as pd
+import sklearn
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+
+from kernelclust.data.checks import all_precomputed, any_precomputed
+from kernelclust.data.resources import Resources
+from kernelclust.estimators.parameters import PartParameters, with_parameters
+from kernelclust.methods.settings import Settings
+from kernelclust.model import dask
+from kernelclust.model.fitting import fit_model
+from kernelclust.model.model import model_of
+
+
+@with_parameters
+class Estimator(PartParameters):
+    """An estimator whose X is one view or several, in memory or in Dask arrays."""
+
+    _method_class: ClassVar[Any]
+    kernels: Any = None
+    views: Any = None
+    preparation: Any = None
+    scaling: Any = "auto"
+    memory_budget: Any = "2GB"
+    n_landmarks: int | None = None
+    random_state: Any = None
+    n_jobs: int | None = None
+
+    def _values_for(self, cls: type) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in attrs.fields_dict(cls) if hasattr(self, name)}
+
+    def method_part(self) -> Any:
+        """Return its method as a part, with the parameters checked."""
+        return self._method_class(**self._values_for(self._method_class))
+
+    def _title(self) -> str:
+        return type(self).__name__
+
+    def _fit(self, X: Any, **arguments: Any) -> Self:
+        if isinstance(name := arguments["batch"], str):
+            raise ValueError(f"batch takes each sample's batch, such as table[{name!r}], and not a column's name")
+        resources = Resources(**self._values_for(Resources))
+        settings = Settings(estimator=self._title(), resources=resources, **self._values_for(Settings))
+        fit = dask.fit_on_sample if dask.holds_dask(X) else fit_model
+        self._model = fit(X, self.method_part(), settings, arguments)
+        return self
+
+    def _score(self, X: Any, output: str, diagonals: Any, batch: Any) -> Any:
+        """Return one of the model's scores for new samples; lazily if they are in Dask arrays."""
+        model = model_of(self)
+        if dask.holds_dask(X):
+            return dask.score_lazily(model, X, batch, output)
+        views, cohort = model.admit(X, diagonals, batch)
+        values = model.score(views, {output}, cohort, self.n_jobs)[output]
+        # scikit-learn finds the identifiers only in a single frame, but keeps the index of one that it is given.
+        form = getattr(self, "_sklearn_output_config", {}).get("transform", sklearn.get_config()["transform_output"])
+        if output == "embedding" and form == "pandas" and views.ids is not None and not isinstance(X, pd.DataFrame):
+            return pd.DataFrame(values, pd.Index(views.ids), copy=False)
+        return values
+
+    def predict(self, X: Any, *, diagonals: Any = None, batch: Any = None) -> np.ndarray:
+        """Return the cluster of each new sample, without refitting.
+
+        `diagonals` holds k(x, x) of the new samples, for precomputed kernels under a part that needs it.
+        `batch` is as in `fit`, or one name for all; a batch that the fit never saw is aligned to it.
+        """
+        return self._score(X, "labels", diagonals, batch)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.endswith("_") and (model := vars(self).get("_model")) is not None:
+            if name == "sample_ids_":
+                return model.results.sample_ids
+            if name[:-1] in (attributes := model.attributes):
+                return attributes[name[:-1]]
+        return object.__getattribute__(self, name)  # for its own error, which may say more
+
+    def __dir__(self) -> list[str]:
+        fitted = [*self._model.attributes, "sample_ids"] if self.__sklearn_is_fitted__() else []
+        return [*super().__dir__(), *(f"{name}_" for name in fitted)]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = self.views is None and any_precomputed(self.kernels)
+        tags.input_tags.allow_nan = self.preparation is not None and not all_precomputed(self.kernels)
+        return tags
+
+
+@with_parameters
+class KernelClusterer(ClusterMixin, Estimator):
+    """A clusterer that puts kernels on the views."""
+
+    n_clusters: int | Sequence[int] | str = 2
+    normalize_kernels: bool = True
+    guard_discrete: bool = True
+
+    def fit(self, X: Any, y: Any = None, *, batch: Any = None) -> Self:
+        """Cluster X: one view, or a list or dict of views. `y` is ignored.
+
+        `batch` names each sample's batch, in one column or several; their effects are removed.
+        """
+        return self._fit(X, batch=batch)
+
+
+class Guided(Estimator):
+    """A clusterer that takes the labels of some samples."""
+
+    def fit(self, X: Any, y: Any = None, *, known_labels: Any = None, batch: Any = None) -> Self:
+        """Cluster X: one view, or a list or dict of views. `y` is ignored.
+
+        `known_labels` holds 0…K−1 for the samples whose cluster is known, and −1 for the rest.
+        `batch` names each sample's batch, in one column or several; their effects are removed.
+        """
+        return self._fit(X, known_labels=known_labels, batch=batch)
+
+
+class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
+    """A clusterer that also gives each sample coordinates."""
+
+    def fit_transform(self, X: Any, y: Any = None, **arguments: Any) -> np.ndarray:
+        return self.fit(X, y, **arguments).transform(X, batch=arguments.get("batch"))
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._model.solution.width

@@ -1,0 +1,79 @@
+"""Spectral clustering as weighted kernel PCA."""
+
+from typing import Any
+
+import numpy as np
+
+from kernelclust.estimators.base import Embedding, Guided, KernelClusterer
+from kernelclust.estimators.parameters import with_parameters
+from kernelclust.methods.spectral.method import SpectralMethod
+
+
+@with_parameters
+class WeightedKernelPCA(Embedding, Guided, KernelClusterer):
+    """Spectral clustering that predicts: new samples are placed by their kernel PCA scores.
+
+    Parameters
+    ----------
+    n_clusters : int, range, list or "auto"
+        A number is taken as it is. Otherwise it is chosen as in `AutoCluster`, among any that are listed.
+    max_clusters : int or None
+        The most clusters that "auto" considers.
+    kernels : part, list of parts, or dict from view name to either
+        By default `neighbors`. Parameters left unset, such as `sigma`, are chosen by `criterion`.
+    weighting, combiner : part
+    view_weights : "auto", list, or dict from view name to number
+        "auto" learns them from how the views agree, as does the default if there is a `preparation`.
+        With either parameter, one graph is built on the weighted views side by side; but if `kernels` or
+        `combiner` is set too, these are the views' shares of the combined kernel.
+    criterion : "modularity", "variance", "line_fit", "eigengap", or None for no selection
+    extension : "relaxed", "scores" or "nystrom"
+        How samples are embedded: by the weighting's relaxed solution, the raw scores, or the baseline.
+    center : bool
+        Centre the kernel, which makes `identity` kernel PCA. The graph weightings need no centring.
+    n_components : int, optional
+        The width of the embedding; by default the number of clusters.
+    eigen_solver : "auto", "dense", "lanczos" or "lobpcg"
+    n_init : int
+        Random starts of k-means in the embedding, beside the one by pivoted QR.
+    views, preparation, scaling, normalize_kernels, guard_discrete,
+    memory_budget, n_landmarks, random_state, n_jobs
+        See the manual's pages on input and on large data.
+
+    Attributes
+    ----------
+    labels_, sample_ids_, view_names_, view_weights_, kernel_names_, kernel_weights_
+    n_clusters_, levels_ : the number of clusters and, if it was chosen, the evidence for up to five.
+    embedding_, membership_ : `transform` and `membership` of the training samples.
+    eigenvalues_ : one for each column of the embedding; `objective_` is their sum.
+    kernel_selection_ : the criterion for each candidate kernel, by name.
+    selection_ : a DataFrame of the scores of each number of clusters; None if that was given.
+    """
+
+    _method_class = SpectralMethod
+    weighting: Any = "njw"
+    combiner: Any = "linear"
+    view_weights: Any = None
+    criterion: str | None = "modularity"
+    extension: str = "relaxed"
+    center: bool = False
+    n_components: int | None = None
+    max_clusters: int | None = None
+    eigen_solver: str = "auto"
+    n_init: int = 5
+
+    def transform(self, X: Any, *, diagonals: Any = None, batch: Any = None) -> np.ndarray:
+        """Return the spectral embedding of new samples, the leading eigenvector first."""
+        return self._score(X, "embedding", diagonals, batch)
+
+    def decision_function(self, X: Any, *, diagonals: Any = None, batch: Any = None) -> np.ndarray:
+        """Return, for two clusters, the score less the threshold; else a column per cluster, the largest best."""
+        return self._score(X, "decision", diagonals, batch)
+
+    def membership(self, X: Any, *, diagonals: Any = None, batch: Any = None) -> np.ndarray:
+        """Return a number from 0, midway between two clusters, to 1, at a cluster's prototype."""
+        return self._score(X, "membership", diagonals, batch)
+
+    def is_novel(self, X: Any, *, diagonals: Any = None, batch: Any = None) -> np.ndarray:
+        """Return True for a sample that is unlike all those seen in training, whose label means little."""
+        return self._score(X, "novel", diagonals, batch)

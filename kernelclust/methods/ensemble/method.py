@@ -1,0 +1,192 @@
+"""AutoCluster's method: a vote among several partitions of the nodes."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+import attrs
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
+
+from kernelclust import registry
+from kernelclust._messages import warn
+from kernelclust._numeric.arrays import row_blocks
+from kernelclust._numeric.threads import single_threaded
+from kernelclust.data.checks import all_precomputed
+from kernelclust.data.resources import Resources
+from kernelclust.data.table import Views
+from kernelclust.explain.depth import gauges
+from kernelclust.explain.excerpt import Excerpt
+from kernelclust.explain.markers import markers
+from kernelclust.features.pipeline import Features
+from kernelclust.features.plans import ViewPlan
+from kernelclust.methods import counts
+from kernelclust.methods.ensemble import candidates
+from kernelclust.methods.ensemble.ensemble import Clustering, Ensemble
+from kernelclust.methods.ensemble.levels import Survey, survey
+from kernelclust.methods.ensemble.nodes import Levels, Nodes, NodeVote
+from kernelclust.methods.ensemble.placing import Placed
+from kernelclust.methods.settings import Settings
+from kernelclust.methods.solution import Scores, Solved
+from kernelclust.protocols import Needs
+
+_EXCERPT = 2000  # samples from which the markers of other levels come
+
+
+@attrs.frozen(eq=False, slots=False)
+class NodeProblem:
+    """The nodes and the training samples' places among them, from which any number of clusters can be had."""
+
+    nodes: Nodes
+    samples: Scores
+    """Each sample's "homes" and "shares", and its "known" label if any has one."""
+    candidates: Any
+    weights: dict[str, float]
+    n_jobs: int | None
+
+    @cached_property
+    def ensemble(self) -> Ensemble:
+        return self.nodes.ensemble(self.n_jobs)
+
+    def possible(self, allowed: Sequence[int], free: bool) -> Sequence[int]:
+        """Return those of the counts that the known labels and the distinct samples leave room for."""
+        room = len(self.nodes.points), "landmark" if self.nodes.on_landmarks else "distinct sample"
+        used, known = [name for name, weight in self.weights.items() if weight], self.samples.get("known")
+        return counts.feasible_counts(allowed, free, known, *room, used, len(self.samples["homes"]))
+
+    def cluster(self, n_clusters: int) -> Clustering:
+        n = len(self.samples["homes"]) if self.nodes.on_landmarks else len(self.nodes.points)
+        members = candidates.resolve_all(self.candidates) or candidates.default(self.ensemble, n, n_clusters)
+        return self.ensemble.cluster(members, n_clusters, self.nodes.known)
+
+    def numbers(self, found: Clustering) -> np.ndarray:
+        """Return each cluster's number: they count up as the samples meet them, unless known labels name them."""
+        every, first = np.arange(found.n_clusters), found.labels[self.samples["homes"][:, 0]]
+        return every if "known" in self.samples else np.argsort(pd.unique(np.append(first, every)))
+
+    def solved(self, found: Clustering, level_labels: np.ndarray, excerpt: Excerpt, recipe: dict[str, Any]) -> Solved:
+        if not found.converged:
+            warn("the eigensolver did not converge, so the clusters are approximate", ConvergenceWarning)
+        numbers, homes, shares = self.numbers(found), self.samples["homes"], self.samples["shares"]
+        levels, memberships = Levels(level_labels, found.resampled, excerpt), found.memberships[:, np.argsort(numbers)]
+        vote = NodeVote(self.nodes, numbers[found.labels], memberships, found.embedding, levels)
+        labels, confidence = self.nodes.training_labels(self.samples, vote.labels), np.empty(len(homes))
+        for block in row_blocks(*homes.shape):
+            counted = self.nodes.counted(homes[block], shares[block], vote.labels)
+            confidence[block] = (memberships[homes[block], labels[block, None]] * counted).sum(axis=1).clip(max=1)
+        members = [candidates.as_candidate(member) for member in found.members]
+        attributes = {
+            "n_clusters": found.n_clusters,
+            "objective": float(found.cuts[0]),
+            "candidates": candidates.scoreboard(found),
+            "recipe": recipe | {"n_clusters": found.n_clusters, "candidates": members},
+        }
+        samples = self.samples | {"labels": labels, "confidence": confidence}
+        return Solved(vote, samples, np.array([*self.weights.values()]), attributes)
+
+
+@attrs.frozen(eq=False, slots=False)
+class NodeTraining:
+    """What the ensemble's `fit` receives."""
+
+    views: Views
+    steps: Features
+    plans: list[ViewPlan]
+    placed: Placed
+    known: np.ndarray | None
+    settings: Settings
+    candidates: Any
+    prepared: dict[str, Any]
+    """The part of the recipe that says how the views were prepared."""
+
+    @property
+    def landmarks(self) -> np.ndarray | None:
+        """One sample for each landmark, if there are any."""
+        rows, homes = self.placed.rows, self.placed.homes
+        return np.sort(rows[np.unique(homes, return_index=True)[1]]) if self.placed.nodes.on_landmarks else None
+
+    @property
+    def order(self) -> np.ndarray:
+        return self.placed.rows
+
+    @cached_property
+    def problem(self) -> NodeProblem:
+        nodes, n_jobs = self.placed.nodes, self.settings.resources.n_jobs
+        if nodes.on_landmarks:
+            samples = self.views.map_blocks(lambda b: nodes.compact(*nodes.nearest(self.steps(b))), nodes.row_entries, n_jobs)
+        else:
+            homes = self.placed.homes[np.argsort(self.placed.rows), None]
+            samples = {"homes": homes, "shares": np.ones(homes.shape, dtype=np.float32)}
+        samples |= {} if self.known is None else {"known": self.known}
+        weights = {name: each.weight for name, each in zip(self.views.names, self.steps.steps, strict=True)}
+        return NodeProblem(nodes, samples, self.candidates, weights, n_jobs)
+
+    @cached_property
+    def survey(self) -> Survey:
+        """The levels among the numbers of clusters that the user allows."""
+        allowed = counts.allowed_counts(self.settings.n_clusters, self.settings.max_clusters)
+        with single_threaded():
+            possible = self.problem.possible(allowed, counts.is_auto(self.settings.n_clusters) and len(allowed) > 1)
+            return survey(self.problem.ensemble, possible, self.problem.cluster)
+
+    def choose_count(self, allowed: Sequence[int]) -> tuple[int, dict[str, Any]]:
+        """As `KernelTraining.choose_count`, but a number that was given gets its evidence too."""
+        if counts.fixed_count(self.settings.n_clusters) is None:
+            return counts.chosen(self.survey, keeps_partitions=True)
+        return allowed[0], {"levels": counts.levels_table(self.survey), "selection": None}
+
+    def solve(self, method: Any, n_clusters: int) -> Solved:
+        with single_threaded():
+            return method.fit(self, n_clusters, self.settings.resources)
+
+    def recipe(self) -> dict[str, Any]:
+        """Return the parameters that repeat the fit, but for the number of clusters and the members."""
+        kernels = {plan.name: [*map(registry.as_spec, plan.kernels)] for plan in self.plans if plan.kernels}
+        recipe = {
+            **self.prepared,
+            "kernels": "precomputed" if all_precomputed(self.settings.kernels) else kernels or None,
+            "view_weights": dict(self.problem.weights),
+            "views": self.settings.views,
+            "memory_budget": self.settings.resources.memory_budget or math.inf,
+            "n_landmarks": self.placed.n_landmarks,
+            "random_state": self.placed.nodes.seed,
+        }
+        return {name: value for name, value in recipe.items() if value is not None}
+
+
+@attrs.frozen
+class EnsembleMethod:
+    """Clusters by a vote among spectral clustering, communities, a mixture and Ward's method."""
+
+    kind: ClassVar[str] = "method"
+    name = "auto"
+    view_weights: Any = None
+    candidates: Any = None
+
+    def __attrs_post_init__(self) -> None:
+        candidates.resolve_all(self.candidates)
+
+    @property
+    def needs(self) -> Needs:
+        weights = "auto" if self.view_weights is None else self.view_weights
+        return Needs(absent_views=True, arguments=("known_labels",), view_weights=weights)
+
+    @property
+    def is_sparse(self) -> bool:
+        return all(map(candidates.is_sparse, candidates.resolve_all(self.candidates)))
+
+    def fit(self, data: NodeTraining, n_clusters: int, resources: Resources) -> Solved:
+        problem, rows, found = data.problem, data.placed.rows, [level.clustering for level in data.survey.levels]
+        level_labels = np.array([problem.numbers(each)[each.labels] for each in found])
+        marked = rows if problem.nodes.on_landmarks else slice(None)
+        gauged = gauges(data.steps, data.views.take(marked))
+        own = next(each for each in found if each.n_clusters == n_clusters)
+        homes = data.placed.homes[:_EXCERPT]
+        excerpt = Excerpt.of(data.views.take(rows[:_EXCERPT]), homes, level_labels, own.resampled, gauged)
+        solved = problem.solved(own, level_labels, excerpt, data.recipe())
+        assert solved.samples is not None
+        solved.attributes["markers"] = markers(data.views.take(marked), solved.samples["labels"][marked], gauged)
+        solved.attributes["structure"] = data.survey.structure
+        return solved

@@ -1,0 +1,104 @@
+"""Runs a method that only returns labels, and gives it a solution: a vote of the nearest training samples."""
+
+import itertools
+from typing import TYPE_CHECKING
+from collections.abc import Mapping, Set
+from functools import cached_property
+
+import attrs
+import numpy as np
+
+from kernelclust import registry
+from kernelclust._numeric.arrays import column_moments, dense
+from kernelclust._numeric.eigen import kernel_components
+from kernelclust._numeric.neighbors import Nearest
+from kernelclust.data.table import Views
+from kernelclust.features.basis import Basis
+from kernelclust.graphs.resampling import voted
+from kernelclust.methods.solution import KernelSolution, LearnedKernel, Scores, Solved
+from kernelclust.protocols import blaming, Clusters, Method, checked_labels, describe
+
+if TYPE_CHECKING:
+    from kernelclust.methods.training import KernelTraining
+
+_VOTERS = 8
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    array = array.view()
+    array.flags.writeable = False
+    return array
+
+
+@attrs.frozen(eq=False, slots=False)
+class PlainTraining:
+    """The `protocols.Training` of one fit."""
+
+    basis: Basis
+    kernels: dict[str, np.ndarray]
+    known_labels: np.ndarray | None
+    sample_weight: np.ndarray | None
+
+    @cached_property
+    def features(self) -> dict[str, np.ndarray]:
+        """A view that holds no numbers is given its kernel's principal components."""
+        features = {}
+        for kernel in self.basis.kernels:
+            inputs = self.basis.inputs[kernel.view]
+            if kernel.name in self.kernels and inputs.name not in features:
+                if (rows := inputs.training.get("scaled", inputs.training.get("raw"))) is None:
+                    values, vectors = kernel_components(self.kernels[kernel.name], self.basis.n_samples)
+                    rows = vectors * np.sqrt(values)
+                features[inputs.name] = _read_only(dense(rows) / np.sqrt(column_moments(rows)[1].sum() or 1.0))
+        return features
+
+
+@attrs.frozen(eq=False)
+class NeighborVote(KernelSolution):
+    """Gives a sample the cluster of its nearest training samples in the kernel's feature space."""
+
+    labels: np.ndarray
+
+    def score(self, block: Views, wanted: Set[str]) -> Scores:
+        blocks, theta = self.kernel.basis.blocks(block), self.kernel.theta
+        distances = theta @ blocks.column_diagonals - 2 * dense(self.kernel.combine(blocks))
+        nearest = np.argsort(distances, axis=1, kind="stable")[:, : _VOTERS + 1]
+        distances = np.take_along_axis(distances, nearest, axis=1)
+        # Where k(x, x) is unknown, or the kernel is a graph, the sample counts as lying on its nearest.
+        own = -np.inf if blocks.row_diagonals is None else theta @ blocks.row_diagonals
+        neighbors = Nearest(nearest, distances + np.maximum(own, -distances[:, 0])[:, None], len(self.labels))
+        return {"labels": voted(neighbors.matrix(neighbors.interpolation()), self.labels[None])[0].astype(int)}
+
+
+def _theta(method: Method, weights: Mapping[str, float] | None, basis: Basis, usable: np.ndarray) -> np.ndarray:
+    """Return each kernel's share, from weights by the name of a kernel or of a view."""
+    owners, views = basis.view_of_kernel, [each.name for each in basis.inputs]
+    weights = dict.fromkeys(views, 1.0) if weights is None else dict(weights)
+    shares = np.array([weights.pop(name, 0.0) for name in views]) / np.bincount(owners, usable).clip(min=1)
+    theta = usable * (shares[owners] + [weights.get(kernel.name, 0.0) for kernel in basis.kernels])
+    if weights.keys() - {kernel.name for kernel in basis.kernels} or not (theta.min() >= 0 < theta.sum() < np.inf):
+        raise ValueError(
+            f"{describe(method)} must return weights by the names in `features` or `kernels`, from 0 up and not all 0"
+        )
+    return theta / theta.sum()
+
+
+def solve_plain(method: Method, data: "KernelTraining", n_clusters: int) -> Solved:
+    linear = registry.part("combiner", "linear")
+    basis, blocks, usable = data.fit_kernels(linear)
+    pairs = itertools.compress(zip(basis.kernels, blocks.matrices, strict=True), usable)
+    kernels = {kernel.name: _read_only(dense(matrix)) for kernel, matrix in pairs}
+    training = PlainTraining(basis, kernels, data.known_labels, data.sample_weight)
+    with blaming(method, errors=Exception):
+        one = np.zeros(basis.n_samples, dtype=int)
+        found = one if n_clusters == 1 else method.fit(training, n_clusters, data.settings.resources)
+    found = found if isinstance(found, Clusters) else Clusters(found)
+    labels = checked_labels(method, found.labels, basis.n_samples)
+    if not 0 <= labels.min() <= labels.max() < n_clusters:
+        raise ValueError(
+            f"{describe(method)} returned labels from {labels.min()} to {labels.max()}; expected 0 to {n_clusters - 1}"
+        )
+    labels = labels if data.known_labels is not None else np.unique(labels, return_inverse=True)[1]
+    kernel = LearnedKernel(basis, linear, _theta(method, found.weights, basis, usable))
+    attributes = {**found.attributes, "n_clusters": int(labels.max()) + 1 if data.known_labels is None else n_clusters}
+    return data.solved(NeighborVote(kernel, labels), {"labels": labels}, **attributes)

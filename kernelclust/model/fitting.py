@@ -1,0 +1,167 @@
+"""The one function that fits a model."""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import attrs
+import numpy as np
+from tqdm.auto import tqdm
+
+from kernelclust._numeric.threads import single_threaded
+from kernelclust.cohorts.reference import ReferenceSet
+from kernelclust.data.checks import any_precomputed
+from kernelclust.data.per_sample import PerSample
+from kernelclust.data.read import read_training_views
+from kernelclust.data.sampling import POOL, Sampler
+from kernelclust.data.schema import Schema, as_frames
+from kernelclust.data.split import split_views
+from kernelclust.data.table import ViewLayout, Views
+from kernelclust.features.basis import Kernels, form_for
+from kernelclust.features.fitting import Prepared, feature_spaces, fit_steps
+from kernelclust.features.pipeline import LEAST_WEIGHT, Features, Imputer, to_points
+from kernelclust.features.plans import ViewPlan, view_kernels, view_plans
+from kernelclust.graphs.kmeans import with_known
+from kernelclust.methods import counts, guards
+from kernelclust.methods.base import KernelMethod
+from kernelclust.methods.ensemble.method import EnsembleMethod, NodeTraining
+from kernelclust.methods.ensemble.placing import Placing
+from kernelclust.methods.ensemble.surveying import choose_count
+from kernelclust.methods.plugins import solve_plain
+from kernelclust.methods.settings import Settings
+from kernelclust.methods.training import KernelTraining, asked_weights
+from kernelclust.model.model import Model, Results
+
+_MOST_ROWS = 20_000  # more hardly move a column's scale or a leading component
+_STAGES = ("reading views", "preparing views", "clustering", "labelling")
+
+Training = NodeTraining | KernelTraining
+
+
+@attrs.frozen(eq=False)
+class _Input:
+    """The user's X, read."""
+
+    views: Views
+    schema: Schema
+    plans: list[ViewPlan]
+    kernels: Kernels
+    attributes: dict[str, Any]
+
+
+def _read(X: Any, method: Any, settings: Settings) -> _Input:
+    tables, named = split_views(X, settings.views, any_precomputed(settings.kernels))
+    names, needs, preparation = list(tables), method.needs, settings.preparation
+    if isinstance(method, EnsembleMethod):  # a view that is given kernels is seen through them
+        kernels = direct = view_kernels(names, settings.kernels, [])
+        preparation = preparation or {name: "auto" if kernels[name] else "scaled" for name in names}
+    else:
+        kernels = view_kernels(names, settings.kernels, [needs.kernel or ("linear" if names[1:] else "rbf_bank")])
+        unprepared = ("kernel", "objects") if preparation else ("kernel", "objects", "scaled", "raw")
+        direct = {name: own for name, own in kernels.items() if any(k.takes in unprepared for k in own)}
+    if not named and len(names) > 1 and all(own and form_for(n, own) == "objects" for n, own in kernels.items()):
+        raise ValueError(
+            f"X is a list of {len(names)} arrays, which could be views or one view's samples; "
+            "put each view of objects in a dict, as in {'series': X}"
+        )
+    plans = view_plans(names, preparation, settings.scaling, direct, settings.resources)
+    for plan in (plan for plan in plans if plan.kernels and kernels[plan.name] and plan.name not in direct):
+        raise ValueError(f"view {plan.name!r}: the preparation 'kernel' needs kernels='precomputed' for it")
+    tables = as_frames(tables) if preparation else tables
+    views = read_training_views(tables, {plan.name: plan.form for plan in plans}, needs.absent_views)
+    plans = [plan.with_categories(view, tables[view.name]) for plan, view in zip(plans, views, strict=True)]
+    layouts = [ViewLayout.of(view) for view in views]
+    schema = Schema(layouts, [p.categories for p in plans], settings.views, needs.absent_views, settings.estimator)
+    is_table = len(getattr(X, "shape", ())) >= 2
+    attributes = {"n_features_in": X.shape[1] if is_table else sum(layout.width or 1 for layout in layouts)}
+    if hasattr(X, "columns") and all(isinstance(column, str) for column in X.columns):
+        attributes["feature_names_in"] = np.array(X.columns, dtype=object)
+    return _Input(schema.encode(views, tables), schema, plans, kernels, attributes)
+
+
+def _on_nodes(read: _Input, given: PerSample, method: Any, settings: Settings) -> tuple[Training, Prepared]:
+    """Fit the steps, and make the ensemble's nodes of the samples or of landmarks."""
+    fewest = counts.allowed_counts(settings.n_clusters)[0]
+    weights = asked_weights(method.needs, settings, read.views.names)
+    with single_threaded():
+        placing = Placing(read.views, given.known_labels, fewest, method.is_sparse, settings.resources)
+        prepared = fit_steps(read.plans, read.views, placing.rows, weights, placing.seed, given.batch)
+        placed = placing.place(prepared)
+    steps = Features(read.schema, prepared.steps, placed.imputer, "weighted")
+    recipe = {"preparation": prepared.attributes(True)["preparation"]}
+    data = NodeTraining(prepared.views, steps, read.plans, placed, given.known_labels, settings, method.candidates, recipe)
+    return data, attrs.evolve(prepared, points=None)
+
+
+def _on_kernels(read: _Input, given: PerSample, method: Any, settings: Settings) -> tuple[Training, Prepared]:
+    """Fit the steps, and choose landmarks if the kernels of all the samples would be too large."""
+    views, needs, seed = read.views, method.needs, settings.resources.seeds(1)[0]
+    has_weights = settings.preparation is not None or needs.view_weights is not None
+    joined = needs.joined and has_weights and settings.kernels is None and len(read.plans) > 1
+    plans, rows = [plan.as_coordinates() if joined else plan for plan in read.plans], np.arange(0)
+    if joined or given.batch is not None or not all(plan.kernels for plan in plans):
+        rows = Sampler(views, settings.affordable_rows(views, _MOST_ROWS), None, seed).typical()
+    with single_threaded():
+        prepared = fit_steps(plans, views, rows, asked_weights(needs, settings, views.names), seed, given.batch, joined)
+        steps, points = prepared.steps, prepared.points
+        if points is not None and not joined and prepared.weights.min() < LEAST_WEIGHT:
+            steps = [attrs.evolve(each, weight=max(each.weight, LEAST_WEIGHT)) for each in steps]
+            points = to_points(steps, prepared.views.take(rows))
+    imputer = None if points is None else Imputer.of(points)
+    features = Features(read.schema, steps, imputer, "joined" if joined else "separate")
+    kernels = {"+".join(views.names): read.kernels[views.names[0]]} if joined else read.kernels
+    data = KernelTraining(prepared.views, features, read.plans, kernels, given, settings, needs)
+    return data.with_landmarks(method), attrs.evolve(prepared, points=None)
+
+
+@contextmanager
+def _progress(verbose: bool) -> Iterator[Callable[[], None]]:
+    """Yield a function that moves a progress bar on to the next stage."""
+    with tqdm(total=len(_STAGES), desc=_STAGES[0], disable=not verbose) as bar:
+
+        def advance() -> None:
+            bar.set_description_str(_STAGES[bar.n + 1], refresh=False)
+            bar.update()
+            bar.refresh()
+
+        yield advance
+        bar.update()
+
+
+def fit_model(X: Any, method: Any, settings: Settings, arguments: Mapping[str, Any]) -> Model:
+    """Fit a method to data in memory. `arguments` are those of `fit` that have a value for each sample."""
+    allowed = counts.allowed_counts(settings.n_clusters, settings.max_clusters)
+    with _progress(settings.verbose) as advance:
+        read = _read(X, method, settings)
+        given = PerSample.check(read.views, settings.n_clusters, **arguments)
+        advance()
+
+        set_up = _on_nodes if isinstance(method, EnsembleMethod) else _on_kernels
+        data, prepared = set_up(read, given, method, settings)
+        advance()
+
+        n_clusters, evidence = data.choose_count(allowed)
+        solved = data.solve(method, n_clusters)
+        advance()
+
+        attributes = {"n_clusters": n_clusters, "landmarks": data.landmarks, "view_weights": solved.view_weights}
+        attributes |= read.attributes | prepared.attributes(settings.preparation is not None) | evidence
+        results = Results(read.views.n_samples, read.views.ids, {}, attributes | solved.attributes)
+        model, labels = Model(data.steps, solved.solution, results), given.known_labels
+        if given.classes is None:
+            samples = solved.samples or model.score(data.views, model.described, n_jobs=settings.resources.n_jobs)
+            labels = with_known(samples["labels"], labels)
+            results = attrs.evolve(results, samples=samples | {"labels": labels})
+
+        assert labels is not None
+        fitted, joined = [each.preparation for each in data.steps.steps], data.steps.output != "separate"
+        spaces = feature_spaces(read.plans, fitted, solved.attributes.get("scalings", {}), joined)
+        with single_threaded():
+            reference = ReferenceSet.of(data.views, spaces, solved.view_weights, prepared.correction, labels, data.order)
+            if given.classes is None:
+                guards.warn_of_lone_split(reference)
+    for name, note in attributes.get("preparation_notes", {}).items() if settings.verbose else ():
+        print(f"{name}: {note}", file=sys.stderr)
+    features = attrs.evolve(data.steps, reference=reference).for_weights(solved.view_weights)
+    return Model(features, solved.solution.without_unused_views(), results)
