@@ -60,6 +60,16 @@ def test_the_published_trial_of_6_mercaptopurine():
     assert [Curve.of(FollowUp.read(np.abs(w), w > 0)).medians()[0] for w in np.split(weeks, 2)] == [23, 8]
 
 
+@pytest.mark.filterwarnings("error")
+def test_the_limits_are_the_curve_where_it_is_one_or_zero():
+    follow_up = FollowUp.read([0, 2, 3], [0, 1, 1])
+    curve = Curve.of(follow_up)
+    assert curve.survival.tolist() == [1, 0.5, 0]
+    assert curve.limits == pytest.approx(np.array([[1, 0.005983, 0], [1, 0.910410, 0]]), abs=1e-6)
+    assert Curve.of(follow_up.take([0])).limits.tolist() == [[1], [1]]
+    assert Curve.of(follow_up.take([])).medians() == [None] * 3
+
+
 def test_with_few_events_the_p_value_is_that_of_every_permutation():
     time, event = np.array([1, 2, 2, 4, 5, 5, 7, 8, 9, 9, 11, 12]), np.array([1, 1, 1, 0, 1, 0] * 2)
 

@@ -1,5 +1,6 @@
 """Kaplan–Meier curves and the log-rank test."""
 
+import warnings
 from typing import Any
 
 import attrs
@@ -23,26 +24,22 @@ class Curve:
     at_risk: np.ndarray
     events: np.ndarray
     censored: np.ndarray
+    survival: np.ndarray
+    limits: np.ndarray
+    """The lower and upper 95 % limits (2 × times), by Greenwood's variance on the scale of log(−log)."""
 
     @classmethod
     def of(cls, follow_up: FollowUp) -> "Curve":
         known = follow_up.take(follow_up.known)
         times, positions, ending = np.unique(known.time, return_inverse=True, return_counts=True)
         events = np.bincount(positions, known.event, len(times)).astype(int)
-        return cls(times, ending[::-1].cumsum()[::-1], events, ending - events)
-
-    @property
-    def survival(self) -> np.ndarray:
-        return np.cumprod(1 - self.events / self.at_risk)
-
-    @property
-    def limits(self) -> np.ndarray:
-        """The lower and upper 95 % limits, by Greenwood's variance on the scale of log(−log)."""
-        survival = self.survival
-        with np.errstate(divide="ignore", invalid="ignore"):
-            variance = np.cumsum(self.events / self.at_risk / (self.at_risk - self.events))
-            reach = stats.norm.ppf(0.975) * np.sqrt(variance) / np.log(survival)
-            return np.where((survival > 0) & (survival < 1), survival ** np.exp([-reach, reach]), survival)
+        estimate = stats.ecdf(stats.CensoredData.right_censored(known.time, known.event == 0)).sf
+        # SciPy warns that the limits are undefined where the curve is 0 or 1. There they are the curve.
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            interval = estimate.confidence_interval(method="log-log")
+        survival = estimate.probabilities
+        limits = np.nan_to_num([interval.low.probabilities, interval.high.probabilities], nan=survival)
+        return cls(times, ending[::-1].cumsum()[::-1], events, ending - events, survival, limits)
 
     def at_risk_from(self, times: np.ndarray) -> np.ndarray:
         return np.append(self.at_risk, 0)[np.searchsorted(self.times, times)]
