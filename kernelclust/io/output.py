@@ -2,15 +2,17 @@
 
 import csv
 import errno
-import functools
 import os
+import platform
 import re
 import secrets
 import shutil
+import stat
+import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pandas as pd
 
@@ -18,6 +20,9 @@ from kernelclust.io.signals import before_termination, held_signals
 
 _FORMULA = re.compile(r"(?![+-]?\d+\.?\d*\Z)[\s\x00-\x1f\ufeff]*[=+\-@]|[\t\r]")
 _NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
+_STAGING = ".kernelclust-" + "[0-9a-f]" * 16
+# On Windows, what is made in a private folder stays closed to other users when it is moved out.
+_PRIVATE = 0o777 if sys.platform == "win32" else 0o700
 
 
 def _about(path: Path, error: OSError) -> OSError:
@@ -33,22 +38,79 @@ def writing(path: Path) -> Iterator[None]:
         raise _about(path, error) from None
 
 
+def _lock(file: BinaryIO) -> None:
+    """Lock the file until it is closed or the process dies. Raise OSError if it is locked already."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+    else:
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def _remove(staging: Path) -> None:
+    """Remove the data before the lock file, so that a later run can finish an interrupted removal."""
+    for folder in staging / "result", staging:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """Remove the staging folders whose process has died. Another machine's locks may not show here."""
+    for staging in folder.glob(_STAGING):
+        with suppress(OSError):
+            with open(staging / "lock", "r+b") as lock:
+                if staging.is_symlink() or lock.read() != f"host {platform.node()}".encode():
+                    continue
+                _lock(lock)
+            _remove(staging)
+
+
 @contextmanager
 def staging_beside(target: Path, inside: Path | None = None) -> Iterator[Path]:
-    """A scratch folder on the target's own disk, from which a rename is atomic."""
-    # Not from tempfile: on Windows, what is made in its folders stays closed to other users when moved out.
-    folder = (inside or target.parent) / f".kernelclust-{secrets.token_hex(8)}"
-    remove = functools.partial(shutil.rmtree, folder, ignore_errors=True)
-    with before_termination(remove):
+    """Yield a folder that no other user can reach, on the target's own disk, so that a rename is atomic."""
+    staging = (inside or target.parent) / f".kernelclust-{secrets.token_hex(8)}"
+    try:
         try:
-            try:
-                folder.mkdir()
-            except OSError as error:
-                raise OSError(error.errno, f"cannot write there ({error.strerror})", str(target)) from None
-            yield folder
-        finally:
-            with held_signals():
-                remove()
+            staging.mkdir(_PRIVATE)
+            (staging / "result").mkdir()
+        except OSError as error:
+            raise OSError(error.errno, f"cannot write there ({error.strerror})", str(target)) from None
+        with open(staging / "lock", "wb", buffering=0) as lock:
+            with suppress(OSError):  # on a disk without locks the file stays empty, and no run removes it
+                _lock(lock)
+                lock.write(f"host {platform.node()}".encode())
+            yield staging / "result"
+    finally:
+        _remove(staging)
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    """Give `new`, and all that it holds, the mode and group of its counterpart in `old`, if there is one."""
+    if not (old.exists() and new.exists()):
+        return
+    for child in new.iterdir() if new.is_dir() else ():
+        _copy_permissions(old / child.name, child)
+    status = old.stat()
+    mode = stat.S_IMODE(status.st_mode)
+    if status.st_gid != new.stat().st_gid:
+        try:
+            os.chown(new, -1, status.st_gid)
+        except OSError:  # one group's rights must not pass to another
+            mode &= ~stat.S_IRWXG
+    if mode != stat.S_IMODE(new.stat().st_mode):  # a disk that has no modes may refuse the call
+        new.chmod(mode)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path. If the block ends well, it replaces `path` atomically, with its permissions."""
+    _remove_abandoned(path.parent)
+    with writing(path), staging_beside(path) as folder:
+        yield (scratch := folder / "file")
+        _copy_permissions(path, scratch)
+        os.replace(scratch, path)
 
 
 def _check_replaceable(target: Path, force: bool, inputs: list[Path]) -> None:
@@ -76,10 +138,13 @@ def _exchange(staged: Path, out: Path, names: Sequence[str]) -> None:
     done: list[tuple[Path, Path]] = []
     with held_signals() as held:
         try:
+            with writing(out):
+                aside.mkdir(_PRIVATE)
             for origin, goal, move in (out, aside, os.rename), (staged, out, os.replace):
                 for name in (name for name in names if os.path.lexists(origin / name)):
                     with writing(out / name):
                         (goal / name).parent.mkdir(parents=True, exist_ok=True)
+                        _copy_permissions(aside / name, staged / name)
                         move(origin / name, goal / name)
                     done.append((origin / name, goal / name))
             if held:
@@ -110,10 +175,10 @@ def result_folder(
     if not nearest.is_dir():
         raise ValueError(f"--out {out}: {nearest} is not a folder")
     check()
-    with staging_beside(out, nearest) as scratch:
-        staged = scratch / "result"
+    for folder in out, *out.parents:  # a killed run staged in whichever of these existed then
+        _remove_abandoned(folder)
+    with staging_beside(out, nearest) as staged, before_termination(lambda: _remove(staged.parent)):
         try:
-            staged.mkdir()
             yield staged
         except OSError as error:
             if isinstance(error.filename, str) and Path(error.filename).is_relative_to(staged):

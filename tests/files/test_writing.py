@@ -13,7 +13,7 @@ import pytest
 from fixtures import make_models
 
 import kernelclust as kc
-from kernelclust.io.output import result_folder, write_csv, write_text
+from kernelclust.io.output import replacing, result_folder, write_csv, write_text
 
 NAMES = ("model.kcm", "figures", "maps/a.svg", "report.html", "labels.csv")
 posix = pytest.mark.skipif(os.name == "nt", reason="needs signals and limits")
@@ -106,9 +106,9 @@ def test_a_folder_that_holds_an_input_is_spared(earlier):
 def test_termination_leaves_nothing(earlier):
     code = """
 import os, pathlib, signal
-from kernelclust.io.output import staging_beside
+from kernelclust.io.output import result_folder
 signal.signal(signal.SIGTERM, signal.SIG_DFL)
-with staging_beside(pathlib.Path("m.kcm")) as folder:
+with result_folder(pathlib.Path("new"), ["model"], False) as folder:
     if not os.fork():
         signal.raise_signal(signal.SIGTERM)
     os.wait()
@@ -119,12 +119,105 @@ with staging_beside(pathlib.Path("m.kcm")) as folder:
     assert contents() == earlier
 
 
+def mode(path):
+    return Path(path).stat().st_mode & 0o777
+
+
 @posix
-def test_the_result_is_never_in_a_folder_closed_to_others():
-    """On Windows a file keeps the permissions of the folder in which it was made."""
+def test_a_new_result_has_the_usual_permissions():
     Path("usual").mkdir()
-    with result_folder(Path("out"), NAMES, False) as folder:
-        assert {each.stat().st_mode for each in (folder, folder.parent)} == {Path("usual").stat().st_mode}
+    Path("usual/file").touch()
+    write("new")
+    with replacing(Path("m.kcm")) as scratch:
+        scratch.write_text("new")
+    assert (mode("out"), mode("out/labels.csv"), mode("m.kcm")) == (mode("usual"), *[mode("usual/file")] * 2)
+
+
+@posix
+def test_a_result_keeps_its_permissions_and_is_staged_out_of_reach(earlier, around_moves):
+    modes = {"model.kcm": 0o600, "labels.csv": 0o440, "maps/a.svg": 0o666, "figures": 0o700}
+    modes["figures/b.png"] = 0o640
+    for name, own in modes.items():
+        Path("out", name).chmod(own)
+    seen = set()
+    around_moves(lambda _: seen.update(mode(path) for path in Path("out").glob("*-*")))
+    write("new", ["model.kcm", "labels.csv", "maps/a.svg", "figures/b.png"])
+    assert {name: mode(f"out/{name}") for name in modes} == modes
+    assert seen == {0o700}
+
+
+@posix
+@pytest.mark.parametrize("own", [0o600, 0o400, 0o664])
+def test_replacing_keeps_the_mode_and_sets_no_signal_handler(own, monkeypatch):
+    (path := Path("m.kcm")).write_text("old")
+    path.chmod(own)
+    with monkeypatch.context() as patch:
+        patch.delattr(signal, "signal")
+        with replacing(path) as scratch:
+            scratch.write_text("new")
+            assert (path.read_text(), mode(scratch.parts[0])) == ("old", 0o700)
+    assert (contents(), mode(path)) == ({"m.kcm": "new"}, own)
+
+
+@posix
+@pytest.mark.parametrize("allowed", [True, False])
+def test_a_groups_rights_stay_with_that_group(allowed, monkeypatch):
+    (path := Path("m.kcm")).touch()
+    path.chmod(0o640)
+    others = set(os.getgroups() if os.getuid() else [1, 2]) - {path.stat().st_gid}
+    if not others:
+        pytest.skip("needs a second group")
+    os.chown(path, -1, group := others.pop())
+    if not allowed:
+        monkeypatch.setattr(os, "chown", lambda *_: refuse())
+    with replacing(path) as scratch:
+        scratch.touch()
+    assert (path.stat().st_gid == group, mode(path)) == (allowed, 0o640 if allowed else 0o600)
+
+
+def test_a_failed_replacement_changes_nothing_and_names_the_file():
+    Path("m.kcm").write_text("old")
+    with pytest.raises(PermissionError, match=r"'m\.kcm'"), replacing(Path("m.kcm")):
+        refuse()
+    assert contents() == {"m.kcm": "old"}
+
+
+def test_staging_is_removed_once_its_run_is_dead_and_no_sooner():
+    code = """
+from pathlib import Path
+from kernelclust.io.output import replacing, result_folder
+with result_folder(Path("out"), ["a"], False) as folder, replacing(Path("models/m.kcm")) as scratch:
+    (folder / "a").write_text("staged")
+    scratch.write_text("staged")
+    print(flush=True)
+    input()
+"""
+
+    def run():
+        write("new")
+        with replacing(Path("models/m.kcm")) as scratch:
+            scratch.write_text("new")
+        return [path.read_text() for path in Path().glob("**/result/*")]
+
+    for name in "models", ".kernelclust-notes", f".kernelclust-{'0' * 16}", f".kernelclust-{'1' * 16}":
+        Path(name).mkdir()
+    Path(f".kernelclust-{'1' * 16}/lock").write_text("host elsewhere")
+    spared = set(Path().rglob(".kernelclust-*"))
+    with subprocess.Popen(
+        [sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as child:
+        child.stdout.readline()
+        assert run() == ["staged", "staged"]
+        child.kill()
+    assert run() == []
+    assert set(Path().rglob(".kernelclust-*")) == spared
+
+
+def test_a_process_spares_its_own_staging():
+    with replacing(Path("a")) as first, replacing(Path("b")) as second:
+        first.write_text("1")
+        second.write_text("2")
+    assert contents() == {"a": "1", "b": "2"}
 
 
 @posix
