@@ -5,10 +5,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import attrs
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from kernelclust.cli.console import printable
 from kernelclust.cli.training import Fit, Training, text_columns
 from kernelclust.estimators._base import inspection
 from kernelclust.explain.profiles import COLUMNS, Profiles
@@ -25,6 +27,7 @@ RESULTS = (
     "weights.csv",
     "levels.csv",
     "markers.csv",
+    "silhouette.csv",
     "profiles.csv",
     "recipe.toml",
     "summary.json",
@@ -87,23 +90,31 @@ def write_results(
     figures: str | None = None,
 ) -> None:
     """`figures` is the format of the figures for print, if any are wanted."""
-    model, text = fit.model, recipe.text()
+    model = fit.model
     profiles = Profiles(model, training.views)
     if report or figures:
-        from kernelclust.plot.facts import Facts  # these load matplotlib, which --no-report spares
+        # These load matplotlib, which --no-report spares.
         from kernelclust.report.figures import drawings, write_figures
         from kernelclust.report.page import render
+        from kernelclust.report.privacy import Privacy
 
-        profiles = facts = Facts(model, training.views)
+        inputs = input_paths(recipe.input.get("files", ()), recipe.input)
+        privacy = Privacy(training.data, {printable(str(path.parent)) for path in inputs})
         with threadpool_limits(1):  # the work comes in pieces so small that threads only wait for each other
-            drawn = drawings(facts, fit.names, findings)
+            facts, shown = privacy.facts(profiles), privacy.cluster_names(fit.names, model.labels_)
+            findings = attrs.evolve(findings, links=privacy.links(findings.links))
+            drawn = drawings(facts, shown, findings)
             if figures:
                 write_figures(drawn, folder, figures)
             if report:
-                names = np.array(fit.names, dtype=object)[facts.markers["cluster"].to_numpy(int)]
-                write_csv(facts.markers.assign(cluster=names), folder / "markers.csv")
-                write_text(render(facts, fit.names, findings, drawn, summary, text), folder / "report.html")
+                names = np.array(fit.names, dtype=object)[profiles.markers["cluster"].to_numpy(int)]
+                write_csv(profiles.markers.assign(cluster=names), folder / "markers.csv")
+                if facts.certainty.name == "silhouette":  # labels.csv has no confidence for such a method
+                    scores = facts.certainty.reindex(fit.order).set_axis(training.data.sample_ids).dropna()
+                    write_csv(scores.rename_axis("sample").reset_index(), folder / "silhouette.csv")
+                page = render(facts, shown, findings, drawn, summary, recipe, privacy)
+                write_text(page, folder / "report.html")
     _write_tables(folder, training, fit, profiles)
     write_model(model, folder / "model.kcm", {"names": fit.names, **_for_prediction(training, recipe.input)})
-    write_text(text, folder / "recipe.toml")
+    write_text(recipe.text(), folder / "recipe.toml")
     write_text(json.dumps(summary, indent=2) + "\n", folder / "summary.json")

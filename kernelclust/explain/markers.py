@@ -67,6 +67,8 @@ class Contrast:
     """The mean inside less that outside, in standard deviations of the column."""
     is_share: np.ndarray
     """For each column: does it hold nothing but 0 and 1?"""
+    minority: np.ndarray
+    """For each such column, the number of samples that have the rarer of the two values."""
 
 
 def contrast(view: View, partitions: list[np.ndarray], gauges: Gauges = None) -> Contrast:
@@ -104,6 +106,7 @@ def contrast(view: View, partitions: list[np.ndarray], gauges: Gauges = None) ->
         restored(np.where(counts > 0, inside - gaps, means), total - counts),
         gaps * reciprocal(spreads, 1e-7 * np.abs(means) + 1e-13 * np.abs(origin) + 1e-290),
         others == 0,
+        np.rint(total * np.minimum(means + origin, 1 - means - origin)),
     )
 
 

@@ -87,7 +87,7 @@ def curve(model: Any, ax: Axes | None = None) -> Axes:
 def markers(model: Any, X: Any, ax: Axes | None = None, *, names: Names = None) -> Axes:
     """The features that most set each cluster apart from the rest."""
     facts, ax, shown = Facts.of(model, X), axes_for(model, ax), cluster_names(model, names, 12)
-    table = model.markers_ if hasattr(model, "markers_") else facts.markers
+    table = model.markers_ if X is not facts and hasattr(model, "markers_") else facts.markers
     top = table.groupby("cluster").head(int(np.clip(MOST_TICKS // len(shown), 1, 5))).head(MOST_TICKS)
     clusters = top["cluster"].to_numpy(int)
     room = 18 if all(len(str(feature)) <= 12 for feature in top["feature"]) else 10  # for a view's name

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.offsetbox import AnnotationBbox, HPacker, TextArea
+from matplotlib.ticker import MaxNLocator
 from scipy import linalg
 
 from kernelclust._numeric.arrays import column_moments, reciprocal
@@ -100,7 +101,8 @@ def _alike_together(cells: np.ndarray, labels: np.ndarray) -> np.ndarray:
 def _bar(values: pd.Series, palette: list[str], letters: float) -> tuple[np.ndarray, list[tuple[Any, str]]]:
     """Each sample's colour, and a key that takes at most so many letters."""
     if is_measurement(values):
-        low, high = values.min(), values.max()
+        # The ends are round numbers, as the extremes would be two samples' own values.
+        low, *_, high = MaxNLocator().tick_values(values.min(), values.max())
         dark, pale = np.array(to_rgb(palette[0])), 0.92 + 0.08 * np.array(to_rgb(palette[0]))
         shares = ((values - low) / (high - low)).to_numpy(float, na_value=np.nan)[:, None]
         return pale + shares * (dark - pale), [(tuple(pale), f"{low:.4g}"), (tuple(dark), f"{high:.4g}")]

@@ -83,15 +83,19 @@ def _tall(n_rows: int, margins: float = 0.7) -> float:
     return max(_HEIGHT, 1.1 * min(n_rows, _MOST_ROWS) * LINE / 72 + margins)
 
 
+def _drawable(findings: Findings) -> list[Association]:
+    links = [link for link in findings.links if link.test and link.values.notna().any()]
+    return [link for link in links if link.is_measurement or link.values.nunique() <= _MOST_CATEGORIES]
+
+
 def drawn_links(findings: Findings) -> list[Association]:
-    """The batches, and the annotations that go with the clusters."""
-    links = [link for link in findings.links if link.test]
-    few = [link for link in links if link.is_measurement or link.values.nunique() <= _MOST_CATEGORIES]
-    return [link for link in few if link.is_evident or link.name in findings.batches][:MOST_ANNOTATIONS]
+    """Return the batches, and the annotations that go with the clusters."""
+    links = [link for link in _drawable(findings) if link.is_evident or link.name in findings.batches]
+    return links[:MOST_ANNOTATIONS]
 
 
 def _bars(findings: Findings) -> pd.DataFrame:
-    tested = [link for link in findings.links if link.test]
+    tested = _drawable(findings)
     kept = sorted(tested, key=lambda link: link.name not in findings.batches)[:_MOST_BARS]
     return pd.DataFrame({link.name: link.values for link in tested if link in kept})
 

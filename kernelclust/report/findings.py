@@ -1,6 +1,7 @@
 """What is known of the samples besides their features, and what the clusters have to do with it."""
 
 import shlex
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -9,6 +10,7 @@ import pandas as pd
 
 from kernelclust._messages import examples, warn
 from kernelclust.io.dataset.assembly import Dataset
+from kernelclust.io.dataset.sources import Source
 from kernelclust.report.association import Association, as_numbers, associations
 from kernelclust.report.outcomes import Survival, look_like_survival
 
@@ -72,6 +74,8 @@ class Findings:
         """`rows` gives the data set's row for each of the `labels`. Warns of what the reader should know."""
         truth = [] if data.labels is None else [data.labels.rename(data.labels.name or "true labels")]
         batches = [] if data.batch is None else [column for _, column in data.batch.items()]
+        # Batch columns of one name are called FILE:COLUMN, as they were typed.
+        batches = [b.rename(Path(b.name).name) if Source.find(b.name) else b for b in batches]
         columns = [column.astype("category") for column in (*truth, *batches)]
         for name, column in () if data.annotations is None else data.annotations.items():
             namesakes = [other for other in columns if other.name == name]

@@ -75,11 +75,11 @@ def _data(facts: Facts, summary: Mapping[str, Any]) -> Iterator[str]:
             yield f"Samples that were absent from {listed(names)} were compared on the other tables."
 
 
-def _batches(summary: Mapping[str, Any]) -> Iterator[str]:
+def _batches(findings: Findings, summary: Mapping[str, Any]) -> Iterator[str]:
     if (batch := summary.get("batch")) and batch["views"]:
         shares = [f"{percent(v['before'])} to {percent(v['after'])} in {v['name']}" for v in batch["views"]]
         yield (
-            f"To remove the effect of {listed(batch['columns'])}, each batch's offset in the prepared "
+            f"To remove the effect of {listed(findings.batches)}, each batch's offset in the prepared "
             "features was estimated within provisional clusters, so that batches may hold different mixtures "
             "of them, and subtracted. The share of the variance that the batch held went from "
             f"{listed(shares)}."
@@ -170,7 +170,7 @@ def paragraph(facts: Facts, findings: Findings, summary: Mapping[str, Any]) -> s
     return " ".join(
         [
             *_data(facts, summary),
-            *_batches(summary),
+            *_batches(findings, summary),
             *_clustering(model, summary, summary["n_known"]),
             *_number(model, summary),
             *_tests(facts, findings, summary),

@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import attrs
 import jinja2
 from matplotlib.colors import to_hex
 
 from kernelclust.estimators._base import inspection
+from kernelclust.io.recipe import Recipe
 from kernelclust.plot import heat, outcomes
 from kernelclust.plot.evidence import PAIRED
 from kernelclust.plot.facts import Facts
@@ -15,9 +17,9 @@ from kernelclust.report import methods
 from kernelclust.report.descriptions import percent, traits
 from kernelclust.report.figures import Drawing, drawn_links
 from kernelclust.report.findings import Findings
+from kernelclust.report.privacy import Privacy
 
-_UNCERTAIN = 8  # samples that are listed
-_FIRM = 0.9  # a sample above it is not
+_FIRM = 0.9  # a sample of less confidence counts as uncertain
 _MOST_LINKS = 60
 
 
@@ -31,9 +33,11 @@ def render(
     findings: Findings,
     drawings: Mapping[str, Drawing],
     summary: Mapping[str, Any],
-    recipe: str,
+    recipe: Recipe,
+    privacy: Privacy,
 ) -> str:
-    model, sizes = facts.model, summary["cluster_sizes"]
+    """Return the page. `facts`, `names` and `findings` have passed `privacy`; the rest passes it here."""
+    model, sizes = facts.model, dict(zip(names, summary["cluster_sizes"].values(), strict=False))
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("kernelclust.report", ""),
         autoescape=True,
@@ -47,12 +51,13 @@ def render(
         "listed": methods.listed,
         "number": "{:,}".format,
         "shortened": shortened,
+        "redacted": privacy.message,
     }
     environment.globals |= {"count": methods.count, "p_text": p_text}
     palette = dict(zip(sizes, map(to_hex, colours(len(sizes))), strict=True))
     return environment.get_template("page.html").render(
         summary=summary,
-        recipe=recipe,
+        recipe=privacy.without_folders(attrs.evolve(recipe, input={}).text().replace("[input]\n\n", "")),
         drawings=drawings,
         palette=palette,
         own_evidence=inspection.keeps_levels(model),
@@ -64,11 +69,8 @@ def render(
         at_one_depth=[view.name for view in facts.telling_views if facts.gauges[view.name].to_one_depth],
         less_batches=all(view.shift and view.shift.of_columns for view in facts.telling_views),
         certainty=facts.certainty,
-        uncertain=[
-            (model.sample_ids_[row], names[model.labels_[row]], value)
-            for row, value in facts.certainty.nsmallest(_UNCERTAIN).items()
-            if value < _FIRM
-        ],
+        n_uncertain=int((facts.certainty < _FIRM).sum()),
+        firm=_FIRM,
         findings=findings,
         drawn_links=drawn_links(findings),
         candidates=getattr(model, "candidates_", None),
