@@ -1,132 +1,76 @@
 """The model file: a zip archive of `model.json` and NumPy arrays, with no pickle and no code."""
 
+import hashlib
 import json
-import os
 import zipfile
-import zlib
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 import kernelclust
-from kernelclust.io.limits import MAX_SIZE, check_archive, check_size, read_member_array
-from kernelclust.io.output import staging_beside, writing
-from kernelclust.model.store import integrity, requests
-from kernelclust.model.store.compat import unsealed
-from kernelclust.model.store.state import check_state
-from kernelclust.model.store.tree import MissingPartError, Reader, Writer
+from kernelclust.methods.ensemble.nodes import NodeVote
+from kernelclust.methods.plugins import NeighborVote
+from kernelclust.model.model import Model
+from kernelclust.model.store.codec import Reader, Writer, build
+from kernelclust.model.store.migrations import migrate
 
 FORMAT = "kernelclust model"
-FORMAT_VERSION = 3
-_LAST_UNSEALED = 2  # the last format that was released without a checksum
-_DOCUMENT = "model.json"
-_JSON_GROWTH = 8  # parsed JSON takes about this many times the memory of its text
+FORMAT_VERSION = 4
+DOCUMENT = "model.json"
+_LAST_UNSEALED = 2  # the last format that had no checksum
 
 
-def write_model(model: Any, path: Any, notes: Mapping[str, Any]) -> None:
-    """`notes` are what the command line wants to remember about the training files."""
-    check_state(model)
+def checksum(document: Mapping[str, Any], archive: zipfile.ZipFile) -> str:
+    """Return a digest of the document's values and the arrays' CRCs. It shows accidents, not forgery."""
+    values = {key: value for key, value in document.items() if key != "checksum"}
+    crcs = {m.filename: m.CRC for m in archive.infolist() if m.filename.startswith("arrays/") and m.filename.endswith(".npy")}
+    return hashlib.sha256(json.dumps([values, crcs], sort_keys=True).encode()).hexdigest()
+
+
+def write(archive: zipfile.ZipFile, entries: Mapping[str, Any]) -> None:
+    """Write "estimator", "parameters", "model", "output", "requests" and "notes"."""
     writer = Writer()
-    document = {
-        "format": FORMAT,
-        "version": FORMAT_VERSION,
-        "kernelclust": kernelclust.__version__,
-        "model": writer.write(requests.without(model), type(model).__name__),
-        "requests": requests.of(model),
-        "notes": writer.write(notes, "notes"),
-        "objects": writer.objects,
-    }
-    with writing(Path(path)), staging_beside(Path(path)) as folder:
-        with zipfile.ZipFile(folder / "model", "w") as archive:
-            # A bare ZipInfo has a fixed date, so that equal models give equal files.
-            for number, array in enumerate(writer.arrays):
-                with archive.open(zipfile.ZipInfo(f"arrays/{number}.npy"), "w", force_zip64=True) as member:
-                    np.lib.format.write_array(member, array, allow_pickle=False)
-            document["checksum"] = integrity.checksum(document, archive)
-            archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document), zipfile.ZIP_DEFLATED)
-        os.replace(folder / "model", path)
+    document = {"format": FORMAT, "version": FORMAT_VERSION, "kernelclust": kernelclust.__version__}
+    document |= {key: writer.write(value, key) for key, value in entries.items()} | {"objects": writer.objects}
+    # A bare ZipInfo has a fixed date, so that equal models give equal files.
+    for number, array in enumerate(writer.arrays):
+        with archive.open(zipfile.ZipInfo(f"arrays/{number}.npy"), "w", force_zip64=True) as member:
+            np.lib.format.write_array(member, array, allow_pickle=False)
+    document["checksum"] = checksum(document, archive)
+    archive.writestr(zipfile.ZipInfo(DOCUMENT), json.dumps(document), zipfile.ZIP_DEFLATED)
 
 
-def _document(path: Any, archive: zipfile.ZipFile, max_size: Any) -> dict[str, Any]:
-    if _DOCUMENT not in archive.namelist():
-        if integrity.arrays(archive) or not archive.namelist():  # one wrong length hides all later entries
-            raise zipfile.BadZipFile(f"it lacks {_DOCUMENT}")
-        raise ValueError(f"{path} is not a kernelclust model: it is a zip archive without {_DOCUMENT}")
-    check_archive(path, archive, max_size)
-    check_size(path, _JSON_GROWTH * archive.getinfo(_DOCUMENT).file_size, max_size)
-    integrity.check_contents(archive)
-    try:
-        document = json.loads(archive.read(_DOCUMENT))
-    except (ValueError, RuntimeError) as error:
-        raise zipfile.BadZipFile(error) from None
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise ValueError(f"{path} is not a kernelclust model: its {_DOCUMENT} is of another kind")
-    if type(version := document.get("version")) is not int or version < 1:
-        raise zipfile.BadZipFile(f"its format version is {version!r}")
-    if version > FORMAT_VERSION:
-        raise ValueError(
-            f"{path} is in a newer format (version {version}, from kernelclust "
-            f"{document.get('kernelclust')}); this release reads up to version {FORMAT_VERSION}: upgrade it"
-        )
-    return document
+def _check_indices(model: Model) -> None:
+    """Refuse numbers that would lead compiled code, which trusts them, beyond the ends of its arrays."""
+    solution, numbers = model.solution, []
+    if isinstance(solution, NeighborVote):
+        numbers = [(solution.labels, len(solution.labels))]
+    elif isinstance(solution, NodeVote):
+        n_nodes, n_clusters = solution.memberships.shape
+        partitions = [solution.labels, *(() if solution.levels is None else solution.levels.labels)]
+        if {len(solution.nodes.points), *(b.shape[0] for b in solution.nodes.points.blocks), *map(len, partitions)} != {n_nodes}:
+            raise ValueError("its nodes and their clusters differ in number")
+        numbers = [(solution.labels, n_clusters), *((labels, n_nodes) for labels in partitions)]
+        numbers += [(model.results.samples["homes"], n_nodes)] if solution.levels else []
+    if not all(0 <= values.min() <= values.max() < count for values, count in numbers):
+        raise ValueError("it refers to a node or a cluster that it lacks")
 
 
-def _build(path: Any, archive: zipfile.ZipFile, document: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    try:
-        reader = Reader(
-            document["objects"],
-            lambda number: read_member_array(archive, f"arrays/{number}.npy"),
-            document["version"],
-        )
-        model, notes = reader.read(document["model"]), dict(reader.read(document["notes"]))
-        check_state(model)
-        if "checksum" in document or "requests" in document or document["version"] > _LAST_UNSEALED:
-            integrity.check_unchanged(document, archive)
-            requests.restore(model, document["requests"])
-        else:
-            unsealed.check(model, notes, document, len(integrity.arrays(archive)))
-    except MissingPartError as error:
-        raise ValueError(f"{path} {error}") from None
-    except MemoryError:
-        raise
-    except KeyError as error:
-        raise zipfile.BadZipFile(f"it lacks {error}") from error
-    except Exception as error:  # NumPy, SciPy and pandas each have their own ways to refuse nonsense
-        raise zipfile.BadZipFile(error) from error
-    return model, notes
-
-
-def read_model(path: Any, max_size: Any = MAX_SIZE) -> tuple[Any, dict[str, Any]]:
-    """The model and its notes."""
-    with open(path, "rb") as file:
-        if not integrity.SIGNATURE.startswith(file.read(4)) and not zipfile.is_zipfile(file):
-            raise ValueError(f"{path} is not a kernelclust model (pickles, too, are never loaded)")
-        try:
-            with zipfile.ZipFile(file) as archive:
-                integrity.check_directory(archive, file)
-                return _build(path, archive, _document(path, archive, max_size))
-        except (
-            zipfile.BadZipFile,
-            zlib.error,
-            EOFError,
-            OSError,
-            RuntimeError,
-            UnicodeError,
-        ) as error:
-            raise ValueError(f"{path} is truncated or damaged: {error}") from None
-
-
-def save(model: Any, path: Any) -> None:
-    """Write a fitted estimator to a file, whole or not at all. The file contains training data."""
-    write_model(model, path, {})
-
-
-def load(path: Any, *, max_size: Any = MAX_SIZE) -> Any:
-    """Read an estimator that `save` wrote. Nothing in the file is run or imported.
-
-    Raises ValueError if the file is damaged or edited, is in a newer format, needs a plugin that is not
-    installed, or unpacks to more than `max_size` (bytes, or a text such as "8GB").
-    """
-    return read_model(path, max_size)[0]
+def read(archive: zipfile.ZipFile, document: Mapping[str, Any], array: Callable[[str], np.ndarray]) -> dict[str, Any]:
+    """Return the entries that `write` takes, whatever the format. `array` reads a member of the archive."""
+    version = document["version"]
+    is_sealed = version > _LAST_UNSEALED or "checksum" in document or "requests" in document
+    if is_sealed and document.get("checksum") != checksum(document, archive):
+        raise ValueError("model.json or an array was edited after the model was saved")
+    reader = Reader(document["objects"], lambda number: array(f"arrays/{number}.npy"))
+    entries = {"notes": dict(reader.read(document["notes"]))}
+    if version < FORMAT_VERSION:
+        entries |= migrate(reader.read(document["model"]), reader.objects, version)
+        entries["requests"] = document.get("requests", {})
+    else:
+        keys = "estimator", "parameters", "model", "output", "requests"
+        entries |= {key: reader.read(document[key]) for key in keys}
+    entries = build(entries)
+    _check_indices(entries["model"])
+    return entries

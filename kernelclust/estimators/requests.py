@@ -11,18 +11,12 @@ _ATTRIBUTE = "_metadata_request"
 
 
 def of(model: Any) -> dict[str, dict[str, Any]]:
-    """By method and argument."""
+    """Return the requests by method and argument."""
     if _ATTRIBUTE not in vars(model):
         return {}
     routing = model.get_metadata_routing()
     setters = (re.fullmatch(r"set_(\w+)_request", name) for name in dir(type(model)))
     return {match[1]: dict(getattr(routing, match[1]).requests) for match in setters if match}
-
-
-def without(model: Any) -> Any:
-    bare = copy.copy(model)
-    vars(bare).pop(_ATTRIBUTE, None)
-    return bare
 
 
 def restore(model: Any, requests: Mapping[str, Mapping[str, Any]]) -> None:

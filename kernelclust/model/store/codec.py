@@ -1,7 +1,7 @@
-"""A fitted model as a tagged tree of JSON values and plain arrays, and back.
+"""Values as a tagged tree of JSON and plain arrays, and back.
 
-Only the tables here, in `state` and in `compat` decide which classes a file can bring to life. A tag, once
-released, is never reused: when a class moves or is renamed, its entry here changes and its tag stays.
+Reading has two steps. `Reader` gives plain data, in which every object of ours is still a `Record` of its tag
+and fields; that is what migrations work on. `build` then makes the objects, from the table here alone.
 """
 
 import datetime
@@ -16,37 +16,51 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-import kernelclust
 from kernelclust import registry
-from kernelclust.model.store import compat
-from kernelclust.model.store.state import STATE
+from kernelclust.methods.ensemble.members import sklearn_clusterers
+from kernelclust.model.store.migrations import Record
 
+# When a class moves or is renamed, its entry changes and its tag stays.
 RECORDS = {
     "basis": "features.basis.Basis",
-    "batching": "cohorts.correction.Batching",
+    "batching": "cohorts.correction.BatchOffsets",
     "categories": "data.categories.Categories",
-    "column_features": "model.store.compat.features.ColumnFeatures",
+    "centres": "methods.centres.kernel_kmeans.Centres",
     "denoiser": "_numeric.denoise.Denoiser",
     "districts": "methods.ensemble.landmarks.Districts",
+    "excerpt": "explain.excerpt.Excerpt",
     "familiarity": "methods.spectral.novelty.Familiarity",
+    "features": "features.pipeline.Features",
+    "fingerprint": "data.identifiers.Fingerprint",
     "fitted_kernel": "features.basis.FittedKernel",
-    "frequencies": "model.store.compat.features.Frequencies",
-    "intake": "features.prepare.Intake",
+    "hyperplanes": "methods.margin.method.Hyperplanes",
+    "imputer": "features.pipeline.Imputer",
+    "intake": "features.prepare.InputFilter",
     "kernel_features": "features.kernel_features.KernelFeatures",
     "kernel_rows": "protocols.KernelRows",
-    "measurements": "model.store.compat.features.Measurements",
+    "learned_kernel": "methods.solution.LearnedKernel",
+    "levels": "methods.ensemble.nodes.Levels",
+    "model": "model.model.Model",
+    "neighbor_vote": "methods.plugins.NeighborVote",
+    "node_vote": "methods.ensemble.nodes.NodeVote",
+    "nodes": "methods.ensemble.nodes.Nodes",
     "partition": "methods.spectral.prototypes.Partition",
     "points": "features.points.Points",
     "preparation_options": "features.prepare.Options",
     "prepared_view": "features.prepare.PreparedView",
-    "projected": "model.store.compat.features.Projected",
-    "reference": "cohorts.reference.Reference",
-    "scaler": "features.scaling.Scaler",
-    "space": "cohorts.spaces.Space",
+    "quantiles": "cohorts.view_summary.Quantiles",
+    "reference": "cohorts.reference.ReferenceSet",
+    "results": "model.model.Results",
+    "schema": "data.schema.Schema",
+    "space": "cohorts.spaces.FeatureSpace",
+    "spectral_map": "methods.spectral.method.SpectralMap",
     "spectrum": "methods.spectral.spectrum.Spectrum",
+    "standardizer": "cohorts.spaces.Standardizer",
     "view_features": "features.pipeline.ViewFeatures",
     "view_inputs": "features.basis.ViewInputs",
     "view_layout": "data.table.ViewLayout",
+    "view_samples": "cohorts.view_summary.ViewSamples",
+    "view_summary": "cohorts.view_summary.ViewSummary",
 }
 
 _RECORD_TAGS = {f"kernelclust.{home}": tag for tag, home in RECORDS.items()}
@@ -146,8 +160,8 @@ class Writer:
                 "type": tag,
                 "fields": self._fields(registry.parameters_of(value), where),
             }
-        if cls.__name__ in STATE and cls is getattr(kernelclust, cls.__name__):
-            return {"tag": "estimator", "type": cls.__name__, "fields": self._fields(vars(value), where)}
+        if sklearn_clusterers().get(cls.__name__) is cls:
+            return {"tag": "sklearn", "type": cls.__name__, "fields": self._fields(value.get_params(False), where)}
         if found := registry.installed().identify(value):
             name, entry = found
             origin = {"name": name.rpartition(":")[2], "package": entry.package, "version": entry.version}
@@ -207,17 +221,6 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
 }
 
 
-def _estimator(name: str, fields: dict[str, Any]) -> Any:
-    if name not in STATE:
-        raise ValueError(f"unknown estimator {name!r}")
-    model = getattr(kernelclust, name)()  # a parameter added since the file was written keeps its default
-    for attribute in fields:
-        if attribute.startswith("__") or callable(getattr(type(model), attribute, None)):
-            raise ValueError(f"it tries to replace {name}.{attribute}")
-    vars(model).update(fields)
-    return model
-
-
 def _part(node: Mapping[str, Any], parameters: dict[str, Any]) -> Any:
     kind, name, package = node["kind"], node["name"], node["package"]
     try:
@@ -233,14 +236,37 @@ def _part(node: Mapping[str, Any], parameters: dict[str, Any]) -> Any:
         ) from None
 
 
-class Reader:
-    """Builds the `objects` of a `Writer` of format `version` again. `array` fetches an array by number."""
+def build(value: Any, built: dict[int, Any] | None = None) -> Any:
+    """Return the value with each `Record` in it made the object that it stands for."""
+    built = {} if built is None else built  # a record that is shared gives one object
+    if isinstance(value, dict):
+        return {key: build(item, built) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(build(item, built) for item in value)
+    if not isinstance(value, Record):
+        return value
+    if id(value) not in built:
+        fields = build(value.fields, built)
+        if value.tag == "part":
+            built[id(value)] = _part(value.origin, fields)
+        elif value.tag == "sklearn":
+            built[id(value)] = sklearn_clusterers()[value.origin["type"]](**fields)
+        elif value.tag in RECORDS:
+            module, _, name = RECORDS[value.tag].rpartition(".")
+            built[id(value)] = getattr(import_module(f"kernelclust.{module}"), name)(**fields)
+        else:
+            raise ValueError(f"unknown tag {value.tag!r}")
+    return built[id(value)]
 
-    def __init__(self, objects: list[Any], array: Callable[[int], np.ndarray], version: int) -> None:
-        self._array, self._version = functools.cache(array), version
-        self._objects: list[Any] = []
+
+class Reader:
+    """Reads the `objects` of a `Writer` as plain data. `array` fetches an array by its number."""
+
+    def __init__(self, objects: list[Any], array: Callable[[int], np.ndarray]) -> None:
+        self._array = functools.cache(array)
+        self.objects: list[Any] = []
         for node in objects:
-            self._objects.append(self._object(node))
+            self.objects.append(self._object(node))
 
     def read(self, node: Any) -> Any:
         if isinstance(node, list):
@@ -249,7 +275,7 @@ class Reader:
             return node
         tag = node["tag"]
         if tag == "object":
-            return self._objects[node["number"]]
+            return self.objects[node["number"]]
         if tag == "scalar":
             if (dtype := np.dtype(node["dtype"])).kind in "SU":
                 return dtype.type(self.read(node["value"]))
@@ -268,17 +294,6 @@ class Reader:
         if tag == "array":
             return self._array(int(node["number"]))
         fields = {name: self.read(value) for name, value in node["fields"].items()}
-        if tag in ("estimator", "record"):
-            fields = compat.upgraded(node["type"], fields, self._version)
-        if tag == "estimator":
-            return _estimator(node["type"], fields)
-        if tag == "part":
-            return _part(node, fields)
-        if tag == "record" and node["type"] in RECORDS:
-            module, _, name = RECORDS[node["type"]].rpartition(".")
-            return getattr(import_module(f"kernelclust.{module}"), name)(**fields)
-        if tag == "record" and node["type"] in compat.RETIRED:
-            return compat.RETIRED[node["type"]](**fields)
         if tag in _BUILDERS:
             return _BUILDERS[tag](**fields)
-        raise ValueError(f"unknown tag {node.get('type', tag)!r}")
+        return Record(node["type"] if tag == "record" else tag, fields, node)
