@@ -11,6 +11,7 @@ import kernelclust as kc
 from kernelclust._numeric import eigen, neighbor_graph
 from kernelclust._numeric.arrays import dense
 from kernelclust._numeric.graph_inverse import inverse_near
+from kernelclust._numeric.neighbors import k_smallest, shared_products
 
 RNG = np.random.default_rng(0)
 TABLES = {
@@ -93,6 +94,24 @@ def test_the_block_solver_stops_short_without_touching_the_warning_filters(monke
         warnings.simplefilter("error")
         patch.delattr(warnings, "catch_warnings")
         assert not eigen._lobpcg(ring(3000), 2)[1]
+
+
+@pytest.mark.parametrize(("n", "k"), [(5, 5), (700, 1), (700, 6), (1000, 70)])
+def test_the_k_smallest_are_those_of_a_stable_sort(n, k):
+    rng = np.random.default_rng(0)
+    matrix, offsets = rng.normal(size=(20, n)).round(1), rng.integers(2, size=n).astype(float)
+    indices, values = k_smallest(matrix, k, offsets)
+    np.testing.assert_array_equal(indices, np.argsort(matrix + offsets, kind="stable")[:, :k])
+    np.testing.assert_array_equal(values, np.sort(matrix + offsets)[:, :k])
+    np.testing.assert_array_equal(k_smallest(matrix, k, offsets, stable=False)[1], values)
+
+
+def test_shared_products_give_distances_over_the_columns_that_both_have():
+    X = np.random.default_rng(0).normal(size=(12, 5))
+    X[X > 1] = np.nan
+    rows, observed = np.nan_to_num(X), ~np.isnan(X)
+    products, own, theirs = shared_products(rows[:4], rows[4:], observed[:4], observed[4:])
+    np.testing.assert_allclose(own + theirs - 2 * products, np.nansum((X[:4, None] - X[4:]) ** 2, axis=2))
 
 
 def test_kernels_are_chosen_alike_on_worker_processes():

@@ -7,13 +7,14 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from kernelclust._numeric.arrays import dense, row_blocks, side_by_side, squared_norms
+from kernelclust._numeric.arrays import Matrix, dense, inner_products, row_blocks, side_by_side, squared_norms
 from kernelclust._numeric.jit import native
 
 TIE = 1e-6  # distances closer than this share are equal but for rounding
 _CACHED_ENTRIES = 1 << 18  # a block of products that is still in cache when it is scanned
 SMOOTHING = 4.0  # in squared distances; what lies farther is across a gap
-_LANES = 4  # for each neighbour
+_LANES = 64  # a row is scanned in a multiple of this many lanes, over two for each neighbour
+_SCREENED_FROM = 600  # columns × neighbours after the first; below this a plain scan is quicker
 _LEAST_ROWS = 256  # fewer would make the product itself slow
 _TREE_DIMENSIONS, _TREE_POINTS = 5, 2000  # in more dimensions or among fewer points, a scan is as quick
 
@@ -79,47 +80,43 @@ class Nearest:
 
 
 @native
-def _candidates(row: np.ndarray, halves: np.ndarray, k: int, minima: np.ndarray, out: np.ndarray) -> int:
-    """Lists, in rising order, a few columns among which the k smallest of halves − row are. Returns how many.
+def _select(matrix: np.ndarray, offsets: np.ndarray, indices: np.ndarray, values: np.ndarray) -> None:
+    """Fill `indices` and `values` (n × k) for `k_smallest`.
 
     The columns are dealt into lanes, whose minima vector instructions find. No answer lies above the
-    k-th of those.
+    k-th smallest of those, so only the lanes that reach it are read again.
     """
-    n, n_lanes, count = len(row), len(minima), 0
-    minima[:] = np.inf
-    for start in range(0, n, n_lanes):
-        some_halves, some = halves[start : start + n_lanes], row[start : start + n_lanes]
-        for lane in range(len(some)):
-            value = some_halves[lane] - some[lane]
-            minima[lane] = value if value < minima[lane] else minima[lane]
-    bound = np.partition(minima, k - 1)[k - 1]
-    lanes = np.flatnonzero(minima <= bound)
-    for start in range(0, n, n_lanes):
-        for chosen in lanes:
-            column = start + chosen
-            if column < n and halves[column] - row[column] <= bound:
-                out[count] = column
-                count += 1
-    return count
-
-
-@native
-def _smallest(
-    products: np.ndarray, halves: np.ndarray, own: int, indices: np.ndarray, values: np.ndarray
-) -> None:
-    """Per row i, the smallest of halves − products in order, leaving out column own + i if own ≥ 0."""
-    n, k = len(halves), indices.shape[1]
-    screened, columns, minima = k > 8 and n > 4 * _LANES * k, np.arange(n), np.empty(_LANES * k, values.dtype)
-    for i in range(len(products) if k else 0):
-        row, best, places = products[i], values[i], indices[i]
-        if own >= 0:
-            row[own + i] = -np.inf
-        best[:] = np.inf
-        places[:] = 0
+    n, k = len(offsets), indices.shape[1]
+    n_lanes = _LANES * (1 + k // (_LANES // 2))
+    minima, ranks = np.empty(n_lanes, values.dtype), np.empty(n_lanes, np.int32)
+    lanes, columns = np.empty(n_lanes, np.uint64), np.empty(n, np.uint64)
+    screened = n > n_lanes and n * (k - 1) > _SCREENED_FROM
+    for i in range(len(matrix) if k else 0):
+        row, best, places, count = matrix[i], values[i], indices[i], n
+        if screened:
+            minima[:], ranks[:], bound, n_kept, count = np.inf, 0, -np.inf, 0, 0
+            for start in range(0, n, n_lanes):
+                some_offsets, some = offsets[start : start + n_lanes], row[start : start + n_lanes]
+                for lane in range(len(some)):
+                    value = some_offsets[lane] + some[lane]
+                    minima[lane] = value if value < minima[lane] else minima[lane]
+            for other in minima:  # counting has no branches, and is quicker than sorting
+                for lane in range(n_lanes):
+                    ranks[lane] += other < minima[lane]
+            for lane in range(n_lanes):
+                bound, lanes[n_kept] = max(bound, minima[lane] if ranks[lane] < k else -np.inf), lane
+                n_kept += ranks[lane] < k
+            for start in range(0, n, n_lanes):
+                for place in range(n_kept):
+                    column = np.uint64(start) + lanes[place]
+                    if column < np.uint64(n) and offsets[column] + row[column] <= bound:
+                        columns[count] = column
+                        count += 1
+        best[:], places[:] = np.inf, 0
         worst = best[k - 1]
-        for place in range(_candidates(row, halves, k, minima, columns) if screened else n):
-            j = columns[place] if screened else place
-            value = halves[j] - row[j]
+        for place in range(count):
+            j = columns[place] if screened else np.uint64(place)
+            value = offsets[j] + row[j]
             if value < worst:
                 slot = k - 1
                 while slot > 0 and best[slot - 1] > value:
@@ -129,6 +126,36 @@ def _smallest(
                 worst = best[k - 1]
 
 
+def k_smallest(
+    matrix: np.ndarray, k: int, offsets: np.ndarray | None = None, stable: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the columns and values (n × k, rising) of the k smallest in each row of matrix + offsets.
+
+    Ties go to the first column if `stable`, and otherwise wherever `np.argpartition` puts them.
+    """
+    if not stable:
+        matrix = matrix if offsets is None else matrix + offsets
+        indices, rows = np.argpartition(matrix, k - 1, axis=1)[:, :k], np.arange(len(matrix))[:, None]
+        indices = indices[rows, matrix[rows, indices].argsort(axis=1)]
+        return indices, matrix[rows, indices]
+    indices, values = np.empty((len(matrix), k), np.int64), np.empty((len(matrix), k), matrix.dtype)
+    _select(matrix, np.zeros(matrix.shape[1], matrix.dtype) if offsets is None else offsets, indices, values)
+    return indices, values
+
+
+def shared_products(
+    rows: Matrix, others: Matrix, observed: np.ndarray | None, others_observed: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return x·y, x·x and y·y over the columns that x in `rows` and y in `others` both have.
+
+    Each result broadcasts to n × m. A missing value must be zero in its matrix and in its `observed` mask;
+    the mask may be None if nothing is missing.
+    """
+    own = squared_norms(rows)[:, None] if others_observed is None else rows**2 @ others_observed.T
+    theirs = squared_norms(others)[None] if observed is None else observed @ (others**2).T
+    return inner_products(rows, others) if sparse.issparse(rows) else rows @ others.T, own, theirs
+
+
 class NeighborSearch:
     """Exact search with no N × N array. Points are the rows of a matrix, or of several side by side."""
 
@@ -136,7 +163,7 @@ class NeighborSearch:
         matrices = side_by_side(columns, dtype)
         self.dtype = dtype
         self.halves = np.sum([squared_norms(matrix) for matrix in matrices], axis=0, dtype=dtype) / 2
-        self.transposed = [m.T.tocsr() if sparse.issparse(m) else np.ascontiguousarray(m.T) for m in matrices]
+        self.negated = [-m.T.tocsr() if sparse.issparse(m) else np.negative(m.T, order="C") for m in matrices]
         narrow = sum(matrix.shape[1] for matrix in matrices) <= _TREE_DIMENSIONS
         by_tree = narrow and len(self.halves) > _TREE_POINTS and dtype == np.float64
         self.tree = KDTree(np.hstack([dense(matrix) for matrix in matrices])) if by_tree else None
@@ -145,11 +172,12 @@ class NeighborSearch:
         n, n_columns = len(norms), len(self.halves)
         indices, values = np.empty((n, k), dtype=np.int64), np.empty((n, k), dtype=self.dtype)
         for block in row_blocks(n, n_columns, max(_CACHED_ENTRIES, _LEAST_ROWS * n_columns)):
-            products, *rest = (dense(m[block] @ t) for m, t in zip(matrices, self.transposed, strict=True))
+            products, *rest = (dense(m[block] @ t) for m, t in zip(matrices, self.negated, strict=True))
             for term in rest:
                 products += term
-            own = block.start if others_only else -1
-            _smallest(products, self.halves, own, indices[block], values[block])
+            if others_only:
+                np.fill_diagonal(products[:, block], np.inf)
+            indices[block], values[block] = k_smallest(products, k, self.halves)
         return indices, 2 * values + norms
 
     def nearest(self, rows: Any, k: int, others_only: bool = False) -> Nearest:

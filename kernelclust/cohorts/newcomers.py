@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.preprocessing import normalize
 
 from kernelclust._numeric.arrays import distinct_groups, reciprocal, row_blocks, squared_norms, without_nan
+from kernelclust._numeric.neighbors import k_smallest
 
 FEWEST_IN_GROUP = 10
 _NEAREST, _BLOCK_ENTRIES = 3, 1 << 16
@@ -40,9 +41,7 @@ def _nearest(rows: np.ndarray, pool: np.ndarray, are_first: bool = False) -> np.
         cosines = rows[block] @ pool.T
         if are_first:
             np.fill_diagonal(cosines[:, block], -np.inf)
-        for place in range(_NEAREST):  # several times faster than a partition
-            found[block, place] = cosines.argmax(axis=1)
-            cosines[np.arange(len(cosines)), found[block, place]] = -np.inf
+        found[block] = k_smallest(np.negative(cosines, out=cosines), _NEAREST)[0]
     return found
 
 

@@ -4,7 +4,8 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from kernelclust._numeric.arrays import column_moments, has_gaps, reciprocal, squared_norms, without_nan
+from kernelclust._numeric.arrays import column_moments, has_gaps, reciprocal, without_nan
+from kernelclust._numeric.neighbors import k_smallest, shared_products
 
 _NEAREST, _AROUND = 3, 10
 _EVENNESS = 0.3  # of the mean distance; added to a neighbourhood's own, which among duplicates is zero
@@ -54,11 +55,11 @@ class Neighborhoods:
         """Over the columns that both samples have: x·r, x·x, r·r, and the share of the variance in those."""
         own = without_nan(rows)
         if self.known is None and own is rows:
-            return own @ self.rows.T, squared_norms(own)[:, None], squared_norms(self.rows), np.ones(1)
+            return *shared_products(own, self.rows, None, None), np.ones(1)
         mine = (~np.isnan(rows)).astype(float)
         theirs = np.ones(self.rows.shape) if self.known is None else self.known.astype(float)
         shared = mine * self.variances @ theirs.T * reciprocal(self.variances.sum())
-        return own @ self.rows.T, own**2 @ theirs.T, mine @ (self.rows**2).T, shared
+        return *shared_products(own, self.rows, mine, theirs), shared
 
     def _nearest(self, rows: np.ndarray, others_only: bool = False) -> list[tuple[np.ndarray, np.ndarray]]:
         """By distance, then by angle: each row's mean reach to its nearest few, and those around it."""
@@ -68,10 +69,8 @@ class Neighborhoods:
         for squares in distances, 2 - 2 * products * reciprocal(np.sqrt(own * theirs)):
             if others_only:
                 np.fill_diagonal(squares, 1e30)
-            count = min(_AROUND, len(self.rows) - 1)
-            around = np.argpartition(squares, count - 1, axis=1)[:, :count]
-            around = np.take_along_axis(around, np.take_along_axis(squares, around, 1).argsort(axis=1), 1)
-            nearest = np.take_along_axis(squares, around[:, :_NEAREST], 1)
+            around, nearest = k_smallest(squares, min(_AROUND, len(self.rows) - 1), stable=False)
+            nearest = nearest[:, :_NEAREST]
             found.append((np.sqrt(np.where(nearest < 1e30, nearest, 0).clip(min=0)).mean(axis=1), around))
         return found
 

@@ -5,19 +5,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kernelclust._numeric.arrays import (
-    inner_products,
-    row_blocks,
-    squared_norms,
-    stack,
-    without_nan,
-)
+from kernelclust._numeric.arrays import row_blocks, squared_norms, stack, without_nan
 from kernelclust._numeric.jit import native
+from kernelclust._numeric.neighbors import k_smallest, shared_products
 from kernelclust.features.points import Points, at_mean_length
 from kernelclust.protocols import Matrix
 
 DONORS = 5
-_LANES = 64
+_FEW_DONORS = 64  # among so few, screening in single precision saves nothing
 _ROUNDING = 16  # times the precision, of two samples' squared lengths
 _CACHED = 1 << 18  # distances that are still in cache when they are scanned
 _FEW_COLUMNS = 8  # among so few, donors lie too close together for single precision
@@ -32,42 +27,13 @@ def _shared_distances(rows: Points, donors: Points) -> np.ndarray:
     """Squared distances over what both samples have, as a multiple of the usual distance over that."""
     total, usual = np.zeros((2, len(rows), len(donors)))
     for view, (own, theirs) in enumerate(zip(rows.without_nan().blocks, donors.blocks, strict=True)):
-        if sparse.issparse(own):
-            known_norms = squared_norms(theirs)[None]
-        else:
-            known_norms = ~np.isnan(rows.blocks[view]) @ (theirs**2).T
+        observed = None if sparse.issparse(own) else ~np.isnan(rows.blocks[view])
+        products, own_norms, known_norms = shared_products(own, theirs, observed, None)
         shared = np.outer(rows.present[view], donors.present[view])
-        total += shared * (squared_norms(own)[:, None] + known_norms - 2 * inner_products(own, theirs))
+        total += shared * (own_norms + known_norms - 2 * products)
         usual += shared * known_norms.mean(axis=1, keepdims=True)
     unrelated = np.full_like(total, np.finfo(float).max)
     return np.divide(total, usual, out=unrelated, where=usual > 0)
-
-
-@native
-def _smallest(distances: np.ndarray, places: np.ndarray, values: np.ndarray) -> None:
-    """Of each row, in order. The columns are dealt into lanes, and the k lowest lanes hold every answer."""
-    n, k = distances.shape[1], places.shape[1]
-    minima, ranks = np.empty(_LANES, distances.dtype), np.empty(_LANES, np.int32)
-    places[:], values[:] = 0, np.inf
-    for i in range(len(distances)):
-        minima[:], ranks[:], bound = np.inf, 0, -np.inf
-        for start in range(0, n, _LANES):
-            some = distances[i, start : start + _LANES]
-            for lane in range(len(some)):
-                minima[lane] = some[lane] if some[lane] < minima[lane] else minima[lane]
-        for other in minima:  # counting has no branches, and is quicker than sorting
-            for lane in range(_LANES):
-                ranks[lane] += other < minima[lane]
-        for lane in range(_LANES):
-            bound = max(bound, minima[lane] if ranks[lane] < k else -np.inf)
-        for lane in range(_LANES):
-            for column in range(lane, n if ranks[lane] < k else 0, _LANES):
-                value, slot = distances[i, column], k - 1
-                if value <= bound and value < values[i, slot]:
-                    while slot > 0 and values[i, slot - 1] > value:
-                        values[i, slot], places[i, slot] = values[i, slot - 1], places[i, slot - 1]
-                        slot -= 1
-                    values[i, slot], places[i, slot] = value, column
 
 
 @native
@@ -102,7 +68,7 @@ def _screened(rows: Points, donors: Points, able: np.ndarray, k: int) -> tuple[n
             _leave_out(distances, lacking[block], squares)
             if usual is not None:
                 distances /= usual[block] @ has
-            _smallest(distances, places[block], values[block])
+            places[block], values[block] = k_smallest(distances, k + 1)
         scale = scale + norms.sum(axis=0)[able[places]]
         if usual is not None:
             scale /= np.einsum("iv,vik->ik", usual, has[:, places])
@@ -112,14 +78,14 @@ def _screened(rows: Points, donors: Points, able: np.ndarray, k: int) -> tuple[n
 
 def _nearest(rows: Points, donors: Points, able: np.ndarray, k: int) -> np.ndarray:
     """For each row, the k nearest of the `able` donors."""
-    if len(able) > _LANES > k and not any(map(sparse.issparse, rows.blocks + donors.blocks)):
+    if len(able) > _FEW_DONORS > k and not any(map(sparse.issparse, rows.blocks + donors.blocks)):
         chosen, unsettled = _screened(rows, donors, able, k)
     else:
         chosen, unsettled = np.empty((len(rows), k), dtype=int), np.ones(len(rows), dtype=bool)
     waiting = np.flatnonzero(unsettled)
     for block in row_blocks(len(waiting), len(donors), _CACHED):
         distances = _shared_distances(rows.take(waiting[block]), donors)[:, able]
-        chosen[waiting[block]] = able[np.argpartition(distances, k - 1, axis=1)[:, :k]]
+        chosen[waiting[block]] = able[k_smallest(distances, k, stable=False)[0]]
     return chosen
 
 
