@@ -44,7 +44,6 @@ class Neighbors(UnitDiagonal, BasisKernel):
     """A sparse graph that joins each sample to its `n_neighbors` nearest (10 if unset), locally scaled."""
 
     name = "neighbors"
-    aliases = ("nearest_neighbors",)
     definite = False
     n_neighbors: int | None = attrs.field(default=None, validator=optional(counting))
 

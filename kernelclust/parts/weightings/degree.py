@@ -67,7 +67,6 @@ class Regularized(NJW):
     """`njw` with every degree raised by `strength` times the mean degree, for sparse or hub-ridden graphs."""
 
     name = "regularized"
-    aliases = ("regularised",)
     strength: float = attrs.field(default=1.0, validator=positive)
 
     def problem(self, kernel: Any, degrees: np.ndarray) -> SpectralProblem:
