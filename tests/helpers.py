@@ -9,6 +9,7 @@ import pytest
 from sklearn.datasets import make_blobs
 
 import kernelclust as kc
+from kernelclust.graphs.variance import indicators, variance_from_sums
 
 
 def solver_names():
@@ -33,6 +34,14 @@ def two_views(n=60, n_clusters=2, seed=0):
     centres = 8 * np.eye(n_clusters, max(4, n_clusters))
     signal, truth = make_blobs(n, centers=centres, random_state=seed)
     return {"signal": signal, "noise": np.random.default_rng(seed).normal(size=(n, 5))}, truth
+
+
+def intra_cluster_variance(kernel, labels, weights=None):
+    """Return the mean squared feature-space distance from a sample to its cluster's centre."""
+    clusters, codes = np.unique(labels, return_inverse=True)
+    members = indicators(codes, len(clusters), weights)
+    within = np.einsum("cn,cn->c", members @ kernel, members)
+    return variance_from_sums(members.sum(axis=0) @ kernel.diagonal(), within, members.sum(axis=1))
 
 
 def variance_by_definition(kernel, labels):

@@ -5,8 +5,6 @@ from operator import truediv
 
 import numpy as np
 
-from kernelclust.protocols import Matrix
-
 
 def indicators(labels: np.ndarray, n_clusters: int, weights: np.ndarray | None = None) -> np.ndarray:
     """One row per cluster, holding its members' weights (1 by default)."""
@@ -18,11 +16,3 @@ def indicators(labels: np.ndarray, n_clusters: int, weights: np.ndarray | None =
 def variance_from_sums(trace: float, within: Iterable[float], sizes: Collection[float]) -> float:
     """E, from tr K and each cluster's size and Σᵢⱼ Kᵢⱼ."""
     return float((trace - sum(map(truediv, within, sizes))) / sum(sizes))
-
-
-def intra_cluster_variance(kernel: Matrix, labels: np.ndarray, weights: np.ndarray | None = None) -> float:
-    """The mean squared feature-space distance from a sample to its cluster's centre."""
-    clusters, codes = np.unique(labels, return_inverse=True)
-    members = indicators(codes, len(clusters), weights)
-    within = np.einsum("cn,cn->c", members @ kernel, members)
-    return variance_from_sums(members.sum(axis=0) @ kernel.diagonal(), within, members.sum(axis=1))

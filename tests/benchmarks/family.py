@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 from harness import on_all_cores, public_data, run_sections, table, timed
+from helpers import intra_cluster_variance
 from sklearn.datasets import load_digits
 from sklearn.metrics.pairwise import rbf_kernel
 from threadpoolctl import threadpool_limits
 
 import kernelclust as kc
-from kernelclust.graphs.variance import intra_cluster_variance
 from kernelclust.metrics import accuracy
 
 MULTI_VIEW = "3sources bbcsport cora leaves100 mfeat msrcv1 prokaryotic scene15 tcga_breast webkb"
