@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 Matrix: TypeAlias = Any
@@ -13,17 +14,17 @@ Matrix: TypeAlias = Any
 BLOCK_ENTRIES = 1 << 22  # 32 MB of float64: large enough for BLAS, small enough not to matter
 
 
-def dense(matrix: Any) -> np.ndarray:
+def dense(matrix: Matrix) -> np.ndarray:
     return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
-def cells(matrix: Any) -> np.ndarray:
-    """The entries that are stored."""
+def cells(matrix: Matrix) -> np.ndarray:
+    """Return the stored entries: a dense matrix itself, or the data of a sparse one."""
     return matrix.data if sparse.issparse(matrix) else matrix
 
 
-def mapped(matrix: Any, function: Callable[[np.ndarray], np.ndarray]) -> Any:
-    """An elementwise function that keeps zero at zero, of a dense or CSR matrix."""
+def mapped(matrix: Matrix, function: Callable[[np.ndarray], np.ndarray]) -> Matrix:
+    """Apply an elementwise function, which must keep zero at zero, to a dense or CSR matrix."""
     if sparse.issparse(matrix):
         # SciPy sorts indices in place when it sees fit, which would scramble a matrix that shares them.
         places = (matrix.indices, matrix.indptr)
@@ -32,32 +33,32 @@ def mapped(matrix: Any, function: Callable[[np.ndarray], np.ndarray]) -> Any:
     return function(matrix)
 
 
-def has_gaps(matrix: Any) -> bool:
+def has_gaps(matrix: Matrix) -> bool:
     return bool(np.isnan(cells(matrix).sum()))
 
 
-def scaled_rows(matrix: Any, factors: np.ndarray) -> Any:
+def scaled_rows(matrix: Matrix, factors: np.ndarray) -> Matrix:
     if sparse.issparse(matrix):
         return mapped(matrix, lambda values: values * np.repeat(factors, np.diff(matrix.indptr)))
     return matrix * factors[:, None]
 
 
-def without_nan(matrix: Any) -> Any:
-    """Gaps as zeros; the same object if there are none."""
+def without_nan(matrix: Matrix) -> Matrix:
+    """Return the matrix with zeros for its missing values; the same object if it has none."""
     return (
         mapped(matrix, lambda values: np.where(np.isnan(values), 0, values)) if has_gaps(matrix) else matrix
     )
 
 
-def known_counts(matrix: Any, axis: int = 0) -> np.ndarray:
-    """How many cells of each column (or row, along axis 1) are not NaN."""
+def known_counts(matrix: Matrix, axis: int = 0) -> np.ndarray:
+    """Return the number of values that are not NaN in each column (or in each row, along axis 1)."""
     if not has_gaps(matrix):
         return np.full(matrix.shape[1 - axis], matrix.shape[axis])
     return matrix.shape[axis] - mapped(matrix, np.isnan).sum(axis=axis)
 
 
-def column_moments(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's mean and variance, leaving out gaps; a variance that is only rounding error is 0."""
+def column_moments(matrix: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's mean and variance, ignoring NaN. A variance within rounding error is 0."""
     shares, ones = reciprocal(known_counts(matrix)), np.ones(matrix.shape[0])
     if sparse.issparse(matrix):
         known = without_nan(matrix)
@@ -70,15 +71,15 @@ def column_moments(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
     return means, np.where(variances > 1e-26 * means**2, variances, 0.0)
 
 
-def column_sums(matrix: Any) -> np.ndarray:
-    """Leaving out gaps, with no copy of a dense matrix."""
+def column_sums(matrix: Matrix) -> np.ndarray:
+    """Return each column's sum, ignoring NaN, without copying a dense matrix."""
     if sparse.issparse(matrix) or not has_gaps(matrix):
         return without_nan(matrix).sum(axis=0, dtype=float)
     return matrix.sum(axis=0, dtype=float, where=matrix == matrix)
 
 
-def pooled_moments(pieces: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
-    """As `column_moments`, of rows that come a block at a time."""
+def pooled_moments(pieces: Iterable[Matrix]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `column_moments` of rows that arrive a block at a time."""
     pieces = iter(pieces)
     counts, (means, variances) = known_counts(first := next(pieces)), column_moments(first)
     for piece in pieces:
@@ -91,22 +92,22 @@ def pooled_moments(pieces: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def by_columns(function: Callable[[slice], Any], shape: tuple[int, ...]) -> np.ndarray:
-    """What `function` finds for each column of a matrix of this shape, asked a few columns at a time."""
+    """Call `function` on slices of the columns of a matrix of this shape, and concatenate the results."""
     return np.concatenate([function(block) for block in row_blocks(shape[1], shape[0], 1 << 19)], axis=-1)
 
 
 def row_blocks(n_rows: int, row_entries: int, entries: int = BLOCK_ENTRIES) -> Iterator[slice]:
-    """Slices of rows that each hold about `entries` numbers."""
+    """Yield slices of rows that each hold about `entries` numbers."""
     step = max(1, entries // max(1, row_entries))
     return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
 
 
-def stack(matrices: list[Any]) -> Any:
+def stack(matrices: list[Matrix]) -> Matrix:
     return sparse.vstack(matrices, format="csr") if sparse.issparse(matrices[0]) else np.vstack(matrices)
 
 
-def stack_into(pieces: Iterable[Any], n_rows: int) -> Any:
-    """As `stack`, holding one dense piece at a time beside the result."""
+def stack_into(pieces: Iterable[Matrix], n_rows: int) -> Matrix:
+    """Stack the pieces into `n_rows` rows, holding only one dense piece at a time beside the result."""
     pieces = iter(pieces)
     first = next(pieces)
     if first.shape[0] == n_rows or sparse.issparse(first):
@@ -118,23 +119,23 @@ def stack_into(pieces: Iterable[Any], n_rows: int) -> Any:
     return rows
 
 
-def side_by_side(blocks: Any, dtype: Any = float) -> list[Any]:
-    """For a matrix or a list of them: the dense columns in one matrix, and the sparse ones in another."""
+def side_by_side(blocks: Matrix | list[Matrix], dtype: DTypeLike = float) -> list[Matrix]:
+    """Join a matrix or a list of them by columns: the dense into one matrix, the sparse into another."""
     blocks = blocks if isinstance(blocks, list) else [blocks]
-    full = [block for block in blocks if not sparse.issparse(block)]
-    thin = [block for block in blocks if sparse.issparse(block)]
-    matrices = [np.concatenate(full, axis=1, dtype=dtype)] if full else []
-    return matrices + ([sparse.hstack(thin, format="csr", dtype=dtype)] if thin else [])
+    dense_blocks = [block for block in blocks if not sparse.issparse(block)]
+    sparse_blocks = [block for block in blocks if sparse.issparse(block)]
+    matrices = [np.concatenate(dense_blocks, axis=1, dtype=dtype)] if dense_blocks else []
+    return matrices + ([sparse.hstack(sparse_blocks, format="csr", dtype=dtype)] if sparse_blocks else [])
 
 
-def squared_norms(rows: Any) -> np.ndarray:
+def squared_norms(rows: Matrix) -> np.ndarray:
     if sparse.issparse(rows):
         return np.asarray(rows.multiply(rows).sum(axis=1)).ravel()
     return np.einsum("ij,ij->i", rows, rows)
 
 
-def inner_products(rows: Any, columns: Any) -> np.ndarray:
-    """A dense block of dot products, with no sparse intermediate of that size."""
+def inner_products(rows: Matrix, columns: Matrix) -> np.ndarray:
+    """Return the dense n × m dot products of two sets of rows, with no sparse intermediate of that size."""
     if not (sparse.issparse(rows) and sparse.issparse(columns)):
         # For X @ X.T NumPy computes one triangle and mirrors it slowly, which pays only on wide data.
         narrow = rows is columns and rows.shape[1] < 256
@@ -146,8 +147,8 @@ def inner_products(rows: Any, columns: Any) -> np.ndarray:
     return products
 
 
-def squared_distances(rows: Any, columns: Any) -> np.ndarray:
-    """Squared Euclidean distances; exactly zero between equal samples."""
+def squared_distances(rows: Matrix, columns: Matrix) -> np.ndarray:
+    """Return the n × m squared Euclidean distances, which are exactly zero between equal samples."""
     row_norms, column_norms = squared_norms(rows), squared_norms(columns)
     distances = inner_products(rows, columns)
     for block in row_blocks(len(row_norms), len(column_norms), 1 << 16):
@@ -160,7 +161,7 @@ def squared_distances(rows: Any, columns: Any) -> np.ndarray:
     return distances
 
 
-def distinct_groups(matrix: Any) -> np.ndarray:
+def distinct_groups(matrix: Matrix) -> np.ndarray:
     """Number the rows so that equal rows, up to rounding error, share a number."""
     probe = np.random.default_rng(0).standard_normal((matrix.shape[1], 2))
     groups = np.zeros(matrix.shape[0], dtype=np.int64)
@@ -174,11 +175,11 @@ def distinct_groups(matrix: Any) -> np.ndarray:
 
 
 def membership(labels: np.ndarray, n_clusters: int, mass: np.ndarray) -> sparse.csr_array:
-    """The clusters × samples matrix that holds each sample's mass."""
+    """Return the clusters × samples matrix that holds each sample's mass in its cluster's row."""
     cells = mass.astype(float), labels, np.arange(len(labels) + 1)
     return sparse.csc_array(cells, shape=(n_clusters, len(labels))).tocsr()
 
 
-def reciprocal(values: np.ndarray, negligible: Any = 1e-290) -> np.ndarray:
-    """1 / values, and 0 where that would only amplify rounding error."""
+def reciprocal(values: np.ndarray, negligible: float | np.ndarray = 1e-290) -> np.ndarray:
+    """Return 1 / values, with 0 where a value is negligible."""
     return np.divide(1.0, values, out=np.zeros(np.shape(values)), where=np.abs(values) > negligible)

@@ -32,13 +32,13 @@ _TEMPERING = 0.2
 _POWER_STEPS = 4
 # A table of so few rows and so many columns is solved through its rows' products, in less room and time.
 _FEW_ROWS, _VERY_WIDE = 1000, 1 << 15
-_BLOCK = 1 << 19  # numbers
+_BLOCK = 1 << 19  # entries in a block
 _ORIGIN_ROWS = 8
 _LEAST_SEEN = 0.25  # of an axis; a score that rests on less is not scaled up any further
 
 
 def _filled(rows: Matrix, means: np.ndarray) -> Matrix:
-    """With each gap at its column's mean."""
+    """Return the rows with each missing value replaced by its column's mean."""
     if not has_gaps(rows):
         return rows
     own = means[rows.indices] if sparse.issparse(rows) else means
@@ -46,7 +46,7 @@ def _filled(rows: Matrix, means: np.ndarray) -> Matrix:
 
 
 def _gathered(pieces: Iterable[Matrix], n: int) -> tuple[Matrix, np.ndarray, float]:
-    """All n rows in single precision, as (x − origin) / unit; those two keep any values within its reach.
+    """Return all n rows in float32 as (x − origin) / unit, and the origin and unit that keep them in range.
 
     The rounding does not depend on where the pieces end, which follows the user's storage: the origin comes
     from a set number of rows, and the unit is a power of two.
@@ -55,31 +55,31 @@ def _gathered(pieces: Iterable[Matrix], n: int) -> tuple[Matrix, np.ndarray, flo
     leading = [next(pieces)]
     while sum(piece.shape[0] for piece in leading) < min(n, _ORIGIN_ROWS):
         leading.append(next(pieces))
-    thin = sparse.issparse(leading[0])
+    is_sparse = sparse.issparse(leading[0])
     origin = np.zeros(leading[0].shape[1])
-    if not thin:
+    if not is_sparse:
         origin = column_moments(np.vstack([piece[:_ORIGIN_ROWS] for piece in leading])[:_ORIGIN_ROWS])[0]
     reach = max(
-        np.fmax.reduce(np.abs(cells(piece) if thin else piece - origin), axis=None, initial=0)
+        np.fmax.reduce(np.abs(cells(piece) if is_sparse else piece - origin), axis=None, initial=0)
         for piece in leading
     )
     unit = float(np.ldexp(1.0, np.frexp(reach)[1]))
-    scaled = ((piece if thin else piece - origin) / unit for piece in itertools.chain(leading, pieces))
+    scaled = ((piece if is_sparse else piece - origin) / unit for piece in itertools.chain(leading, pieces))
     return stack_into((piece.astype(np.float32) for piece in scaled), n), origin, unit
 
 
 def _components(rows: Matrix, means: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The leading variances, and their axes in columns."""
+    """Return the `count` leading principal variances, and their axes (d × count)."""
     # Sparse rows are not centred, and spend one more direction on their mean.
     # Not transposed, so that the random start does not depend on the order of the rows.
     basis = randomized_svd(rows, count + 1, n_iter=_POWER_STEPS, transpose=False, random_state=0)[2].T
     scores = rows @ basis - means @ basis
-    values, turn = linalg.eigh(scores.T @ scores / rows.shape[0])
-    return values[::-1][:count].clip(min=0), basis @ turn[:, ::-1][:, :count]
+    values, rotation = linalg.eigh(scores.T @ scores / rows.shape[0])
+    return values[::-1][:count].clip(min=0), basis @ rotation[:, ::-1][:, :count]
 
 
 def _components_of_few(rows: Matrix, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """As `_components`, with no array as large as the axes beside them."""
+    """Return what `_components` does, from the n × n Gram matrix, without a copy as large as the axes."""
     (n, width), columns = rows.shape, rows.T.tocsr() if sparse.issparse(rows) else rows.T
     blocks, products = list(row_blocks(width, max(count, columns.size // width), _BLOCK)), np.zeros((n, n))
     for some in (columns[block].astype(float) for block in blocks):
@@ -91,7 +91,7 @@ def _components_of_few(rows: Matrix, count: int) -> tuple[np.ndarray, np.ndarray
 
 
 def _is_of_one_length(rows: Matrix) -> bool:
-    """Most of the sparse rows that are not empty; one with a gap is shorter."""
+    """Are the rows sparse, and most non-empty ones of one length? A row with missing values is shorter."""
     lengths = squared_norms(without_nan(rows)) if sparse.issparse(rows) else np.zeros(1)
     return bool(
         lengths.any() and np.isclose(np.median(lengths[lengths > 0]), lengths.max(), rtol=1e-3, atol=0)
@@ -100,17 +100,17 @@ def _is_of_one_length(rows: Matrix) -> bool:
 
 @attrs.frozen(eq=False, slots=False)
 class Denoiser:
-    """x → (x − means) @ axes × shrinkage. Sparse rows are never made dense."""
+    """The map x → (x − means) @ axes × shrinkage. Sparse rows are never made dense."""
 
     means: np.ndarray
     axes: np.ndarray
     shrinkage: np.ndarray
     unit_rows: bool
-    """Sparse rows of one length keep it, or those that the axes explain least would meet at the origin."""
+    """Whether to normalise the scores, so that poorly explained sparse rows do not meet at the origin."""
 
     @classmethod
     def fit(cls, pieces: Iterable[Matrix], n: int) -> "Denoiser":
-        """From n rows that come a block at a time."""
+        """Fit a denoiser to n rows that arrive a block at a time."""
         rows, origin, unit = _gathered(pieces, n)
         width, (means, variances) = rows.shape[1], column_moments(rows)
         unit_rows, rank = _is_of_one_length(rows), max(min(n - 1, width), 1)
@@ -140,9 +140,9 @@ class Denoiser:
 
     def transform(self, rows: Matrix, shift: Shift | None = None) -> np.ndarray:
         scores = _filled(rows, self.means) @ self.axes - self._centre
-        if has_gaps(rows):  # a gap would otherwise pull its sample towards the centre
-            gaps, blocks = mapped(rows, np.isnan), row_blocks(len(self.axes), _COMPONENTS, _BLOCK)
-            unseen = sum(gaps[:, block] @ self.axes[block] ** 2 for block in blocks)
+        if has_gaps(rows):  # a missing value would otherwise pull its sample towards the centre
+            missing, blocks = mapped(rows, np.isnan), row_blocks(len(self.axes), _COMPONENTS, _BLOCK)
+            unseen = sum(missing[:, block] @ self.axes[block] ** 2 for block in blocks)
             scores /= np.maximum(1 - unseen, _LEAST_SEEN)
         if shift is not None:
             scores -= shift.members @ (shift.offsets @ self.axes)

@@ -1,13 +1,15 @@
 """The extreme eigenpairs of a symmetric operator: repeatable, and right when eigenvalues repeat."""
 
 import functools
+from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import ArpackError, LinearOperator, aslinearoperator, eigsh
 
+from kernelclust._numeric.arrays import Matrix
 from kernelclust._numeric.graph_inverse import inverse_near
 from kernelclust._numeric.threads import single_threaded
 
@@ -24,18 +26,18 @@ _POWER_STEPS = 4
 
 class Eigenpairs(NamedTuple):
     values: np.ndarray
-    """From the chosen end inwards."""
+    """The eigenvalues, the most extreme first."""
     vectors: np.ndarray
     converged: bool
 
 
-def symmetric_operator(n: int, apply: Any) -> LinearOperator:
-    """A LinearOperator from a function of N × k blocks."""
+def symmetric_operator(n: int, apply: Callable[[np.ndarray], np.ndarray]) -> LinearOperator:
+    """Wrap a function of n × k blocks as an n × n LinearOperator."""
     return LinearOperator((n, n), matvec=lambda x: apply(x.reshape(n, 1)), matmat=apply, dtype=float)
 
 
 def _without(operator: LinearOperator, known: np.ndarray) -> LinearOperator:
-    """Send the eigenvalues of known eigenvectors to zero."""
+    """Return the operator deflated, so that the `known` eigenvectors have the eigenvalue zero."""
     if not known.shape[1]:
         return operator
 
@@ -53,7 +55,7 @@ def _dense(operator: LinearOperator, count: int) -> tuple[np.ndarray, bool]:
 
 
 def _beyond(basis: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """Orthonormal columns for what the vectors add to an orthonormal basis."""
+    """Return orthonormal columns that span what the vectors add to an orthonormal basis."""
     vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=0), 1e-300)
     for _ in range(2):  # the second pass removes the rounding error of the first
         vectors = vectors - basis @ (basis.T @ vectors)
@@ -63,7 +65,8 @@ def _beyond(basis: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
 
 def _lobpcg(operator: LinearOperator, count: int) -> tuple[np.ndarray, bool]:
-    """Knyazev's method. SciPy's version warns when it stops short, which cannot be silenced on threads."""
+    """Return the top eigenvectors by LOBPCG (Knyazev), and whether they converged."""
+    # SciPy's version warns when it stops short, and a warning cannot be silenced safely on threads.
     basis = np.linalg.qr(np.random.default_rng(0).standard_normal((operator.shape[0], count)))[0]
     images = operator @ basis
     for _ in range(_BLOCK_STEPS):
@@ -84,7 +87,7 @@ def _lobpcg(operator: LinearOperator, count: int) -> tuple[np.ndarray, bool]:
 
 
 def _lanczos(operator: LinearOperator, count: int, spread: bool = False) -> tuple[np.ndarray, bool]:
-    """Where the eigenvalues are `spread` far apart, a small basis and larger residuals do as well."""
+    """Return the top eigenvectors by Lanczos. Eigenvalues `spread` far apart allow looser settings."""
     least_basis, fine, rough = (6, 1e-6, 3e-2) if spread else (30, _TOLERANCE, 1e-4)
     n, rng = operator.shape[0], np.random.default_rng(0)
 
@@ -104,8 +107,8 @@ def _lanczos(operator: LinearOperator, count: int, spread: bool = False) -> tupl
     return vectors, True
 
 
-def _by_inverse(matrix: Any, known: np.ndarray, count: int) -> tuple[np.ndarray, bool]:
-    """The known vectors tell where the spectrum ends."""
+def _by_inverse(matrix: sparse.csr_array, known: np.ndarray, count: int) -> tuple[np.ndarray, bool]:
+    """Return the next eigenvectors by shift and invert, shifting by the first known eigenvalue."""
     inverse = inverse_near(matrix, float(known[:, 0] @ (matrix @ known[:, 0])))
     if inverse is None:
         return known[:, :0], False
@@ -113,7 +116,7 @@ def _by_inverse(matrix: Any, known: np.ndarray, count: int) -> tuple[np.ndarray,
 
 
 def _radius(operator: LinearOperator) -> float:
-    """The spectral radius, from below and roughly."""
+    """Return a rough lower estimate of the spectral radius, by power iteration."""
     probe, radius = np.random.default_rng(0).standard_normal(operator.shape[0]), 0.0
     for _ in range(5):
         probe = operator @ (probe / np.linalg.norm(probe))
@@ -122,8 +125,10 @@ def _radius(operator: LinearOperator) -> float:
     return radius
 
 
-def _methods(solver: str, n: int, count: int, dense_products: bool) -> list[Any]:
-    """What to try, in order, until one converges."""
+def _methods(
+    solver: str, n: int, count: int, dense_products: bool
+) -> list[Callable[..., tuple[np.ndarray, bool]]]:
+    """Return the eigensolvers to try, in order, until one converges."""
     if solver == "dense" or n < 5 * count + 5 or (solver == "auto" and n <= _DENSE_UP_TO):
         return [_dense]
     by_blocks = solver == "lobpcg" or (solver == "auto" and dense_products)
@@ -132,14 +137,14 @@ def _methods(solver: str, n: int, count: int, dense_products: bool) -> list[Any]
 
 
 def extreme_eigenpairs(
-    matrix: Any,
+    matrix: Matrix | LinearOperator,
     count: int,
     end: str = "largest",
     known: np.ndarray | None = None,
     solver: str = "auto",
     dense_products: bool | None = None,
 ) -> Eigenpairs:
-    """`count` eigenpairs of an array, sparse matrix or LinearOperator.
+    """Return `count` eigenpairs from one `end` of a symmetric array, sparse matrix or LinearOperator.
 
     `known` holds orthonormal extreme eigenvectors; they come first and are deflated explicitly. With them,
     "auto" may invert a sparse matrix.
@@ -184,8 +189,8 @@ def extreme_eigenpairs(
     return Eigenpairs(values[order], (vectors * signs)[:, order], converged)
 
 
-def kernel_components(kernel: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Kernel PCA: up to `count` positive eigenvalues of the centred kernel, falling, and their vectors."""
+def kernel_components(kernel: Matrix, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return up to `count` positive eigenvalues of the centred kernel, falling, and their eigenvectors."""
 
     def apply(vectors: np.ndarray) -> np.ndarray:
         product = kernel @ (vectors - vectors.mean(axis=0))

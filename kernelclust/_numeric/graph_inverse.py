@@ -5,7 +5,6 @@ far apart, and such a graph has a sparse factor.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -18,18 +17,18 @@ _MOST_LINKS = 2e6  # the factor has up to about 15 entries for each, which no me
 _WIDEST = 3
 
 
-def _is_thin(matrix: sparse.csr_array) -> bool:
+def _has_narrow_band(matrix: sparse.csr_array) -> bool:
     places = np.argsort(reverse_cuthill_mckee(matrix, symmetric_mode=True))
     bandwidth = (np.repeat(places, np.diff(matrix.indptr)) - places.take(matrix.indices)).max(initial=0)
     return bool(bandwidth**2 <= _WIDEST * matrix.nnz)
 
 
-def inverse_near(matrix: Any, top: float) -> Callable[[np.ndarray], np.ndarray] | None:
-    """A function with the eigenvectors of a sparse matrix of radius about 1, in the same order.
+def inverse_near(matrix: sparse.sparray, top: float) -> Callable[[np.ndarray], np.ndarray] | None:
+    """Return x → c(σI − matrix)⁻¹x, with σ just above `top`, for a sparse matrix of radius about 1.
 
-    None if the factor would not pay, or if `top` is not the largest eigenvalue.
+    Return None if the factor would not pay, or if `top` is not the largest eigenvalue.
     """
-    if matrix.nnz > _MOST_LINKS or not _is_thin(matrix := sparse.csr_array(matrix)):
+    if matrix.nnz > _MOST_LINKS or not _has_narrow_band(matrix := sparse.csr_array(matrix)):
         return None
     shifted = ((top + _SHIFT) * sparse.eye_array(matrix.shape[0], format="csr") - matrix).T
     try:

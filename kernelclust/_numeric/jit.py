@@ -18,12 +18,12 @@ def native(function: Callable[..., Any], nogil: bool = True) -> Any:
 
 
 def brief_native(function: Callable[..., Any]) -> Any:
-    """For calls of a microsecond or two, where handing the GIL over would cost more than the call."""
+    """Compile but keep the GIL, for calls of a microsecond or two that cost less than releasing it."""
     return native(function, nogil=False)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
-    """A contiguous float view: one array type, whatever arrives, so that numba compiles one version."""
+    """Return a read-only contiguous float view, so that numba compiles one version for any input."""
     view = np.ascontiguousarray(array, dtype=float).view()
     view.flags.writeable = False
     return view

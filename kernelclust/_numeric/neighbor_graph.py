@@ -16,11 +16,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
-from kernelclust._numeric.arrays import dense, distinct_groups, row_blocks, squared_norms
+from kernelclust._numeric.arrays import Matrix, dense, distinct_groups, row_blocks, squared_norms
 from kernelclust._numeric.jit import native
 
 Products = Callable[[slice], np.ndarray]
-"""Gives the inner products of these rows with all the training samples."""
+"""A function that returns the inner products of a slice of rows with all the training samples."""
 
 Pieces = Iterator[tuple[Any, ...]]
 """For a few rows at a time: each one's r² and number of edges, and the edges' ends and squared lengths."""
@@ -55,7 +55,7 @@ def _scan(
     columns: np.ndarray,
     distances: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's r² and number of edges; the edges' ends and squared lengths go to the last two arrays."""
+    """Return each row's r² and number of edges; write the edges' ends and squared lengths to the last two."""
     n, m = products.shape
     radii, counts = np.zeros(n), np.zeros(n, np.int64)
     nearest, row, slack = np.empty(k), np.empty(m), np.empty(m)
@@ -101,7 +101,7 @@ def _scan_leaves(
     columns: np.ndarray,
     distances: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As `_scan`, for as many points as there is surely room for. No r² lies beyond `bounds`.
+    """Do as `_scan`, for as many points as there is surely room for. No r² lies beyond `bounds`.
 
     The training samples are the columns of `coordinates`, in the order of the leaves. Those are a power of
     two in number, and `boxes` holds their lowest and highest corners.
@@ -171,7 +171,7 @@ def _scan_blocks(
         yield radii, counts, columns[: counts.sum()].copy(), distances[: counts.sum()].copy()
 
 
-def _scan_tree(rows: Any, training: Any, state: dict[str, Any], tie: float) -> Pieces:
+def _scan_tree(rows: Matrix, training: Matrix, state: dict[str, Any], tie: float) -> Pieces:
     order, edges = np.array(state["tree_order"]), np.array(state["tree_edges"])
     padding = (0, 0), (0, -rows.shape[1] % 4)  # four axes are taken at a time
     points = np.ascontiguousarray(np.pad(dense(rows), padding), dtype=float)
@@ -192,8 +192,8 @@ def _scan_tree(rows: Any, training: Any, state: dict[str, Any], tie: float) -> P
         points, bounds = points[len(radii) :], bounds[len(radii) :]
 
 
-def fit_tree(training: Any) -> dict[str, np.ndarray]:
-    """For a state: the samples in the order of the leaves, and where each begins. Empty if a scan will do."""
+def fit_tree(training: Matrix) -> dict[str, np.ndarray]:
+    """Return a k-d tree's state: the samples in leaf order, and where each leaf begins; or {} to scan."""
     n, width = training.shape
     if width > _TREE_DIMENSIONS or n <= _TREE_SAMPLES:
         return {}
@@ -209,7 +209,7 @@ def fit_tree(training: Any) -> dict[str, np.ndarray]:
     return {"tree_order": order, "tree_edges": edges}
 
 
-def _pieces(rows: Any, training: Any, state: dict[str, Any], tie: float = _TIE) -> Pieces:
+def _pieces(rows: Matrix, training: Matrix, state: dict[str, Any], tie: float = _TIE) -> Pieces:
     if "tree_order" in state:
         return _scan_tree(rows, training, state, tie)
     transposed = training.T.tocsr() if sparse.issparse(training) else training.T
@@ -220,7 +220,7 @@ def _radii(pieces: Pieces) -> np.ndarray:
     return np.concatenate([radii for radii, *_ in pieces])
 
 
-def _links(pieces: Pieces, n_columns: int) -> tuple[np.ndarray, Any]:
+def _links(pieces: Pieces, n_columns: int) -> tuple[np.ndarray, sparse.csr_array]:
     radii, counts, columns, distances = map(np.concatenate, zip(*pieces, strict=True))
     starts = np.append(0, np.cumsum(counts)).astype(np.int32 if len(columns) < 2**31 else np.int64)
     links = sparse.csr_array((distances, columns, starts), shape=(len(radii), n_columns))
@@ -228,7 +228,7 @@ def _links(pieces: Pieces, n_columns: int) -> tuple[np.ndarray, Any]:
     return radii, links
 
 
-def _weighted(pieces: Pieces, state: dict[str, Any]) -> Any:
+def _weighted(pieces: Pieces, state: dict[str, Any]) -> sparse.csr_array:
     radii, graph = _links(pieces, len(state["radii"]))
     distances = graph.data
     widths = np.repeat(np.sqrt(radii), np.diff(graph.indptr)) * np.sqrt(state["radii"])[graph.indices]
@@ -238,35 +238,37 @@ def _weighted(pieces: Pieces, state: dict[str, Any]) -> Any:
 
 
 def _unfitted(norms: np.ndarray, groups: np.ndarray, k: int) -> dict[str, Any]:
-    """Equal samples share a number in `groups`."""
+    """Return a state whose radii are still zero. Equal samples share a number in `groups`."""
     distinct = np.zeros(len(norms), dtype=bool)
     distinct[np.unique(groups, return_index=True)[1]] = True
     return {"k": min(k, len(norms)), "norms": norms, "distinct": distinct, "radii": np.zeros(len(norms))}
 
 
-def neighbor_radii(rows: Any, training: Any, state: dict[str, Any]) -> np.ndarray:
-    """r² for each row."""
+def neighbor_radii(rows: Matrix, training: Matrix, state: dict[str, Any]) -> np.ndarray:
+    """Return r², the squared distance to the k-th nearest distinct training sample, for each row."""
     return _radii(_pieces(rows, training, state))
 
 
-def fit_neighbors(training: Any, k: int) -> dict[str, Any]:
-    """What a graph needs to know about the training samples."""
+def fit_neighbors(training: Matrix, k: int) -> dict[str, Any]:
+    """Return the state that a graph needs: the training samples' norms and radii, and any tree."""
     state = _unfitted(squared_norms(training), distinct_groups(training), k) | fit_tree(training)
     return state | {"radii": neighbor_radii(training, training, state)}
 
 
-def neighbor_links(rows: Any, training: Any, state: dict[str, Any], tie: float) -> tuple[np.ndarray, Any]:
-    """r² for each row, and the squared length of each edge in a CSR matrix that stores its zeros."""
+def neighbor_links(
+    rows: Matrix, training: Matrix, state: dict[str, Any], tie: float
+) -> tuple[np.ndarray, Matrix]:
+    """Return r² for each row, and the edges' squared lengths in a CSR matrix that stores its zeros."""
     return _links(_pieces(rows, training, state, tie), training.shape[0])
 
 
-def neighbor_graph(rows: Any, training: Any, state: dict[str, Any]) -> Any:
-    """The rows × training graph, with weights exp(−d² / r(x)r(x′)), and 1 between equal samples."""
+def neighbor_graph(rows: Matrix, training: Matrix, state: dict[str, Any]) -> sparse.csr_array:
+    """Return the rows × training graph, with weights exp(−d² / r(x)r(x′)), and 1 between equal samples."""
     return _weighted(_pieces(rows, training, state), state)
 
 
-def graph_of_kernel(kernel: Any, k: int) -> Any:
-    """The neighbour graph of the training samples in the feature space of a square kernel."""
+def graph_of_kernel(kernel: Matrix, k: int) -> sparse.csr_array:
+    """Return the neighbour graph of the training samples in the feature space of a square kernel."""
     norms = np.array(kernel.diagonal(), dtype=float)
 
     def products(block: slice) -> np.ndarray:

@@ -1,9 +1,10 @@
-"""The k nearest of some fixed points, for dense and sparse matrices."""
+"""Nearest-neighbour search for dense and sparse matrices, and its parts for data with missing values."""
 
 from typing import Any
 
 import attrs
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 from scipy.spatial import KDTree
 
@@ -12,7 +13,7 @@ from kernelclust._numeric.jit import native
 
 TIE = 1e-6  # distances closer than this share are equal but for rounding
 _CACHED_ENTRIES = 1 << 18  # a block of products that is still in cache when it is scanned
-SMOOTHING = 4.0  # in squared distances; what lies farther is across a gap
+SMOOTHING = 4.0  # times the nearest squared distance; a farther neighbour lies across a gap
 _LANES = 64  # a row is scanned in a multiple of this many lanes, over two for each neighbour
 _SCREENED_FROM = 600  # columns × neighbours after the first; below this a plain scan is quicker
 _LEAST_ROWS = 256  # fewer would make the product itself slow
@@ -20,7 +21,7 @@ _TREE_DIMENSIONS, _TREE_POINTS = 5, 2000  # in more dimensions or among fewer po
 
 
 def tapered(distances: np.ndarray, n_neighbors: int) -> np.ndarray:
-    """Weights that sum to 1 and fall to zero at the next neighbour, from rising squared distances."""
+    """Return weights that sum to 1 and fall to zero at the next neighbour, from rising squared distances."""
     nearest = distances[:, : n_neighbors + 1].astype(float)
     # The margin shares the weight out when all the neighbours tie.
     weights = nearest[:, -1:] * (1 + TIE) + 1e-300 - nearest[:, : max(1, nearest.shape[1] - 1)]
@@ -52,27 +53,27 @@ class Nearest:
     n_columns: int
 
     def matrix(self, weights: np.ndarray) -> sparse.csr_array:
-        """The samples × columns matrix with these weights on the first few neighbours."""
+        """Return the samples × columns matrix with these n × k weights on the first k neighbours."""
         n, k = weights.shape
         cells = weights.ravel(), self.indices[:, :k].ravel(), np.arange(n + 1) * k
         return sparse.csr_array(cells, shape=(n, self.n_columns), copy=True)
 
     def among(self, columns: np.ndarray, k: int) -> "Nearest":
-        """The k nearest of these columns, numbered as listed. If too few are known, the last repeats."""
+        """Keep the k nearest of these columns, numbered as listed. The last repeats if too few are known."""
         places = np.full(self.n_columns, -1)
         places[columns] = np.arange(len(columns))
         indices, distances = _among(self.indices, self.distances, places, k)
         return Nearest(indices, distances, len(columns))
 
     def smoothing(self) -> np.ndarray:
-        """Weights that sum to 1 and fall evenly to the farthest neighbour, or to a few times the nearest."""
+        """Return weights that sum to 1 and fall linearly to zero at the last neighbour or at `SMOOTHING`."""
         distances = self.distances.astype(float)
         reach = np.minimum(distances[:, -1:], SMOOTHING * distances[:, :1])
         weights = (reach * (1 + 1e-9) + 1e-100 - distances).clip(min=0)
         return weights / weights.sum(axis=1, keepdims=True)
 
     def interpolation(self) -> np.ndarray:
-        """Weights that sum to 1, vanish at the farthest neighbour and go wholly to an equal sample."""
+        """Return weights that sum to 1, vanish at the farthest neighbour and go wholly to an equal sample."""
         distances = self.distances.astype(float)
         reach = np.maximum(distances[:, -1:], 1e-100)
         weights = (reach * (1 + 1e-9) - distances) / (distances + 1e-14 * reach)
@@ -159,7 +160,7 @@ def shared_products(
 class NeighborSearch:
     """Exact search with no N × N array. Points are the rows of a matrix, or of several side by side."""
 
-    def __init__(self, columns: Any, dtype: Any = np.float64) -> None:
+    def __init__(self, columns: Matrix | list[Matrix], dtype: DTypeLike = np.float64) -> None:
         matrices = side_by_side(columns, dtype)
         self.dtype = dtype
         self.halves = np.sum([squared_norms(matrix) for matrix in matrices], axis=0, dtype=dtype) / 2
@@ -168,7 +169,7 @@ class NeighborSearch:
         by_tree = narrow and len(self.halves) > _TREE_POINTS and dtype == np.float64
         self.tree = KDTree(np.hstack([dense(matrix) for matrix in matrices])) if by_tree else None
 
-    def _scan(self, matrices: list[Any], norms: np.ndarray, k: int, others_only: bool) -> tuple[Any, Any]:
+    def _scan(self, matrices: list[Matrix], norms: np.ndarray, k: int, others_only: bool) -> tuple[Any, Any]:
         n, n_columns = len(norms), len(self.halves)
         indices, values = np.empty((n, k), dtype=np.int64), np.empty((n, k), dtype=self.dtype)
         for block in row_blocks(n, n_columns, max(_CACHED_ENTRIES, _LEAST_ROWS * n_columns)):
@@ -180,8 +181,8 @@ class NeighborSearch:
             indices[block], values[block] = k_smallest(products, k, self.halves)
         return indices, 2 * values + norms
 
-    def nearest(self, rows: Any, k: int, others_only: bool = False) -> Nearest:
-        """With `others_only`, the rows are the columns themselves and none is its own neighbour."""
+    def nearest(self, rows: Matrix | list[Matrix], k: int, others_only: bool = False) -> Nearest:
+        """Find each row's k nearest. With `others_only`, the rows are the columns, and each skips itself."""
         k, matrices = min(k, len(self.halves) - others_only), side_by_side(rows, self.dtype)
         norms = np.sum([squared_norms(matrix) for matrix in matrices], axis=0)[:, None]
         if self.tree is None:
@@ -197,5 +198,5 @@ class NeighborSearch:
         return Nearest(indices, distances, len(self.halves))
 
 
-def own_neighbors(points: Any, k: int) -> Nearest:
+def own_neighbors(points: Matrix | list[Matrix], k: int) -> Nearest:
     return NeighborSearch(points).nearest(points, k, others_only=True)

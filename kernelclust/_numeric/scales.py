@@ -1,11 +1,9 @@
 """Whether columns share a unit, and the factors that scale them."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
-from kernelclust._numeric.arrays import dense, without_nan
+from kernelclust._numeric.arrays import Matrix, dense, without_nan
 
 # Columns are taken to share a unit when the widest range is within this factor of most ranges.
 _SAME_UNIT = 4.0
@@ -15,8 +13,8 @@ _SAME_UNIT_QUANTILE = 0.25
 _NARROW_VIEW, _NARROW_COLUMN, _NARROWEST = 1e-50, 1e-100, 1e-300
 
 
-def magnified(matrix: Any) -> tuple[Any, np.ndarray]:
-    """The columns, with those so narrow that their variance would underflow enlarged, and by what factors."""
+def magnified(matrix: Matrix) -> tuple[Matrix, np.ndarray]:
+    """Return the matrix with columns enlarged whose variance would underflow, and each column's factor."""
     if sparse.issparse(matrix):
         known = without_nan(matrix)
         if not (np.abs(known.data) < _NARROW_VIEW).any():  # which spares sorting the cells by column
@@ -34,12 +32,12 @@ def magnified(matrix: Any) -> tuple[Any, np.ndarray]:
 
 
 def automatic_scaling(ranges: np.ndarray) -> str:
-    """ "common" or "standard", from the ranges of the columns that vary."""
+    """Return "common" if the ranges of the varying columns suggest one unit, and otherwise "standard"."""
     one_unit = ranges.size and ranges.max() <= _SAME_UNIT * np.quantile(ranges, _SAME_UNIT_QUANTILE)
     return "common" if one_unit else "standard"
 
 
 def scale_factors(variances: np.ndarray, method: str) -> np.ndarray:
-    """`standard` gives each column unit variance; `common` gives them that on average, by one factor."""
+    """Return each column's factor: `standard` gives each unit variance, `common` gives that on average."""
     shared = method == "common" and variances.size
     return (np.full(len(variances), variances.mean()) if shared else variances) ** -0.5

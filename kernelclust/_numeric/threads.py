@@ -24,7 +24,7 @@ def _controller() -> ThreadpoolController:
 
 @contextmanager
 def single_threaded() -> Iterator[None]:
-    """BLAS sums in an order that depends on its thread count; one thread makes runs repeatable."""
+    """Limit BLAS to one thread. Its sums depend on the thread count, so this makes runs repeatable."""
     # The limit is process-wide, so among overlapping threads only the last to leave may lift it.
     with _lock:
         _holders.append(_holders[0] if _holders else _controller().limit(limits=1, user_api="blas"))
@@ -38,7 +38,7 @@ def single_threaded() -> Iterator[None]:
 
 
 def _keeping_filters() -> AbstractContextManager[Any]:
-    """Libraries and plugins use `catch_warnings`, which on overlapping threads leaves its filters behind."""
+    """Restore the warning filters on exit, as `catch_warnings` on overlapping threads leaves some behind."""
     outermost = threading.current_thread() is threading.main_thread()
     return warnings.catch_warnings() if outermost else nullcontext()
 
@@ -49,7 +49,7 @@ def _run_one(function: Callable[[Any], Result], argument: Any) -> Result:
 
 
 def run_all(function: Callable[[Any], Result], arguments: Iterable[Any], n_jobs: int | None) -> list[Result]:
-    """`function` of each argument, in order, with the same result for any `n_jobs`."""
+    """Return `function` of each argument, in order, with the same result for any `n_jobs`."""
     with single_threaded(), _keeping_filters():
         pool = Parallel(n_jobs=n_jobs, prefer="threads")
         return pool(delayed(_run_one)(function, each) for each in arguments)
@@ -58,7 +58,7 @@ def run_all(function: Callable[[Any], Result], arguments: Iterable[Any], n_jobs:
 def stream_all(
     function: Callable[[Any], Result], blocks: Sequence[Any], n_jobs: int | None
 ) -> Iterator[Result]:
-    """`function` of each block of local data, in order, holding few results at a time. Always on threads."""
+    """Yield `function` of each block, in order, holding few results at a time. Workers are always threads."""
     with single_threaded():
         if len(blocks) == 1 or n_jobs in (None, 1):
             yield from map(function, blocks)

@@ -18,7 +18,7 @@ _TIE = 1e-12  # of a node's degree; moving for less could cycle
 
 @native
 def _move(starts: np.ndarray, ends: np.ndarray, weights: np.ndarray, labels: np.ndarray, price: float) -> int:
-    """Move nodes to the community that raises modularity most, until none does. Returns how many are left."""
+    """Move nodes to the community that raises modularity most, until none does. Return how many are left."""
     n = len(labels)
     degrees, volumes, pull = np.zeros(n), np.zeros(n), np.zeros(n)
     for node in range(n):
@@ -64,7 +64,7 @@ def _move(starts: np.ndarray, ends: np.ndarray, weights: np.ndarray, labels: np.
 def _contract(
     starts: np.ndarray, ends: np.ndarray, weights: np.ndarray, labels: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The graph among the communities."""
+    """Return the graph among the communities, as CSR arrays."""
     room = min(len(ends), count * count)
     new_starts, new_ends, new_weights = (
         np.zeros(count + 1, np.int64),
@@ -100,7 +100,7 @@ def _improve(graph: tuple[np.ndarray, ...], labels: np.ndarray, price: float) ->
 
 
 def sweep(graph: sparse.csr_array, resolutions: Iterable[float]) -> np.ndarray:
-    """A row of labels for each resolution, which must fall."""
+    """Return a row of labels for each resolution. The resolutions must be in falling order."""
     arrays = graph.indptr.astype(np.int64), graph.indices.astype(np.int32), graph.data.astype(float)
     labels, total, found, small = np.arange(graph.shape[0]), graph.data.sum() or 1.0, [], None
     for resolution in resolutions:
@@ -117,7 +117,7 @@ def sweep(graph: sparse.csr_array, resolutions: Iterable[float]) -> np.ndarray:
 
 @native
 def _merge_order(links: np.ndarray, distances: np.ndarray, sizes: np.ndarray, rounds: int) -> np.ndarray:
-    """Which community each round removes, and which one takes it in."""
+    """Return, for each round, the community that is removed and the one that absorbs it (rounds × 2)."""
     n, volumes = len(links), links.sum(axis=1) + 1e-300
     alive, merges = np.ones(n, np.bool_), np.empty((rounds, 2), np.int64)
     for merge in range(rounds):
@@ -141,7 +141,7 @@ def _merge_order(links: np.ndarray, distances: np.ndarray, sizes: np.ndarray, ro
 def joined(
     graph: sparse.csr_array, labels: np.ndarray, count: int, rows: np.ndarray, mass: np.ndarray
 ) -> np.ndarray:
-    """At most `count` communities: the most strongly linked join first, then the nearest by Ward's rule."""
+    """Merge down to `count` communities: the most strongly linked first, then the nearest by Ward's rule."""
     n = int(labels.max()) + 1
     if n <= count:
         return labels

@@ -8,7 +8,7 @@ from kernelclust.protocols import Matrix
 
 
 def flows(graph: Matrix, labels: np.ndarray, column_labels: np.ndarray | None = None) -> np.ndarray:
-    """The weight of the links from each cluster to each. `column_labels` serve a rectangular graph."""
+    """Return the K × K weights of the links between clusters. `column_labels` serve a rectangular graph."""
     columns = labels if column_labels is None else column_labels
     n = int(max(labels.max(), columns.max())) + 1
     if not sparse.issparse(graph):
@@ -29,10 +29,10 @@ def _sparse_flows(
 
 
 def leakage(graph: Matrix, labels: np.ndarray, floor: float = 0.0) -> float:
-    """The weight that leaves the clusters, over what would if they were dealt at random: 0 for a true gap.
+    """Return the weight that leaves the clusters, relative to that under random labels: lower is better.
 
-    The share `floor` is added, and at least one node's worth, or cutting off a crumb would look as good
-    as any gap.
+    The share `floor` is added, and at least one node's worth, or cutting off a tiny cluster would look as
+    good as any gap.
     """
     shares = flows(graph, labels)
     shares /= shares.sum() or 1.0
@@ -42,7 +42,7 @@ def leakage(graph: Matrix, labels: np.ndarray, floor: float = 0.0) -> float:
 
 
 def modularity(graph: Matrix, labels: np.ndarray, column_labels: np.ndarray | None = None) -> float:
-    """The share of the weight that stays inside the clusters, beyond chance. The graph may be rectangular."""
+    """Return the share of the weight inside the clusters, beyond chance. The graph may be rectangular."""
     shares = flows(graph, labels, column_labels)
     shares /= np.abs(shares).sum() or 1.0
     return float(np.trace(shares) - shares.sum(axis=0) @ shares.sum(axis=1))

@@ -1,4 +1,4 @@
-"""Tests of whether views bear each other out, and whether one has too few values to be trusted."""
+"""Tests of whether views agree with each other, and whether one has too few values to be trusted."""
 
 from collections.abc import Callable, Iterable
 
@@ -18,17 +18,17 @@ _LONE = 0.15, 0.02  # the shares of variance that a split holds in its own view,
 
 
 def few_valued(groups: np.ndarray, n_clusters: int = 2) -> bool:
-    """For a view's samples, numbered so that equal ones share a number."""
+    """Does a view have only a few distinct samples? Equal samples share a number in `groups`."""
     return bool(groups.max() < max(2, min(max(_FEW_VALUES, n_clusters), len(groups) // _REPEATS)))
 
 
 def probe_size(n_views: int) -> int:
-    """Samples enough to judge the views by; fewer when there are many views."""
+    """Return how many samples to judge the views by; fewer when there are many views."""
     return int(np.clip((_PROBE_ENTRIES / n_views) ** 0.5, _LEAST_PROBE, _PROBE))
 
 
-def _without_row_effects(matrix: np.ndarray) -> np.ndarray:
-    """U-centring (Székely and Rizzo, 2014): products with an independent matrix then have mean zero."""
+def _u_centred(matrix: np.ndarray) -> np.ndarray:
+    """U-centre a matrix (Székely and Rizzo, 2014), so that products with an independent one average zero."""
     n = len(matrix)
     rows = matrix.sum(axis=1) / (n - 2)
     centred = matrix - rows - rows[:, None] + matrix.sum() / ((n - 1) * (n - 2))
@@ -37,21 +37,21 @@ def _without_row_effects(matrix: np.ndarray) -> np.ndarray:
 
 
 def _closeness_and_links(distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Standardised closeness of each pair, and the neighbour graph, in which ties share a place."""
+    """Return each pair's standardised closeness, and the neighbour graph with ties kept, both U-centred."""
     n = len(distances)
-    closeness = -_without_row_effects(distances)
+    closeness = -_u_centred(distances)
     k = min(_NEIGHBORS, n // 3)
     links = distances <= np.partition(distances, k, axis=1)[:, [k]] * (1 + 1e-6)
     np.fill_diagonal(links, False)
     links = links / links.sum(axis=1, keepdims=True)
     spread = closeness.std()
     informative = spread > 1e-9 * distances.mean()
-    return closeness / (spread if informative else np.inf), _without_row_effects((links + links.T) / 2)
+    return closeness / (spread if informative else np.inf), _u_centred((links + links.T) / 2)
 
 
 @attrs.frozen(eq=False)
 class Agreement:
-    """How the views bear each other out."""
+    """How far each pair of views agrees on which samples are neighbours."""
 
     support: np.ndarray
     """[v, u]: how much closer than usual u's neighbours are in v, in standard deviations."""
@@ -60,7 +60,7 @@ class Agreement:
 
     @classmethod
     def measure(cls, views: Iterable[np.ndarray], presence: np.ndarray) -> "Agreement":
-        """From each view's squared distances among the samples that the (V, n) booleans say it has."""
+        """Measure it from each view's squared distances among the samples that `presence` (V, n) marks."""
         n_views, n = presence.shape
         closeness, links, known = np.zeros((3, n_views, n * n), dtype=np.float32)
         for view, (distances, present) in enumerate(zip(views, presence, strict=True)):
@@ -78,7 +78,7 @@ class Agreement:
 
 
 def halves_agreement(features: Matrix) -> Agreement:
-    """Between two random halves of the columns."""
+    """Return the agreement between two random halves of the columns."""
     columns, features = np.random.default_rng(0).permutation(features.shape[1]), without_nan(features)
     halves = (features[:, columns[start::2]] for start in (0, 1))
     everywhere = np.ones((2, features.shape[0]), dtype=bool)
@@ -86,12 +86,12 @@ def halves_agreement(features: Matrix) -> Agreement:
 
 
 def coherence(features: Matrix) -> float:
-    """How much closer than usual the neighbours in one half of the columns are in the other half."""
+    """Return how much closer than usual the neighbours in one half of the columns are in the other half."""
     return float(halves_agreement(features).support.sum() / 2)
 
 
 def _share_along(rows: np.ndarray, scores: np.ndarray) -> float:
-    """Of the variance, beyond what chance gives to any one direction among the samples."""
+    """Return the share of the rows' variance that the n `scores` explain, beyond chance."""
     scores = scores - scores.mean()
     along = np.square(scores @ rows).sum() * reciprocal(scores @ scores * np.square(rows).sum())
     return float(along - 1 / (len(rows) - 1))
@@ -103,9 +103,9 @@ def lone_split(
     labels: np.ndarray,
     reduce: Callable[[np.ndarray], np.ndarray],
 ) -> int | None:
-    """A view whose main contrast among the clusters no other shows, though it agrees with another otherwise.
+    """Find a view whose main contrast among the clusters no other shows, though it otherwise agrees.
 
-    Each view has centred rows for the samples that the (V, n) booleans say it has.
+    Each view has centred rows for the samples that `presence` (V, n) marks. Return its index, or None.
     """
     views, count = [without_nan(rows) for rows in views], labels.max() + 1
     for view, (rows, present) in enumerate(zip(views, presence, strict=True)):

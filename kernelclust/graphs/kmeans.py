@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import attrs
 import numpy as np
@@ -18,7 +17,7 @@ _TIE = 1e-12  # of the kernel's diagonal; a smaller gain is rounding error, and 
 
 @attrs.frozen(eq=False)
 class KMeansRun:
-    """Where a run of k-means ended."""
+    """The result of one run of k-means."""
 
     labels: np.ndarray
     variance: float
@@ -29,23 +28,23 @@ class KMeansRun:
 
 
 def lowest_variance(runs: Sequence[KMeansRun]) -> KMeansRun:
-    """The first of the best, so that rounding error does not choose among equal partitions."""
+    """Return the first of the best runs, so that rounding error does not choose among equal partitions."""
     least = min(run.variance for run in runs)
     return next(each for each in runs if each.variance <= least + 1e-10 * abs(least))
 
 
 def nearest_center(rows: np.ndarray, centers: np.ndarray, norms: np.ndarray) -> np.ndarray:
-    """For centres as `KMeans.centers` gives them, and rows of the same matrix for other samples."""
+    """Return each row's nearest centre, given `KMeans.centers` and kernel rows or features to match."""
     return (norms - 2 * rows @ centers.T).argmin(axis=1)
 
 
 def with_known(labels: np.ndarray, known: np.ndarray | None) -> np.ndarray:
-    """The labels, overruled wherever `known` is not −1."""
+    """Return the labels, replaced by `known` wherever that is not −1."""
     return labels if known is None else np.where(known >= 0, known, labels).astype(labels.dtype, copy=False)
 
 
 def matched(labels: np.ndarray, known: np.ndarray, n_clusters: int) -> np.ndarray:
-    """The same partition, numbered to agree with as many known labels as it can."""
+    """Return the same partition, renumbered to agree with as many known labels as it can."""
     overlap = np.zeros((n_clusters, n_clusters))
     np.add.at(overlap, (labels[known >= 0], known[known >= 0]), 1)
     return linear_sum_assignment(overlap, maximize=True)[1][labels]
@@ -75,7 +74,7 @@ class KMeans:
     def _kernel_rows(self, rows: np.ndarray) -> np.ndarray:
         return rows @ self.matrix.T if self.factored else rows
 
-    def _distances_from(self, samples: Any) -> np.ndarray:
+    def _distances_from(self, samples: np.ndarray | slice | list[int]) -> np.ndarray:
         products = self._kernel_rows(self.matrix[samples])
         return np.maximum(self.diagonal[samples, None] + self.diagonal - 2 * products, 0.0)
 
@@ -84,7 +83,7 @@ class KMeans:
         return sparse.csr_array((self.weights[samples], cells), shape=(n_clusters, len(labels)))
 
     def _fill_empty(
-        self, labels: np.ndarray, distances: np.ndarray, n_clusters: int, free: Any = True
+        self, labels: np.ndarray, distances: np.ndarray, n_clusters: int, free: np.ndarray | bool = True
     ) -> None:
         """Give each empty cluster the worst-placed `free` sample that its own cluster can spare, if any."""
         counted = self.weights > 0
@@ -98,7 +97,7 @@ class KMeans:
     def refine(
         self, start: np.ndarray, n_clusters: int | None = None, known: np.ndarray | None = None
     ) -> KMeansRun:
-        """Lloyd's iteration, holding `known` labels. A round reads only the rows of samples that moved."""
+        """Run Lloyd's iteration, holding `known` labels. A round reads only the rows of moved samples."""
         n_clusters, free = n_clusters or self.n_clusters, True if known is None else known < 0
         labels, everyone = with_known(np.array(start, dtype=np.intp), known), np.arange(len(start))
         self._fill_empty(labels, self.diagonal, n_clusters, free)
@@ -112,9 +111,9 @@ class KMeans:
             scores = products * (-2 * inverse)[:, None]
             scores += np.where(filled, within * inverse**2, np.inf)[:, None]
             own = scores[labels, everyone]
-            restless = np.flatnonzero(free & (scores.min(axis=0) < own - tie))
+            improvable = np.flatnonzero(free & (scores.min(axis=0) < own - tie))
             target = labels.copy()
-            target[restless] = scores[:, restless].argmin(axis=0)
+            target[improvable] = scores[:, improvable].argmin(axis=0)
             self._fill_empty(target, self.diagonal + scores[target, everyone], n_clusters, free)
             moved = np.flatnonzero(target != labels)
             if not len(moved) or n_iter == self.max_iter:
@@ -125,14 +124,14 @@ class KMeans:
             labels, n_iter = target, n_iter + 1
 
     def from_centers(self, centers: np.ndarray) -> KMeansRun:
-        """One run from these points, in the coordinates of a factored matrix."""
+        """Run k-means from these centres, which are in the coordinates of a factored matrix."""
         scores = squared_norms(centers) - 2 * self.matrix @ centers.T
         labels = scores.argmin(axis=1)
         self._fill_empty(labels, self.diagonal + scores.min(axis=1), self.n_clusters)
         return self.refine(labels)
 
     def guided(self, labels: np.ndarray, known: np.ndarray) -> np.ndarray:
-        """Each sample's nearest centre: that of a class's known samples, or of an unmatched cluster."""
+        """Return each sample's nearest centre: of a class's known samples, or of an unmatched cluster."""
         labels = with_known(matched(labels, known, self.n_clusters), known)
         guides = (known >= 0) | ~np.isin(labels, known)
         centers, norms = self.centers(labels, self.weights * guides)
@@ -140,15 +139,15 @@ class KMeans:
         return nearest_center(self.matrix, centers, norms)
 
     def seeded(self, labels: np.ndarray, known: np.ndarray) -> KMeansRun:
-        """A partition redone around the known labels, which are held. Cluster c is their class c."""
+        """Rerun k-means around the known labels, which are held. Cluster c is their class c."""
         return self.refine(self.guided(labels, known), known=known)
 
-    def _gains(self, candidates: Any, distances: np.ndarray) -> np.ndarray:
-        """How much a new centre at each candidate would lower the summed squared distances, at least."""
+    def _gains(self, candidates: np.ndarray | slice, distances: np.ndarray) -> np.ndarray:
+        """Return the least by which a new centre at each candidate lowers the summed squared distances."""
         return np.maximum(distances - self._distances_from(candidates), 0.0) @ self.weights
 
     def from_seed(self, seed: int) -> KMeansRun:
-        """One run from greedy k-means++ centres."""
+        """Run k-means once, from greedy k-means++ centres."""
         rng, n = np.random.default_rng(seed), len(self.weights)
         labels = np.zeros(n, dtype=np.intp)
         distances = self._distances_from(rng.choice(n, 1, p=self.weights / self.weights.sum()))[0]
@@ -180,7 +179,7 @@ class KMeans:
         return partition
 
     def centers(self, labels: np.ndarray, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """The centres, as coefficients on the columns of the matrix, and their squared norms."""
+        """Return the centres, as coefficients on the columns of the matrix, and their squared norms."""
         shares = indicators(labels, self.n_clusters, self.weights if weights is None else weights)
         shares *= reciprocal(shares.sum(axis=1, keepdims=True))
         means = shares @ self.matrix

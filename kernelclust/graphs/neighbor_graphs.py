@@ -12,7 +12,7 @@ from kernelclust._numeric.arrays import dense, distinct_groups
 from kernelclust._numeric.neighbors import Nearest, NeighborSearch, tapered
 from kernelclust.protocols import Matrix, checked, checked_links, describe, is_neighbor_kernel
 
-FLAT = 3  # dimensions
+FLAT = 3  # data in up to this many dimensions count as low-dimensional
 RESAMPLED = 0.8
 _STRETCHES = 4
 _FAR = 10.0  # times the usual squared distance to a landmark
@@ -38,12 +38,12 @@ class Resample:
 
 @attrs.define(eq=False, slots=False)
 class SampleGraphs:
-    """Among distinct samples, of which each stands for `mass` equal ones."""
+    """Neighbour graphs among distinct samples, each of which stands for `mass` equal ones."""
 
     rows: np.ndarray
     mass: np.ndarray
     sizes: tuple[int, ...] = 6, 12, 24, 48
-    """The numbers of neighbours that resamples use in turn: from a thin curve's to a noisy cloud's."""
+    """The numbers of neighbours that resamples use in turn: few suit a curve, and many a noisy cloud."""
     usual = 10
 
     def _search(self, count: int) -> Nearest:
@@ -56,12 +56,12 @@ class SampleGraphs:
         return self._search(int(self.sizes[-1] / RESAMPLED))
 
     def _capped(self, n_neighbors: int) -> int:
-        """A neighbourhood must fit in a cluster, even in a study of three triplicates."""
+        """Limit the neighbours so that they fit in a cluster, even in a study of three triplicates."""
         return min(n_neighbors, max(2, len(self.rows) // 3))
 
     @staticmethod
     def _symmetric(links: Matrix, mass: np.ndarray, n_neighbors: int) -> sparse.csr_array:
-        """A sample's copies take their share of its neighbourhood."""
+        """Return the symmetrised graph, in which a sample's copies take their share of its neighbourhood."""
         if mass.max() > 1:
             inward = mass * (mass - 1) / (mass - 1 + n_neighbors)
             links = sparse.diags_array(mass - inward) @ links + sparse.diags_array(inward)
@@ -104,7 +104,7 @@ class SampleGraphs:
 
 @attrs.define(eq=False, slots=False)
 class LandmarkGraphs:
-    """Among landmarks: ZᵀZ, where Z spreads each of many `points` over its nearest ones."""
+    """Graphs ZᵀZ among landmarks, where Z spreads each of many `points` over its nearest landmarks."""
 
     rows: np.ndarray
     points: np.ndarray

@@ -58,7 +58,7 @@ class _Cloud:
 
 
 class NoiseTest:
-    """Sets the first of some distinct rows, which are in random order, beside noise."""
+    """Compares the first `PROBE` of some distinct rows, which are in random order, with noise."""
 
     def __init__(self, rows: np.ndarray, seed: int, homes: np.ndarray | None = None) -> None:
         """`homes` gives each row's node, if the nodes are not the rows themselves."""
@@ -69,12 +69,12 @@ class NoiseTest:
         self._gaussian = [self._gaussian_cloud() for _ in range(_FEW_DRAWS)]
 
     def _gaussian_cloud(self) -> _Cloud:
-        """With exactly the data's spreads, which makes the test exact for Gaussian data of any width."""
+        """Draw a cloud with exactly the data's spreads, so the test is exact for any Gaussian data."""
         draw = self._rng.standard_normal((len(self._data.rows), len(self._spreads)))
         return _Cloud(linalg.qr(draw - draw.mean(axis=0), mode="economic")[0] * self._spreads)
 
     def cuts(self, labels: np.ndarray, count: int) -> tuple[float, float]:
-        """The leakage of the nodes' labels among the first rows, and that of noise cut into `count` parts."""
+        """Return the leakage of the nodes' labels on the first rows, and of noise cut into `count` parts."""
         own = labels[self._homes]
         noise = float(np.exp(np.mean([cloud.log_cut(count) for cloud in self._gaussian])))
         return leakage(self._data.graph, own) if own.min() < own.max() else noise, noise
@@ -108,7 +108,7 @@ def is_island(rows: np.ndarray, mass: np.ndarray, inside: np.ndarray) -> bool:
 
 
 def has_islands(scores: np.ndarray, mass: np.ndarray, labels: np.ndarray) -> bool:
-    """Gaps that cuts miss: a small cluster adds little to any, and a few samples have few links to cut.
+    """Is any cluster isolated? Cuts miss this when a cluster is small, or the samples are few.
 
     `scores` are principal components. Among few samples with many features, only the first show a gap.
     """

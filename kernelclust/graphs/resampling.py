@@ -8,12 +8,12 @@ from kernelclust._numeric.jit import native
 from kernelclust.graphs.communities import joined, sweep
 from kernelclust.graphs.neighbor_graphs import Graphs, Resample
 
-RESOLUTIONS = 2.0 ** np.arange(2, -5.1, -0.5)  # from crumbs of any cloud to little but its separate pieces
+RESOLUTIONS = 2.0 ** np.arange(2, -5.1, -0.5)  # from tiny communities to about the connected components
 
 
 @native
 def _voted(starts: np.ndarray, ends: np.ndarray, weights: np.ndarray, partitions: np.ndarray) -> np.ndarray:
-    """For each partition and each row of a CSR matrix, the label that has most of the row's weight."""
+    """Return, for each partition and each row of a CSR matrix, the label with most of the row's weight."""
     winners = np.zeros((len(partitions), len(starts) - 1), np.int32)
     tally = np.zeros(partitions.max() + 1)
     for row in range(len(starts) - 1):
@@ -35,7 +35,7 @@ def voted(links: sparse.csr_array, partitions: np.ndarray) -> np.ndarray:
 
 
 def resampled_communities(job: tuple[Graphs, int, int]) -> tuple[Resample, np.ndarray]:
-    """A `Replicate` but for its graphs, of which a worker process could only return a copy."""
+    """Return a resample and its communities: a `Replicate` without the graphs, which a worker would copy."""
     graphs, n_neighbors, seed = job
     resample = graphs.resample(n_neighbors, np.random.default_rng(seed))
     return resample, sweep(resample.graph, RESOLUTIONS)
@@ -50,7 +50,7 @@ class Replicate:
     partitions: np.ndarray
 
     def extended(self, partitions: np.ndarray) -> np.ndarray:
-        """To all the nodes: one that was left out takes the vote of its neighbours."""
+        """Extend partitions to all the nodes: one that was left out takes the vote of its neighbours."""
         nodes, voters = self.resample.nodes, self.resample.voters
         if voters is None:
             return partitions
@@ -61,7 +61,7 @@ class Replicate:
         return labels
 
     def with_count(self, count: int) -> np.ndarray:
-        """The coarsest partition that has enough communities, joined down to `count`."""
+        """Return the coarsest partition that has enough communities, merged down to `count`."""
         graph, nodes = self.resample.graph, self.resample.nodes
         enough = np.flatnonzero(self.partitions.max(axis=1) + 1 >= count)
         labels, resolution = self.partitions[enough[-1] if enough.size else 0], RESOLUTIONS[0]
