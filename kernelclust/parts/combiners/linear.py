@@ -28,7 +28,7 @@ def _sum_stack(stack: np.ndarray, theta: np.ndarray, total: np.ndarray) -> None:
 
 @native
 def _quadratic_forms(stack: np.ndarray, factors: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-    """Σᵣ cᵣ·uᵣᵀKᵥuᵣ for each v. Memory is the bottleneck, so only the lower triangles are read."""
+    """Return Σᵣ cᵣ·uᵣᵀKᵥuᵣ for each v. Memory is the bottleneck, so only the lower triangles are read."""
     forms, buffer = np.zeros(len(stack)), np.empty(stack.shape[1])
     for i in range(stack.shape[1]):
         weights = buffer[: i + 1]
@@ -48,7 +48,7 @@ def _quadratic_forms(stack: np.ndarray, factors: np.ndarray, coefficients: np.nd
 
 
 def presence_factors(blocks: KernelBlocks, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Per row and column, 1 / √(the share of the weight held by the views that the sample is in).
+    """Return, per row and per column, 1 / √(the share of the weight in the views that the sample has).
 
     Scaling by these makes up for absent views and, unlike a factor per pair, keeps K definite.
     """
@@ -58,7 +58,7 @@ def presence_factors(blocks: KernelBlocks, theta: np.ndarray) -> tuple[np.ndarra
 
 
 def weighted_sum(blocks: KernelBlocks, theta: np.ndarray) -> Matrix:
-    """Σ θᵥKᵥ, sparse if all the kernels are."""
+    """Return Σ θᵥKᵥ, which is sparse if all the kernels are."""
     matrices = blocks.matrices
     if len(blocks) == 1 and theta[0] == 1:
         total = matrices[0]
@@ -74,7 +74,7 @@ def weighted_sum(blocks: KernelBlocks, theta: np.ndarray) -> Matrix:
 
 
 def sum_derivatives(blocks: KernelBlocks, theta: np.ndarray) -> Iterable[np.ndarray]:
-    """∂/∂θᵥ of `weighted_sum`, one matrix at a time."""
+    """Yield ∂/∂θᵥ of `weighted_sum`, one matrix at a time."""
     if blocks.row_present is None:
         yield from map(dense, blocks.matrices)
         return

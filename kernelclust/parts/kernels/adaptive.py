@@ -1,7 +1,5 @@
 """A neighbour graph whose weights need no width."""
 
-from typing import Any
-
 import attrs
 import numpy as np
 from scipy import sparse
@@ -26,11 +24,11 @@ class AdaptiveNeighbors(NeighborKernel):
     n_neighbors: int = attrs.field(default=15, validator=counting)
 
     def link_weights(self, distances: np.ndarray) -> np.ndarray:
-        """p for the nearest samples, from the squared distances to them in rising order."""
+        """Return p for the nearest samples, from the squared distances to them in rising order."""
         return tapered(distances, self.n_neighbors)
 
-    def _links(self, rows: Matrix, training: Matrix, state: State) -> tuple[Any, ...]:
-        """Each row's r and the sum that normalises its p, and the links to all within either's reach."""
+    def _links(self, rows: Matrix, training: Matrix, state: State) -> tuple[np.ndarray, np.ndarray, Matrix]:
+        """Return each row's r, the sum that normalises its p, and the links within either end's r."""
         n = training.shape[0]
         scan = {"k": min(self.n_neighbors + 1, n), "norms": squared_norms(training), "radii": state["reach"]}
         scan["distinct"] = np.ones(n, dtype=bool)

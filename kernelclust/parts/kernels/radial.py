@@ -17,7 +17,7 @@ _PROBE_ROWS = 500  # rows enough to estimate a quantile of the distances
 
 
 class UnitDiagonal:
-    """For kernels with k(x, x) = 1."""
+    """A mixin for kernels with k(x, x) = 1."""
 
     __slots__ = ()
 
@@ -44,7 +44,7 @@ def _positive_distances(training: Matrix, metric: Callable[[Matrix, Matrix], np.
 def _widths(
     kernel: Any, training: Matrix, metric: Callable[[Matrix, Matrix], np.ndarray], low: float
 ) -> list[Any]:
-    """Widths from `low` times the typical distance to the nearest sample up to the median distance."""
+    """Return the kernel at ten widths, from `low` × the typical nearest distance to the median distance."""
     if kernel.sigma:
         return [kernel]
     distances = _positive_distances(training, metric)
@@ -59,7 +59,7 @@ def _decay(distances: np.ndarray, width: float) -> np.ndarray:
 
 @attrs.define
 class RBF(UnitDiagonal, BasisKernel):
-    """exp(−‖x − x′‖² / 2σ²). Without `sigma`, the median distance."""
+    """exp(−‖x − x′‖² / 2σ²). By default, σ is the median distance."""
 
     name = "rbf"
     sigma: float | None = attrs.field(default=None, validator=optional(positive))
@@ -76,7 +76,7 @@ class RBF(UnitDiagonal, BasisKernel):
 
 @attrs.define
 class Laplacian(UnitDiagonal, BasisKernel):
-    """exp(−‖x − x′‖₁ / σ). Without `sigma`, the median Manhattan distance."""
+    """exp(−‖x − x′‖₁ / σ). By default, σ is the median Manhattan distance."""
 
     name = "laplacian"
     sigma: float | None = attrs.field(default=None, validator=optional(positive))
@@ -107,6 +107,6 @@ class RBFBank(UnitDiagonal, BasisKernel):
         return [RBF(float(sigma)) for sigma in self.fit(training)["sigmas"]]
 
     def block(self, rows: Matrix, training: Matrix, state: State) -> np.ndarray:
-        """The members' mean, for use as a single kernel."""
+        """Return the mean of the members' blocks, for use as a single kernel."""
         distances = squared_distances(rows, training)
         return np.mean([_decay(distances.copy(), 2 * sigma**2) for sigma in state["sigmas"]], axis=0)

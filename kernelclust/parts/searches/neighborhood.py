@@ -18,7 +18,7 @@ def _descend(objective: LabelObjective, limit: int, fixed: np.ndarray, length: i
 
 
 def _kick(objective: LabelObjective, limit: int, fixed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The neighbourhood of a random sample within its cluster, and one from the other if balance needs it."""
+    """Return samples to flip: a random one's neighbours in its cluster, and some of the other for balance."""
     side = rng.choice([-1.0, 1.0])
     imbalance = side * objective.labels.sum()
     groups: list[np.ndarray] = []

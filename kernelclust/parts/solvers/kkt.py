@@ -9,7 +9,7 @@ from kernelclust.protocols import Box, DualSolution
 def solution_from(
     kernel: np.ndarray, beta: np.ndarray, y: np.ndarray, box: Box, scale: float, tol: float
 ) -> DualSolution:
-    """Take the bias and the verdict from the KKT conditions in float64, not from the library."""
+    """Return β as a solution, with bias and convergence from the KKT conditions in float64."""
     lower, upper = box.bounds(y)
     few = np.count_nonzero(beta) < len(beta) / 4 and len(beta) > 1000
     kernel_beta = (sparse.csr_array(beta[None]) @ kernel)[0] if few else kernel @ beta

@@ -19,11 +19,11 @@ from kernelclust.protocols import Box, DualSolution, DualSolver
 
 @functools.cache
 def _interrupt_flag(library: str) -> Callable[[], int]:
-    """OSQP's status misses a Ctrl-C in the last iteration. This flag, where it is exported, does not."""
+    """Return OSQP's Ctrl-C flag, if it is exported. Its status misses a Ctrl-C in the last iteration."""
     return getattr(ctypes.CDLL(library), "osqp_is_interrupted", lambda: 0)
 
 
-class _Turns:
+class _SerialRunner:
     """Runs one program at a time, and hands a Ctrl-C that OSQP caught on to Python.
 
     While it solves, OSQP puts its own handler in place of the process's. Two solves at once would each put
@@ -49,7 +49,7 @@ class _Turns:
         raise KeyboardInterrupt  # Python raises it only on the main thread
 
 
-_TURNS = _Turns()
+_RUNNER = _SerialRunner()
 
 
 class _PreparedOSQP:
@@ -86,7 +86,7 @@ class _PreparedOSQP:
         # Its residuals are not our KKT gap, so it is run on, more tightly, until that gap closes.
         for tightening in (1e-1, 1e-2, 1e-3, 1e-4):
             self.program.update_settings(eps_abs=self.tol * tightening, eps_rel=0.0)
-            result = _TURNS.solve(self.program)
+            result = _RUNNER.solve(self.program)
             # One projection step lands exactly on the bounds whose multipliers are active.
             variable = np.clip(result.x + result.y[1:], lower, upper)
             free = (lower < variable) & (variable < upper)

@@ -42,20 +42,20 @@ class _Rows(NamedTuple):
     slots: np.ndarray
     """Each sample's row in `ready`, or −1; and last, how many rows are taken."""
     store: np.ndarray
-    """`ready`, to write to."""
+    """A writable view of `ready`."""
     stack: np.ndarray
     theta: np.ndarray
     diagonal: np.ndarray
 
 
 class _WorkingSet(NamedTuple):
-    """It outlives a round, and a flip, as gathering its sub-kernel costs as much as solving it."""
+    """The variables being optimised. They outlive rounds and flips, as gathering costs as much as solving."""
 
     members: np.ndarray
     included: np.ndarray
     """For each sample, is it a member?"""
     distances: np.ndarray
-    """Between members, squared, over `unit`."""
+    """The squared distances between members, divided by `unit`."""
     filled: np.ndarray
     """How much of each row of `distances` has been gathered."""
     size: np.ndarray
@@ -77,7 +77,7 @@ _bits: Any = intrinsic(_bit_cast)
 
 @native
 def _ordered(value: float) -> int:
-    """An integer that orders as the float does, whatever its sign."""
+    """Return an integer that orders as the float does, whatever its sign."""
     bits = _bits(value)
     return bits ^ 0x7FFF_FFFF_FFFF_FFFF if bits < 0 else bits
 
@@ -89,7 +89,7 @@ def _from_ordered(key: int) -> float:
 
 @native
 def _key(score: Any, index: int) -> Any:
-    """An integer that orders as a positive score does, with the index in its lowest bits.
+    """Return an integer that orders as a positive score does, with the index in its lowest bits.
 
     LLVM vectorises an integer maximum, but not an argmax of floats.
     """
@@ -201,7 +201,7 @@ def _eagerness(
 
 @native
 def _cutoff(scores: np.ndarray, highest: float, step: float, wanted: int) -> float:
-    """A score that `wanted` or a few more reach. Counting is vectorised, so bisection beats sorting."""
+    """Return a score that `wanted` or a few more reach. Vectorised bisection is quicker than sorting."""
     above, below = highest, -np.inf
     for _ in range(24):
         cutoff = above - step if below == -np.inf else (above + below) / 2
@@ -273,7 +273,7 @@ def _solve_working_set(
     tol: float,
     max_steps: int,
 ) -> int:
-    """SMO on the gathered variables, whose rows in `sub` are G less its lowest, β, its bounds and Kₜₜ.
+    """Run SMO and return the steps taken. The rows of `sub` are G less its lowest, β, its bounds and Kₜₜ.
 
     Only β is kept exact. The rest is float32, for twice the lanes, and the next round corrects it. For the
     sake of those few digits the sub-kernel is held as squared distances, which shifts every G alike.
@@ -383,7 +383,7 @@ def _solve(
                 chosen[n_moved], changes[n_moved], beta[t] = kernel.slots[t], sub[1, k] - beta[t], sub[1, k]
                 n_moved += 1
         _add_rows(g, kernel.ready, chosen[:n_moved], changes)
-        max_steps = max_steps if n_moved else 0  # rounding error bars the way
+        max_steps = max_steps if n_moved else 0  # rounding error prevents any progress
         extra = _COLD_EXTRA if n_entered > _WARM_EXTRA else _WARM_EXTRA
 
 
@@ -391,7 +391,7 @@ def _solve(
 def _least_confident(
     side: float, beta: np.ndarray, g: np.ndarray, scale: float, bias: float, movable: np.ndarray, tol: float
 ) -> int:
-    """The place in `movable` of the sample that a chain moves next."""
+    """Return the place in `movable` of the sample that a chain moves next."""
     margins, lowest = np.empty(len(movable)), _ordered(np.inf)
     for place in range(len(movable)):
         margins[place] = side * (g[np.uint64(movable[place])] * (1 / scale) + bias)
@@ -416,7 +416,7 @@ def _follow_chains(
     settings: tuple[float, float, float, int],
     cache: np.ndarray,
 ) -> tuple[np.ndarray, Any]:
-    """`Chains`, with a negative `least_scale` for a scale of 1. A solution is β, Kβ, bias and verdict."""
+    """Run `Chains`; return the best flips and (β, Kβ, bias, converged). `least_scale` < 0 fixes s = 1."""
     C, slack, tol, max_steps = settings
     n, trace, total = len(labels), kernel.diagonal.sum(), row_sums.sum()
     best, best_flips, best_value = start, np.empty(0, np.int64), np.inf
@@ -449,7 +449,7 @@ def _slack(box: Box) -> float:
 
 
 def _rows_of(stack: np.ndarray, theta: np.ndarray | None) -> _Rows:
-    """Without `theta`, the stack holds K alone."""
+    """Return the lazily summed rows of Σ θᵥKᵥ. Without `theta`, the stack holds K alone."""
     # The same array types, whatever arrives, so that numba compiles one version.
     stack, n = read_only(stack), stack.shape[1]
     if theta is None:

@@ -1,26 +1,24 @@
 """Weightings V = (D + τI)⁻¹, solved in the symmetric form V^½ Ω V^½ u = λu."""
 
-from typing import Any
-
 import attrs
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import aslinearoperator
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from kernelclust._numeric.arrays import reciprocal
 from kernelclust._numeric.validators import positive
 from kernelclust.protocols import SpectralProblem, SpectralWeighting, State
 
 
-def _symmetric_problem(kernel: Any, degrees: np.ndarray, shift: float) -> SpectralProblem:
+def _symmetric_problem(kernel: LinearOperator, degrees: np.ndarray, shift: float) -> SpectralProblem:
     roots = reciprocal(np.sqrt(degrees + shift))
     half = aslinearoperator(sparse.diags_array(roots))
     trivial = None if shift else np.sqrt(degrees)
     return SpectralProblem(half @ kernel @ half, trivial=trivial, state={"roots": roots, "shift": shift})
 
 
-def _scores(block: Any, vectors: np.ndarray, values: np.ndarray, state: State) -> np.ndarray:
-    """z(x) / λ, where z(x) = Σ αₗK(xₗ, x) and α = V^½u."""
+def _scores(block: LinearOperator, vectors: np.ndarray, values: np.ndarray, state: State) -> np.ndarray:
+    """Return z(x) / λ, where z(x) = Σ αₗK(xₗ, x) and α = V^½u."""
     return block @ (state["roots"][:, None] * vectors * reciprocal(values, 1e-10))
 
 
@@ -31,11 +29,16 @@ class RandomWalk(SpectralWeighting):
     name = "random_walk"
     aliases = ("ncut",)
 
-    def problem(self, kernel: Any, degrees: np.ndarray) -> SpectralProblem:
+    def problem(self, kernel: LinearOperator, degrees: np.ndarray) -> SpectralProblem:
         return _symmetric_problem(kernel, degrees, 0.0)
 
     def extend(
-        self, block: Any, degrees: np.ndarray, vectors: np.ndarray, values: np.ndarray, state: State
+        self,
+        block: LinearOperator,
+        degrees: np.ndarray,
+        vectors: np.ndarray,
+        values: np.ndarray,
+        state: State,
     ) -> np.ndarray:
         return _scores(block, vectors, values, state) * reciprocal(degrees)[:, None]
 
@@ -50,11 +53,16 @@ class NJW(SpectralWeighting):
     name = "njw"
     unit_rows = True
 
-    def problem(self, kernel: Any, degrees: np.ndarray) -> SpectralProblem:
+    def problem(self, kernel: LinearOperator, degrees: np.ndarray) -> SpectralProblem:
         return _symmetric_problem(kernel, degrees, 0.0)
 
     def extend(
-        self, block: Any, degrees: np.ndarray, vectors: np.ndarray, values: np.ndarray, state: State
+        self,
+        block: LinearOperator,
+        degrees: np.ndarray,
+        vectors: np.ndarray,
+        values: np.ndarray,
+        state: State,
     ) -> np.ndarray:
         return _scores(block, vectors, values, state) * reciprocal(np.sqrt(degrees + state["shift"]))[:, None]
 
@@ -69,5 +77,5 @@ class Regularized(NJW):
     name = "regularized"
     strength: float = attrs.field(default=1.0, validator=positive)
 
-    def problem(self, kernel: Any, degrees: np.ndarray) -> SpectralProblem:
+    def problem(self, kernel: LinearOperator, degrees: np.ndarray) -> SpectralProblem:
         return _symmetric_problem(kernel, degrees, self.strength * float(degrees.mean()))

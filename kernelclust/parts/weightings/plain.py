@@ -1,11 +1,9 @@
 """Weightings that do not divide by the degrees."""
 
-from typing import Any
-
 import attrs
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import aslinearoperator
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from kernelclust._numeric.arrays import reciprocal
 from kernelclust.protocols import SpectralProblem, SpectralWeighting, State
@@ -19,11 +17,16 @@ class Identity(SpectralWeighting):
     aliases = ("alignment",)
     needs_degrees = False
 
-    def problem(self, kernel: Any, degrees: np.ndarray) -> SpectralProblem:
+    def problem(self, kernel: LinearOperator, degrees: np.ndarray) -> SpectralProblem:
         return SpectralProblem(kernel)
 
     def extend(
-        self, block: Any, degrees: np.ndarray, vectors: np.ndarray, values: np.ndarray, state: State
+        self,
+        block: LinearOperator,
+        degrees: np.ndarray,
+        vectors: np.ndarray,
+        values: np.ndarray,
+        state: State,
     ) -> np.ndarray:
         # z / √λ, the projection on a unit direction in feature space, as kernel PCA has it.
         sizes = np.abs(values)
@@ -39,11 +42,16 @@ class MinCut(SpectralWeighting):
 
     name = "mincut"
 
-    def problem(self, kernel: Any, degrees: np.ndarray) -> SpectralProblem:
+    def problem(self, kernel: LinearOperator, degrees: np.ndarray) -> SpectralProblem:
         laplacian = aslinearoperator(sparse.diags_array(degrees)) - kernel
         return SpectralProblem(laplacian, "smallest", np.ones(len(degrees)))
 
     def extend(
-        self, block: Any, degrees: np.ndarray, vectors: np.ndarray, values: np.ndarray, state: State
+        self,
+        block: LinearOperator,
+        degrees: np.ndarray,
+        vectors: np.ndarray,
+        values: np.ndarray,
+        state: State,
     ) -> np.ndarray:
         return (block @ vectors) * reciprocal(degrees[:, None] - values, 1e-12 * degrees[:, None])
