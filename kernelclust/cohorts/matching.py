@@ -1,4 +1,4 @@
-"""How far apart batches lie, judged by the kinds of sample that they have in common.
+"""Estimates the shifts between batches from the kinds of sample that they have in common.
 
 A batch's effect is one shift of all its samples. Centring each batch finds it only if all hold the same
 mixture of clusters. So the batches are first laid over one another, cluster on cluster. A mixture of
@@ -17,14 +17,14 @@ from kernelclust.graphs.kmeans import KMeans
 _CHANCE = 1e-3  # how often a meaningless batch is taken for a real one
 _NOISY_WIDTH = 10  # among more columns than this, the median direction is noise
 _MOST_CELLS = 30
-_TRIED = 10  # far-flung cells of each side, whose pairings are the starting points
+_TRIED = 10  # widely spread cells of each side, whose pairings are the starting points
 _MOST_COMPARED = 300  # cells of the batches that are already in place
 _WIDTH = 0.5  # of the variance among cells: wider than a cluster, narrower than the gap between two
 _COMPANY = 2.0  # samples added to each cell's crowd, so that a stray one does not count as a cluster
 _STAYING = 0.6  # the merit of the least shift, in clusters that are matched
 _CLIMBS, _ROUNDS = 10, 30
 _PER_COMPONENT, _MOST_COMPONENTS = 25, 20
-_ANCHOR = 0.01  # of a batch's samples: the overlay's say, which decides what the mixture cannot
+_ANCHOR = 0.01  # the overlay's weight per sample of a batch; it decides what the mixture cannot
 
 
 def _indicators(labels: np.ndarray) -> np.ndarray:
@@ -35,12 +35,12 @@ def _averaging(indicators: np.ndarray) -> np.ndarray:
     return (indicators * reciprocal(indicators.sum(axis=0))).T
 
 
-def _within(rows: np.ndarray, batches: np.ndarray) -> np.ndarray:
+def _centred_by_batch(rows: np.ndarray, batches: np.ndarray) -> np.ndarray:
     return rows - (_averaging(_indicators(batches)) @ rows)[batches]
 
 
 def share_of_variance(rows: np.ndarray, indicators: np.ndarray) -> float:
-    """That the columns of `indicators` explain."""
+    """Return the share of the variance of `rows` (n × d) that the columns of `indicators` explain."""
     centred = rows - rows.mean(axis=0)
     basis = linalg.orth(indicators)
     return float(np.square(basis.T @ centred).sum() * reciprocal(np.square(centred).sum()))
@@ -51,7 +51,7 @@ def differ(rows: np.ndarray, batches: np.ndarray) -> bool:
     n, count = len(rows), len(np.unique(batches))
     if not 1 < count < n:
         return False
-    within = _within(rows, batches)
+    within = _centred_by_batch(rows, batches)
     scatter, total = within.T @ within, np.square(rows - rows.mean(axis=0)).sum()
     if (left := np.trace(scatter)) <= 1e-12 * total:
         return bool(total > 0)
@@ -61,8 +61,8 @@ def differ(rows: np.ndarray, batches: np.ndarray) -> bool:
 
 
 def _denoised(rows: np.ndarray, batches: np.ndarray) -> np.ndarray:
-    """Without the directions in which the samples of a batch differ by noise alone."""
-    within = _within(rows, batches)
+    """Return the rows shrunk along the directions in which the samples of a batch differ by noise alone."""
+    within = _centred_by_batch(rows, batches)
     _, lengths, axes = linalg.svd(within, full_matrices=False)
     if len(lengths) <= _NOISY_WIDTH:
         return rows
@@ -83,7 +83,7 @@ class _Cells:
         return _Cells(self.centres[chosen], self.sizes[chosen], self.errors[chosen])
 
     def outline(self) -> tuple[np.ndarray, np.ndarray]:
-        """Weights under which a cluster counts about once whatever its size, and some far-flung centres."""
+        """Return weights under which each cluster counts about once, and some widely spread centres."""
         likeness = _likeness(self.centres, self.centres, self.errors + self.errors[:, None])
         gaps, chosen = np.ones(len(likeness)), []
         for _ in range(min(_TRIED, len(gaps))):
@@ -97,7 +97,7 @@ def _likeness(rows: np.ndarray, columns: np.ndarray, errors: np.ndarray) -> np.n
 
 
 def _pairing(own: _Cells, others: _Cells) -> np.ndarray:
-    """Weights on pairs of cells, for the shift that matches most clusters; of equally good ones, the least.
+    """Return weights on pairs of cells for the shortest of the shifts that match most clusters.
 
     With one cluster in common, any could be laid on any other, and only the length of the shift tells.
     """
@@ -117,10 +117,10 @@ def _pairing(own: _Cells, others: _Cells) -> np.ndarray:
 
 
 def _overlay(rows: np.ndarray, batches: np.ndarray) -> np.ndarray:
-    """Batches × samples: times the rows, the shifts that lay the other batches on the largest."""
+    """Return the batches × samples matrix that, times the rows, gives each batch's shift from the largest."""
     rows, cells, sizes = _denoised(rows, batches), np.zeros(len(rows), dtype=int), np.bincount(batches)
     counts = np.ceil(np.sqrt(sizes)).clip(max=_MOST_CELLS).astype(int)
-    within, owners = _within(rows, batches), np.repeat(np.arange(len(counts)), counts)
+    within, owners = _centred_by_batch(rows, batches), np.repeat(np.arange(len(counts)), counts)
     for batch, count in enumerate(counts):
         found = KMeans(within[batches == batch], count, max_iter=_CLIMBS, factored=True).from_seed(0)
         cells[batches == batch] = counts[:batch].sum() + found.labels
@@ -146,7 +146,7 @@ def _overlay(rows: np.ndarray, batches: np.ndarray) -> np.ndarray:
 
 
 def _least_squares(batches: np.ndarray, shares: np.ndarray, overlay: np.ndarray) -> np.ndarray:
-    """Of a sample as its component's mean plus its batch's shift. `batches` holds indicators."""
+    """Return the batches × samples estimator of shifts in: sample = component's mean + batch's shift."""
     contrasts = batches.T - batches.T @ shares @ _averaging(shares)
     anchor = _ANCHOR * batches.sum(axis=0) + 1e-9
     return np.linalg.solve(contrasts @ batches + np.diag(anchor), contrasts + anchor[:, None] * overlay)
@@ -158,12 +158,12 @@ class Matching:
 
     batches: np.ndarray
     shares: np.ndarray
-    """Samples × provisional clusters."""
+    """Each sample's membership of each provisional cluster (samples × clusters)."""
     overlay: np.ndarray
 
     @classmethod
     def find(cls, rows: np.ndarray, batches: np.ndarray) -> "Matching":
-        """The batches are numbered from 0 without a gap."""
+        """Match the samples across batches, which must be numbered consecutively from 0."""
         rows, indicators = rows - rows.mean(axis=0), _indicators(batches)
         overlay = _overlay(rows, batches)
         laid = rows - (overlay @ rows)[batches]
@@ -180,7 +180,7 @@ class Matching:
         return cls(batches, shares, overlay)
 
     def estimator(self, rows: np.ndarray, present: np.ndarray, base: int | None = None) -> np.ndarray:
-        """Batches × the samples that are `present` in a view, whose `rows` these are.
+        """Return the shift estimator (batches × samples) for the `rows` that are `present` in a view.
 
         Times any of that view's features, it gives each batch's shift from the average, or from `base`.
         A shift is shortened by the share of it that chance explains (James and Stein).
@@ -197,7 +197,7 @@ class Matching:
         return estimator * (kept * own.any(axis=0))[:, None]
 
     def overlap(self) -> np.ndarray:
-        """Of two batches: weights for the samples, under which both hold the same mixture."""
+        """Return weights for the samples of two batches, under which both hold the same mixture."""
         counts = _indicators(self.batches).T @ self.shares
         shares = counts / counts.sum(axis=1, keepdims=True)
         return (self.shares * (shares[::-1] * reciprocal(shares.sum(axis=0)))[self.batches]).sum(axis=1)

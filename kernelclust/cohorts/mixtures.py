@@ -1,4 +1,4 @@
-"""Which mixture of known clusters a cohort holds, when its columns' levels and scales say nothing.
+"""Estimates which mixture of known clusters a cohort holds, without using its columns' means or scales.
 
 The columns that set a cluster apart rise and fall together only in a cohort that holds it, beside others.
 """
@@ -13,13 +13,13 @@ _FACTORS = 0.02, 0.3, 1.0, 3.0  # on a cluster's share in training
 
 
 def _standardised(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Such that ZᵀZ is the weighted correlation matrix."""
+    """Return the rows as Z, centred and scaled so that ZᵀZ is their weighted correlation matrix."""
     deviations = (rows - weights @ rows / weights.sum()) * np.sqrt(weights)[:, None]
     return deviations * reciprocal(np.linalg.norm(deviations, axis=0), 1e-12)
 
 
 def likeliest_mixture(known: np.ndarray, labels: np.ndarray, new: np.ndarray) -> np.ndarray:
-    """Weights for the `known` rows, which are in random order, under which they correlate as the new do."""
+    """Return weights under which the `known` rows, which are in random order, correlate as the new do."""
     factors, step = np.ones(labels.max() + 1), -(-known.shape[1] // _COLUMNS)
     if not 1 < len(factors) <= _MOST_CLUSTERS:
         return np.ones(len(labels))
@@ -27,7 +27,7 @@ def likeliest_mixture(known: np.ndarray, labels: np.ndarray, new: np.ndarray) ->
     new = _standardised(new, np.ones(len(new)))
 
     def agreement(cluster: int, factor: float) -> tuple[float, float]:
-        """Of the two correlation matrices: in their pattern, and in their entries."""
+        """Return how well the two correlation matrices agree: in their pattern, and in their entries."""
         weights = np.where(labels == cluster, factor, factors[labels])[:_ROWS]
         own = _standardised(some, weights)
         products, common = own @ own.T, np.square(own @ new.T).sum()

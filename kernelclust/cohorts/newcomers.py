@@ -22,7 +22,7 @@ _STEPS = 20  # of a walk between neighbours; enough to meet a reference that is 
 
 
 def directions(rows: np.ndarray) -> np.ndarray:
-    """Of unit length, with their gaps. By distance, the least noisy rows would be near to all."""
+    """Return the rows at unit length, keeping NaN. By distance, the least noisy would be near to all."""
     factors = reciprocal(np.sqrt(squared_norms(without_nan(rows))))[:, None]
     return np.multiply(rows, factors, out=np.empty(rows.shape, np.float32))
 
@@ -32,21 +32,21 @@ def _within(columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def _nearest(rows: np.ndarray, pool: np.ndarray, are_first: bool = False) -> np.ndarray:
-    """By angle. If the rows are the first of the pool, none is its own neighbour.
+    """Return each unit row's nearest in the pool by angle. Rows that `are_first` in it skip themselves.
 
     `NeighborSearch` would hold three more copies of the rows, which a streamed prediction cannot afford.
     """
     found = np.empty((len(rows), _NEAREST), dtype=int)
     for block in row_blocks(len(rows), len(pool), _BLOCK_ENTRIES):
-        cosines = rows[block] @ pool.T
+        distances = -rows[block] @ pool.T
         if are_first:
-            np.fill_diagonal(cosines[:, block], -np.inf)
-        found[block] = k_smallest(np.negative(cosines, out=cosines), _NEAREST)[0]
+            np.fill_diagonal(distances[:, block], np.inf)
+        found[block] = k_smallest(distances, _NEAREST)[0]
     return found
 
 
 def _closed(steps: sparse.csr_array) -> np.ndarray:
-    """The samples from which a walk between neighbours seldom reaches the reference."""
+    """Return the samples from which a walk between neighbours seldom reaches the reference set."""
     staying = np.ones(steps.shape[0])
     for _ in range(_STEPS):
         staying = steps @ staying
@@ -54,7 +54,7 @@ def _closed(steps: sparse.csr_array) -> np.ndarray:
 
 
 def _smoothed(values: np.ndarray, steps: sparse.csr_array) -> np.ndarray:
-    """Not one mean for each connected group, as a stray sample can connect a new kind to a known one."""
+    """Average the values locally, not by connected group: one stray can link a new kind to a known one."""
     averaging = normalize(steps + steps.T + sparse.eye_array(len(values)) / _NEAREST, "l1")
     for _ in range(_STEPS):
         values = averaging @ values
@@ -62,7 +62,7 @@ def _smoothed(values: np.ndarray, steps: sparse.csr_array) -> np.ndarray:
 
 
 def _groups(among: np.ndarray, steps: sparse.csr_array, originals: np.ndarray) -> list[np.ndarray]:
-    """Those of these samples that hang together in numbers, as masks that include their copies."""
+    """Return a mask, copies included, for each large enough connected group `among` these samples."""
     count, groups = connected_components(steps[among][:, among], directed=False)
     masks = (np.isin(originals, among[groups == group]) for group in range(count))
     return [mask for mask in masks if mask.sum() >= FEWEST_IN_GROUP]
@@ -71,12 +71,12 @@ def _groups(among: np.ndarray, steps: sparse.csr_array, originals: np.ndarray) -
 def new_groups(
     rows: np.ndarray, reference: np.ndarray, measure: Callable[[], np.ndarray], are_aligned: bool
 ) -> np.ndarray:
-    """Which rows are in groups of a new kind. `measure` gives their strangeness, which is seldom needed."""
+    """Return a mask of the rows in groups of a new kind. `measure` gives their strangeness, if needed."""
     found = np.zeros(len(rows), dtype=bool)
     if np.isnan(rows).all():
         return found
     columns = ~np.isnan(rows).all(axis=0)
-    # Copies of one sample would keep each other company.
+    # Copies of one sample would be each other's nearest neighbours.
     copies = distinct_groups(without_nan(rows))
     _, firsts, originals = np.unique(copies, return_index=True, return_inverse=True)
     pool, n = np.vstack([_within(columns, rows)[firsts], _within(columns, reference)]), len(firsts)
@@ -98,7 +98,7 @@ def new_groups(
 def are_among(
     rows: np.ndarray, strangeness: np.ndarray, newcomers: np.ndarray, others: np.ndarray
 ) -> np.ndarray:
-    """Which rows are not typical, and have more newcomers than others among their nearest."""
+    """Return a mask of the rows that are not typical, and whose nearest neighbours are mostly newcomers."""
     columns, among = ~np.isnan(newcomers).all(axis=0), strangeness > _TYPICAL
     if among.any():
         found = _nearest(_within(columns, rows[among]), _within(columns, np.vstack([newcomers, others])))

@@ -1,4 +1,4 @@
-"""How unlike some reference samples others are, measured against how unlike each other those are."""
+"""Measures how unlike the reference set a sample is, relative to how unlike each other its members are."""
 
 import attrs
 import numpy as np
@@ -15,7 +15,7 @@ _CAUTION = 5.0  # over the root of their number; few samples understate the tail
 
 @attrs.frozen(eq=False)
 class Comparison:
-    """Some samples against the reference."""
+    """The result of comparing some samples with the reference set."""
 
     strangeness: np.ndarray
     """0 for a typical sample, and above 1 for one beyond the reference's own range."""
@@ -24,7 +24,7 @@ class Comparison:
 
 
 class Neighborhoods:
-    """Centred reference samples, with NaN for gaps.
+    """A reference set of centred samples, with NaN for missing values.
 
     A sample is strange if it is far from its nearest ones: outright, for their neighbourhood, or in angle
     for their neighbourhood. The last shows a new kind among many noisy columns, where distances are alike.
@@ -42,7 +42,7 @@ class Neighborhoods:
         self.margins = np.maximum(self.margins, 0.01 * self.typical + 1e-6)
 
     def within(self, columns: np.ndarray) -> "Neighborhoods | None":
-        """In some of the columns, among which distances vary more. None if few samples have those."""
+        """Return the reference set recalibrated on these columns, or None if too few samples have them."""
         if columns.all():
             return self
         if (key := columns.tobytes()) not in self._parts:
@@ -52,7 +52,7 @@ class Neighborhoods:
         return self._parts[key]
 
     def _products(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Over the columns that both samples have: x·r, x·x, r·r, and the share of the variance in those."""
+        """Return x·r, x·x and r·r over the columns that both have, and those columns' variance share."""
         own = without_nan(rows)
         if self.known is None and own is rows:
             return *shared_products(own, self.rows, None, None), np.ones(1)
@@ -62,7 +62,7 @@ class Neighborhoods:
         return *shared_products(own, self.rows, mine, theirs), shared
 
     def _nearest(self, rows: np.ndarray, others_only: bool = False) -> list[tuple[np.ndarray, np.ndarray]]:
-        """By distance, then by angle: each row's mean reach to its nearest few, and those around it."""
+        """Return by distance and by angle each row's mean distance to a few nearest, and its neighbours."""
         products, own, theirs, shared = self._products(rows)
         distances = np.where(shared > 0, (own + theirs - 2 * products) * reciprocal(shared), 1e30)
         found = []
@@ -92,7 +92,7 @@ class Neighborhoods:
         return float(np.mean(self.reaches[0] ** 2) / 2)
 
     def common_shift(self, rows: np.ndarray, neighbors: np.ndarray) -> float:
-        """The squared length of what all these rows' departures from their neighbours have in common.
+        """Return the squared length of the rows' mean departure from their neighbours.
 
         No mixture of known kinds has any, and what the rows' own noise adds to it is taken off.
         """

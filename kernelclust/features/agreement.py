@@ -22,7 +22,7 @@ def _has_structure(block: np.ndarray, seed: int) -> bool:
 
 
 def _worth_keeping_alone(points: Points, seed: int) -> np.ndarray:
-    """When no two views agree: the views with structure of their own, or failing that all of them."""
+    """Return a mask of the views to keep when no two agree: preferably those with their own structure."""
     blocks = [block[present] for block, present in zip(points.blocks, points.present, strict=True)]
     rich = np.array([b.shape[0] > 0 and not few_valued(distinct_groups(b)) for b in blocks])
     if rich.sum() <= 1:
@@ -32,12 +32,12 @@ def _worth_keeping_alone(points: Points, seed: int) -> np.ndarray:
 
 
 def _own_support(features: Matrix) -> float:
-    """A few columns can be informative without agreeing, so a narrow view has the benefit of the doubt."""
+    """Return a view's coherence, plus a bonus if it is narrow: a few columns can inform without agreeing."""
     return max(coherence(features), 0.0) + min(1.0, 2 / features.shape[1])
 
 
 def learn_weights(probe: Points, plain: Iterable[Matrix], seed: int) -> np.ndarray:
-    """Weights that sum to 1, for views of unit total variance. `plain` has their features before denoising.
+    """Return weights that sum to 1 for views of unit variance. `plain` has the features before denoising.
 
     A view that agrees with no other gets none. For the rest, the support that a view's neighbours find in
     the others is multiplied by the support that they find in its own other columns. The second tells the

@@ -1,7 +1,5 @@
 """Holds the blocks of several kernels with as few copies as possible."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
@@ -18,7 +16,12 @@ class BlockStore:
         self.diagonals: np.ndarray | None = np.zeros((n_kernels, n_rows))
 
     def add(
-        self, block: Matrix, diagonal: Any, divisor: float, rows: np.ndarray, columns: np.ndarray
+        self,
+        block: Matrix,
+        diagonal: np.ndarray | None,
+        divisor: float,
+        rows: np.ndarray,
+        columns: np.ndarray,
     ) -> None:
         position = len(self.matrices)
         if diagonal is None:
@@ -34,7 +37,7 @@ class BlockStore:
                 block = sparse.csr_array((cells.data, places), shape=self.shape[1:])
             self.matrices.append(block)
             return
-        # A lone block that is the kernel's own work can be scaled where it lies.
+        # A single block that owns its memory can be scaled in place.
         own = block.flags.owndata and block.flags.writeable and block.flags.c_contiguous
         if self.shape[0] == 1 and complete and own and block.dtype == float:
             self.stack = block[None]
@@ -46,5 +49,5 @@ class BlockStore:
             self.stack[position][np.ix_(rows, columns)] = block / divisor
         self.matrices.append(self.stack[position])
 
-    def result(self) -> Any:
+    def result(self) -> list[Matrix] | np.ndarray | None:
         return self.matrices if any(map(sparse.issparse, self.matrices)) else self.stack

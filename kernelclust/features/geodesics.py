@@ -14,13 +14,13 @@ from kernelclust.data.table import View
 
 _PIVOTS, _COMPONENTS = 200, 30
 _SPARSE, _VERY_SPARSE = 0.5, 0.05  # shares of the pairs that are linked
-_APART = 3.0  # the distance between pieces, in longest paths
+_APART = 3.0  # the distance between connected components, in longest paths
 # On a finer scale than this many links, or this share of the longest path, paths show only chance clumps.
 _BLUR, _BLUR_SHARE = 1.5, 0.125
 
 
 def _links(view: View) -> sparse.csr_array | None:
-    """Among the samples that are present; None if the view is not a neighbour graph."""
+    """Return the graph among the samples that are present, or None if the view is no neighbour graph."""
     if view.form != "kernel":
         return None
     values = view.data.values
@@ -36,7 +36,7 @@ def _links(view: View) -> sparse.csr_array | None:
 
 
 def geodesic_view(view: View, rows: np.ndarray, seed: int) -> View | None:
-    """These rows, which are in random order, by landmark Isomap; None if the view is no neighbour graph."""
+    """Embed these rows, which are in random order, by landmark Isomap; None if the view is no graph."""
     if (links := _links(view)) is None:
         return None
     links.data = np.sqrt(1 + np.log(links.data.max() / links.data))  # a weak link is a long one

@@ -1,6 +1,4 @@
-"""Fills absent views and missing cells from the samples that are nearest in what is known."""
-
-from typing import Any
+"""Imputes absent views and missing values from the donors that are nearest in the observed columns."""
 
 import numpy as np
 from scipy import sparse
@@ -18,13 +16,13 @@ _CACHED = 1 << 18  # distances that are still in cache when they are scanned
 _FEW_COLUMNS = 8  # among so few, donors lie too close together for single precision
 
 
-def _holes(block: Matrix) -> np.ndarray:
-    """Which rows have a missing cell."""
+def _incomplete_rows(block: Matrix) -> np.ndarray:
+    """Return a mask of the rows that have a missing value."""
     return np.zeros(block.shape[0], dtype=bool) if sparse.issparse(block) else np.isnan(block).any(axis=1)
 
 
 def _shared_distances(rows: Points, donors: Points) -> np.ndarray:
-    """Squared distances over what both samples have, as a multiple of the usual distance over that."""
+    """Return rows × donors squared distances over the shared columns, relative to the usual distance."""
     total, usual = np.zeros((2, len(rows), len(donors)))
     for view, (own, theirs) in enumerate(zip(rows.without_nan().blocks, donors.blocks, strict=True)):
         observed = None if sparse.issparse(own) else ~np.isnan(rows.blocks[view])
@@ -37,31 +35,31 @@ def _shared_distances(rows: Points, donors: Points) -> np.ndarray:
 
 
 @native
-def _leave_out(distances: np.ndarray, gaps: np.ndarray, squares: np.ndarray) -> None:
-    """Take off what the donors' own values add in the columns that a row lacks."""
-    for i in range(len(gaps)):
+def _leave_out(distances: np.ndarray, missing: np.ndarray, squares: np.ndarray) -> None:
+    """Subtract from the distances, in place, the donors' squares in the columns that each row lacks."""
+    for i in range(len(missing)):
         row = distances[i]
-        for column in range(gaps.shape[1]):
-            if gaps[i, column]:
+        for column in range(missing.shape[1]):
+            if missing[i, column]:
                 theirs = squares[column]
                 for donor in range(len(row)):
                     row[donor] -= theirs[donor]
 
 
 def _screened(rows: Points, donors: Points, able: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """The k nearest of the `able` donors by one matrix product, and the rows where rounding could mislead."""
-    kind: Any = np.float32 if sum(block.shape[1] for block in rows.blocks) > _FEW_COLUMNS else np.float64
-    own, gaps = rows.without_nan().blocks, [np.isnan(block) for block in rows.blocks]
+    """Return the k nearest `able` donors by one matrix product, and a mask of the rows left in doubt."""
+    dtype = np.dtype("float32" if sum(b.shape[1] for b in rows.blocks) > _FEW_COLUMNS else "float64")
+    own, missing = rows.without_nan().blocks, [np.isnan(block) for block in rows.blocks]
     lengths, norms = (np.array([squared_norms(block) for block in side]) for side in (own, donors.blocks))
-    theirs, has = np.hstack(donors.blocks)[able].T, donors.present[:, able].astype(kind)
-    left = np.hstack([*own, rows.present.T, lengths.T], dtype=kind)
-    right = np.vstack([-2 * theirs, norms[:, able], has], dtype=kind)
-    squares, lacking = np.square(theirs, dtype=kind, order="C"), np.hstack(gaps)
+    theirs, has = np.hstack(donors.blocks)[able].T, donors.present[:, able].astype(dtype)
+    left = np.hstack([*own, rows.present.T, lengths.T], dtype=dtype)
+    right = np.vstack([-2 * theirs, norms[:, able], has], dtype=dtype)
+    squares, lacking = np.square(theirs, dtype=dtype, order="C"), np.hstack(missing)
     scale, usual = lengths.sum(axis=0)[:, None], None
     if not has.all():  # the usual distance then differs from donor to donor
-        means = [~each @ (block**2).mean(axis=0) for each, block in zip(gaps, donors.blocks, strict=True)]
-        usual = (rows.present * means).T.astype(kind)
-    places, values = np.empty((len(rows), k + 1), dtype=int), np.empty((len(rows), k + 1), dtype=kind)
+        means = [~each @ (block**2).mean(axis=0) for each, block in zip(missing, donors.blocks, strict=True)]
+        usual = (rows.present * means).T.astype(dtype)
+    places, values = np.empty((len(rows), k + 1), dtype=int), np.empty((len(rows), k + 1), dtype=dtype)
     with np.errstate(divide="ignore", invalid="ignore"):
         for block in row_blocks(len(rows), len(able), _CACHED):
             distances = left[block] @ right
@@ -72,12 +70,12 @@ def _screened(rows: Points, donors: Points, able: np.ndarray, k: int) -> tuple[n
         scale = scale + norms.sum(axis=0)[able[places]]
         if usual is not None:
             scale /= np.einsum("iv,vik->ik", usual, has[:, places])
-        clear = values[:, k] - values[:, k - 1] > _ROUNDING * np.finfo(kind).eps * scale.max(axis=1)
+        clear = values[:, k] - values[:, k - 1] > _ROUNDING * np.finfo(dtype).eps * scale.max(axis=1)
     return able[places[:, :k]], ~(clear & np.isfinite(values).all(axis=1))
 
 
 def _nearest(rows: Points, donors: Points, able: np.ndarray, k: int) -> np.ndarray:
-    """For each row, the k nearest of the `able` donors."""
+    """Return the indices (n × k) of each row's nearest among the `able` donors."""
     if len(able) > _FEW_DONORS > k and not any(map(sparse.issparse, rows.blocks + donors.blocks)):
         chosen, unsettled = _screened(rows, donors, able, k)
     else:
@@ -105,11 +103,11 @@ def _filled_view(rows: Points, view: int, donors: Points, plain: Matrix, chosen:
 
 
 def _filled(rows: Points, donors: Points, plain: Points, k: int) -> list[Matrix]:
-    """Views that have the same donors to choose from share one search."""
+    """Return each view's block, imputed. Views that have the same donors share one search."""
     blocks = []
     found: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
     for view, (block, has) in enumerate(zip(rows.blocks, donors.present, strict=True)):
-        needy = ~rows.present[view] | _holes(block)
+        needy = ~rows.present[view] | _incomplete_rows(block)
         if not has.any() or not needy.any():
             blocks.append(without_nan(block))
             continue
@@ -126,14 +124,16 @@ def _filled(rows: Points, donors: Points, plain: Points, k: int) -> list[Matrix]
 
 
 def fill(points: Points, donors: Points, k: int = DONORS) -> Points:
-    """The points with no gaps; the same object if they had none. A row's result depends on no other row."""
-    gappy = ~points.present.all(axis=0) | np.any([_holes(block) for block in points.blocks], axis=0)
-    if not gappy.any():
+    """Return the points imputed, or the same object if they are complete. Each row is imputed by itself."""
+    incomplete = ~points.present.all(axis=0) | np.any(
+        [_incomplete_rows(block) for block in points.blocks], axis=0
+    )
+    if not incomplete.any():
         return points
-    plain, needy = donors.without_nan(), np.flatnonzero(gappy)
-    pieces = [points.take(~gappy).blocks]
+    plain, needy = donors.without_nan(), np.flatnonzero(incomplete)
+    pieces = [points.take(~incomplete).blocks]
     width = sum(min(block.shape[1], len(donors)) for block in points.blocks)
     for block in row_blocks(len(needy), width, _CACHED):
         pieces.append(_filled(points.take(needy[block]), donors, plain, k))
-    order = np.argsort(np.concatenate([np.flatnonzero(~gappy), needy]))
+    order = np.argsort(np.concatenate([np.flatnonzero(~incomplete), needy]))
     return Points.complete([stack([*view])[order] for view in zip(*pieces, strict=True)])
