@@ -14,7 +14,7 @@ def centre(block: np.ndarray, means: np.ndarray) -> np.ndarray:
 
 
 def inverse_lengths(squared: np.ndarray, typical: float) -> np.ndarray:
-    """0 for a sample at the origin, which has no direction."""
+    """Return 1 / √squared, and 0 for a sample at the origin, which has no direction."""
     return np.sqrt(reciprocal(np.maximum(squared, 0.0), 1e-12 * abs(typical)))
 
 
@@ -30,7 +30,7 @@ def unit_diagonal(kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def unit_rows(block: np.ndarray, diagonal: np.ndarray, means: np.ndarray, squared: np.ndarray) -> None:
-    """The same for new samples with this k(x, x), given what `unit_diagonal` returned."""
+    """Turn new samples' kernel rows into cosines, given their k(x, x) and the result of `unit_diagonal`."""
     own = diagonal - centre(block, means)
     block *= inverse_lengths(squared, squared.mean())
     block *= inverse_lengths(own, squared.mean())[:, None]

@@ -14,14 +14,14 @@ _POWER_STEPS = 4
 
 
 def nystrom_map(among_landmarks: Matrix) -> np.ndarray:
-    """The matrix M for which k(x, landmarks) @ M are features whose dot products approximate k."""
+    """Return the matrix M for which k(x, landmarks) @ M are features whose dot products approximate k."""
     values, vectors = linalg.eigh(dense(among_landmarks), driver="evd")
     kept = values > 1e-10 * values[-1]
     return vectors[:, kept] / np.sqrt(values[kept])
 
 
 def leading_map(among_landmarks: Matrix, n_clusters: int) -> np.ndarray:
-    """As `nystrom_map`, for the leading directions only, and with no further square matrix."""
+    """Return the `nystrom_map` of the leading directions only, without another square matrix."""
     rank = min(_RANK + n_clusters, among_landmarks.shape[0])
     span = randomized_range_finder(among_landmarks, size=rank, n_iter=_POWER_STEPS, random_state=0)
     return span @ nystrom_map(span.T @ (among_landmarks @ span))
@@ -37,10 +37,10 @@ class LowRank:
     """The places of the landmarks among them."""
     features: np.ndarray
     projection: np.ndarray
-    """From any sample's kernel values against the landmarks to its features."""
+    """The matrix that maps a sample's kernel values against the landmarks to its features."""
 
     def spread(self, labels: np.ndarray, problem: KMeans) -> np.ndarray:
-        """The landmarks' clusters extended to all the rows, by the nearest centre in k-means on those."""
+        """Extend the landmarks' labels to all the rows, by the nearest of their centres in `problem`."""
         everyone, weights = np.zeros(len(self.rows), dtype=int), np.zeros(len(self.rows))
         everyone[self.landmarks], weights[self.landmarks] = labels, problem.weights[self.landmarks]
         return nearest_center(self.features, *problem.centers(everyone, weights))

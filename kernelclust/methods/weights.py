@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import attrs
 import numpy as np
 
-from kernelclust.protocols import GradientWeights, KernelBlocks, Matrix, checked, offers
+from kernelclust.protocols import GradientWeights, KernelBlocks, KernelCombiner, Matrix, checked, offers
 
 _ARMIJO = 1e-4
 _SMALLEST_STEP = 1e-3
@@ -20,7 +20,7 @@ class WeightedKernel:
     """K(θ) over the feasible set: θ ≥ 0, zero outside `usable`, and of unit norm unless that is None."""
 
     blocks: KernelBlocks
-    combiner: Any
+    combiner: KernelCombiner
     norm: float | None
     usable: np.ndarray
 
@@ -48,12 +48,12 @@ class WeightedKernel:
         return combined
 
     def gradient(self, theta: np.ndarray, weights: GradientWeights) -> np.ndarray:
-        """The gradient of θ ↦ objective(normalize(θ)), which leaves the norm alone to first order."""
+        """Return the gradient of θ ↦ objective(normalize(θ)), which leaves the norm alone to first order."""
         raw = self.combiner.gradient(self.blocks, theta, weights)
         return self.projected(theta, checked(self.combiner, "a gradient", raw, theta.shape))
 
     def projected(self, theta: np.ndarray, raw: np.ndarray) -> np.ndarray:
-        """As `gradient`, from the partial derivatives."""
+        """Return what `gradient` does, from the partial derivatives `raw`."""
         if self.norm is not None:
             normal = (
                 (theta == theta.max()) / np.sum(theta == theta.max())

@@ -13,7 +13,7 @@ _FEW_SAMPLES = 40  # among fewer, even related views fall short of significance
 
 
 def _clarity(centred: np.ndarray, n_clusters: int) -> float:
-    """The variance between a view's own best clusters, over that within them."""
+    """Return the variance between a view's own best clusters, divided by that within them."""
     total = centred.diagonal().mean()
     within = KMeans(centred, n_clusters).grow(1).variance
     return float((total - within) / max(within, 1e-12 * total, 1e-300))

@@ -9,7 +9,7 @@ from scipy import optimize, special
 
 from kernelclust._numeric.arrays import dense
 from kernelclust._numeric.eigen import Eigenpairs, extreme_eigenpairs
-from kernelclust.graphs.kmeans import KMeans
+from kernelclust.graphs.kmeans import KMeans, KMeansRun
 from kernelclust.graphs.variance import indicators
 from kernelclust.methods.weights import WeightedKernel
 from kernelclust.protocols import GradientWeights
@@ -28,7 +28,7 @@ class WeightRun:
 
 
 def _per_kernel(kernel: WeightedKernel, identity: float, vectors: np.ndarray, factor: float) -> np.ndarray:
-    """(identity·tr Kᵥ + factor·tr YᵀKᵥY) / N for each kernel, which is a linear combiner's gradient."""
+    """Return (identity·tr Kᵥ + factor·tr YᵀKᵥY) / N for each kernel, as a linear combiner's gradient."""
     weights = GradientWeights(identity, vectors.T, np.full(vectors.shape[1], factor))
     return kernel.combiner.gradient(kernel.blocks, kernel.uniform(), weights) / len(vectors)
 
@@ -63,13 +63,13 @@ def weighted_kmeans(
     kernel: WeightedKernel,
     n_clusters: int,
     p: float,
-    start: Callable[[KMeans], Any],
+    start: Callable[[KMeans], KMeansRun],
     max_iter: int,
     tol: float,
 ) -> WeightRun:
-    """MVKKM. Each k-means but the first goes on from the last partition."""
+    """Run multi-view kernel k-means (MVKKM). Each k-means but the first starts from the last partition."""
 
-    def solve(matrix: np.ndarray, previous: Any) -> tuple[Any, np.ndarray]:
+    def solve(matrix: np.ndarray, previous: KMeansRun | None) -> tuple[KMeansRun, np.ndarray]:
         problem = KMeans(matrix, n_clusters)
         partition = start(problem) if previous is None else problem.refine(previous.labels)
         members = indicators(partition.labels, n_clusters)
@@ -79,7 +79,7 @@ def weighted_kmeans(
 
 
 def leading_pairs(matrix: np.ndarray, count: int) -> Eigenpairs:
-    """The top eigenpairs, less those of a null space, which are arbitrary and cannot be extended."""
+    """Return the top eigenpairs, less those of a null space, which are arbitrary and cannot be extended."""
     values, vectors, converged = extreme_eigenpairs(matrix, count)
     kept = values >= min(1e-9 * values[0], values[0])
     return Eigenpairs(values[kept], vectors[:, kept], converged)
@@ -88,9 +88,9 @@ def leading_pairs(matrix: np.ndarray, count: int) -> Eigenpairs:
 def weighted_spectrum(
     kernel: WeightedKernel, n_clusters: int, p: float, max_iter: int, tol: float
 ) -> WeightRun:
-    """MVSpec."""
+    """Run MVSpec, which alternates between the kernel weights and the leading eigenvectors."""
 
-    def solve(matrix: np.ndarray, _: Any) -> tuple[Eigenpairs, np.ndarray]:
+    def solve(matrix: np.ndarray, _: object) -> tuple[Eigenpairs, np.ndarray]:
         pairs = leading_pairs(matrix, n_clusters)
         return pairs, pairs.vectors
 

@@ -14,7 +14,7 @@ _SPREAD = 0.99  # how far known labels travel: the chance that a random walk goe
 
 
 def _atoms(partitions: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The partitions on the groups of nodes that none divides, the groups' masses, and each node's group."""
+    """Group the nodes that no partition divides; return the groups' labels, their masses and the mapping."""
     keys = np.random.default_rng(0).integers(1 << 62, size=len(partitions)) @ partitions
     _, firsts, atom_of = np.unique(keys, return_index=True, return_inverse=True)
     return np.ascontiguousarray(partitions[:, firsts], dtype=np.int32), np.bincount(atom_of, mass), atom_of
@@ -22,7 +22,7 @@ def _atoms(partitions: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.nda
 
 @native
 def _pairs_together(partitions: np.ndarray, mass: np.ndarray) -> np.ndarray:
-    """For each two partitions, the ordered pairs of samples that both put together."""
+    """Count, for each two partitions, the ordered pairs of samples that both put together."""
     width = partitions.max() + 1
     table, pairs = np.zeros(width * width), np.empty((len(partitions), len(partitions)))
     for a, first in enumerate(partitions):
@@ -39,7 +39,7 @@ def _pairs_together(partitions: np.ndarray, mass: np.ndarray) -> np.ndarray:
 
 
 def agreements(partitions: np.ndarray, mass: np.ndarray) -> np.ndarray:
-    """The adjusted Rand index of each two rows of labels; 0 where both are trivial."""
+    """Return the adjusted Rand index of each two rows of labels; 0 where both are trivial."""
     atoms, weights, _ = _atoms(partitions, mass)
     pairs = _pairs_together(atoms, weights)
     own, total = pairs.diagonal(), max(mass.sum() * (mass.sum() - 1.0), 1)
@@ -49,7 +49,7 @@ def agreements(partitions: np.ndarray, mass: np.ndarray) -> np.ndarray:
 
 
 def consensus(partitions: np.ndarray, votes: np.ndarray, n_clusters: int, mass: np.ndarray) -> np.ndarray:
-    """The partition that the others agree with most, refined by k-means on how often they pair two nodes."""
+    """Return the partition that the others agree with most, refined by k-means on their co-association."""
     atoms, weights, atom_of = _atoms(partitions, mass)
     if len(weights) < n_clusters:  # every member has lost a cluster, so any split of the largest must do
         atoms, weights, atom_of = partitions, mass, np.arange(len(mass))
@@ -59,7 +59,7 @@ def consensus(partitions: np.ndarray, votes: np.ndarray, n_clusters: int, mass: 
 
 
 def _spread_labels(graph: Matrix, known: np.ndarray, n_clusters: int) -> np.ndarray:
-    """Label spreading (Zhou et al., 2004), with the same total for each class."""
+    """Return class scores (n × K) by label spreading (Zhou et al., 2004), with the classes balanced."""
     scale = sparse.diags_array(np.maximum(graph.sum(axis=1), 1e-300) ** -0.5)
     system = sparse.eye_array(len(known)) - _SPREAD * (scale @ graph @ scale)
     scores = np.array([cg(system, (known == label) * 1.0, rtol=1e-8)[0] for label in range(n_clusters)]).T
@@ -74,7 +74,7 @@ def steered(
     known: np.ndarray,
     n_clusters: int,
 ) -> np.ndarray:
-    """The partition redone around the known labels; clusters that have none start where they were."""
+    """Return the partition redone around the known labels; clusters that have none start where they were."""
     renamed = matched(labels, known, n_clusters)
     if len(np.unique(known[known >= 0])) == n_clusters:  # or they would spread over a class that has none
         embedding = np.hstack([embedding / 2, _spread_labels(graph, known, n_clusters)])
@@ -86,7 +86,7 @@ def steered(
 def best_overlaps(
     labels: np.ndarray, others: list[np.ndarray], mass: np.ndarray, n_clusters: int
 ) -> np.ndarray:
-    """Each cluster's highest Jaccard index with a cluster of the other partitions; NaN for an empty one."""
+    """Return each cluster's highest Jaccard index with a cluster of the `others`; NaN for an empty one."""
     members = membership(labels, n_clusters, mass)
     sizes = members.sum(axis=1)
     shared = np.hstack([(members @ membership(p, p.max() + 1, np.ones(len(p))).T).toarray() for p in others])

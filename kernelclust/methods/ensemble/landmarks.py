@@ -15,22 +15,22 @@ _REMOTE_SHARE = 0.1  # of the landmarks, which start among the remote samples
 
 
 def nearest_landmarks(points: Points, landmarks: Points, k: int) -> Nearest:
-    """In single precision, which is quicker and close enough for points that only stand for others."""
+    """Find each point's k nearest landmarks in single precision, which is quicker and close enough."""
     return NeighborSearch(landmarks.blocks, np.float32).nearest(points.blocks, k)
 
 
 def _farthest_first(points: Points, taken: Points, count: int) -> list[int]:
-    gaps = NeighborSearch(taken.blocks).nearest(points.blocks, 1).distances[:, 0]
+    to_taken = NeighborSearch(taken.blocks).nearest(points.blocks, 1).distances[:, 0]
     matrix, chosen = points.matrix(), []
     distances = squared_distances(matrix, matrix)
     for _ in range(count):
-        chosen.append(int(gaps.argmax()))
-        gaps = np.minimum(gaps, distances[chosen[-1]])
+        chosen.append(int(to_taken.argmax()))
+        to_taken = np.minimum(to_taken, distances[chosen[-1]])
     return chosen
 
 
 def _centres(points: Points, nearest: np.ndarray, least: int) -> Points:
-    """The means of the groups that have at least `least` members."""
+    """Return the means of the groups that have at least `least` members."""
     members = membership(nearest, nearest.max() + 1, np.ones(len(points)))
     return points.means(members[members.sum(axis=1) >= least])
 
@@ -38,7 +38,7 @@ def _centres(points: Points, nearest: np.ndarray, least: int) -> Points:
 def place_landmarks(
     points: Points, remote: np.ndarray, count: int, at_least: int
 ) -> tuple[Points, np.ndarray]:
-    """Up to `count` k-means centres, and the nearest one to each point.
+    """Return up to `count` k-means centres, and the index of the nearest one to each point.
 
     They start at the first points, which are a random sample, and at some of the `remote` ones.
     """
@@ -62,13 +62,13 @@ class Districts:
 
     centres: Points
     served_by: np.ndarray
-    """Districts × landmarks booleans."""
+    """Whether each district tries each landmark, as districts × landmarks booleans."""
     reach: float = np.inf
-    """A sample at a greater squared distance from those is a stranger there, and tries all landmarks."""
+    """A sample beyond this squared distance from its district's landmarks tries all the landmarks."""
 
     @classmethod
     def survey(cls, points: Points, landmarks: Points, k: int) -> "Districts | None":
-        """None if there are too few points to trust the lists, or the lists would save little."""
+        """Build the districts; None if there are too few points to trust them, or they would save little."""
         if len(points) < _WELL_SAMPLED * len(landmarks) or len(landmarks) < 10 * _DISTRICTS:
             return None
         centres, homes = place_landmarks(landmarks, np.empty(0, dtype=int), _DISTRICTS, 1)

@@ -42,13 +42,13 @@ class Level:
 class Survey:
     levels: list[Level]
     curve: dict[int, tuple[float, float, float]]
-    """For each number of clusters that was weighed, its score, its cut and that of noise."""
+    """For each number of clusters that was scored, its score, its cut and that of noise."""
     structure: str
-    """ "clear", "weak" or "none"."""
+    """How much structure the data have: "clear", "weak" or "none"."""
 
     @property
     def rival(self) -> Level | None:
-        """A level that is nearly as good as the first."""
+        """Another level that scores nearly as well as the first, or None."""
         best, *others = self.levels
         rival = max(others, key=lambda level: level.score, default=None)
         return rival if rival and self.structure != "none" and rival.score >= _TIE * best.score > 0 else None
@@ -59,7 +59,7 @@ def _judged(found: Clustering, test: NoiseTest, score: float = np.nan) -> Level:
 
 
 def _with_rare_groups(ensemble: Ensemble, counts: Sequence[int], count: int, cluster: Cluster) -> int:
-    """The count, raised for as long as one more cluster only sets a rare group free."""
+    """Return the count, raised for as long as one more cluster only splits off a rare group."""
     while count + 1 in counts:
         coarse, fine = cluster(count).labels, cluster(count + 1).labels
         alike = agreements(np.array([coarse, fine]), ensemble.mass)[0, 1] > _RARE
@@ -72,20 +72,20 @@ def _with_rare_groups(ensemble: Ensemble, counts: Sequence[int], count: int, clu
 def _levels(
     ensemble: Ensemble, counts: Sequence[int], cluster: Cluster, test: NoiseTest
 ) -> tuple[list[Level], dict]:
-    """The best of several counts, then distinct alternatives; and the curve over all that were weighed."""
+    """Return the best level and distinct alternatives, and the curve over all the counts that were scored."""
     pool = Pool(ensemble, counts)
     if not pool.typical:
         return [_judged(cluster(counts[0]), test)], {}
-    voted, mended = pool.choice()
-    # The votes for a mended partition's pieces were votes for it, and leave the others no rivals of it.
+    voted, merged = pool.choice()
+    # If pieces were merged, their votes belong to the merged partition, so the other scores are halved.
     curve = {
-        count: (float(pool.scores[row]) / (1 + mended), *test.cuts(pool.partitions[row], count))
+        count: (float(pool.scores[row]) / (1 + merged), *test.cuts(pool.partitions[row], count))
         for count, row in pool.typical.items()
     }
     first = _with_rare_groups(ensemble, counts, voted, cluster)
     score = np.nextafter(max(pool.scores[row] for row in pool.typical.values()), 2)
     levels = [_judged(cluster(first), test, float(score))]
-    # Beside a clear level, one that noise would match is none.
+    # Beside a clear level, an alternative must beat noise.
     least = _ABOVE_NOISE if levels[0].above_noise >= CLEAR else 0
     able = [count for count, (_, cut, noise_cut) in curve.items() if noise_cut > least * cut]
     for count in itertools.islice(pool.alternatives(voted, able), MOST_LEVELS - 1):
@@ -97,7 +97,7 @@ def _levels(
 
 
 def survey(ensemble: Ensemble, allowed: Sequence[int], cluster: Cluster) -> Survey:
-    """The levels among the `allowed` counts, which rise. Without structure, one cluster leads if it may."""
+    """Find the levels among the rising `allowed` counts. Without structure, one cluster leads if allowed."""
     n, cluster = len(ensemble.rows), functools.cache(cluster)
     counts = allowed[1:] if allowed[0] == 1 else allowed
     # Too few distinct samples for a graph, but each met many times: those are the clusters.

@@ -15,7 +15,7 @@ DISTINCT = 0.9  # two partitions with a higher index are one level
 # Modularity's own resolution is 1, and a noisy cloud stays whole below about 1/2. The vote centres between.
 _VOTING = (RESOLUTIONS >= 0.25) & (RESOLUTIONS <= 2)
 _INSISTENCE = 4  # what comes back with an index of 0.85 has half the vote of what always does
-_LEADERS, _NEAR = 15, 0.97  # how many of the best partitions are heard, and how near the best their score is
+_LEADERS, _NEAR = 15, 0.97  # how many of the best partitions count, and how near the best their score is
 _NO_CUT = 1e-3  # of the links
 _FILLED = 20  # counts of a range
 
@@ -44,7 +44,7 @@ class Pool:
         persistence = ((best.sum(axis=1) - best.max(axis=1)) / (len(drawn) - 1)).clip(min=0)
         # A coarse partition is stable at little risk, so the vote also grows with the number of clusters.
         merit = persistence**_INSISTENCE * np.sqrt(self.counts)
-        # Where the range shuts out much of the usual vote, the levels inside it are heard at any resolution.
+        # Where the range shuts out much of the usual vote, the levels inside it count at any resolution.
         usual, anywhere = merit * times_drawn(_VOTING), merit * times_drawn(RESOLUTIONS > 0)
         inside = np.array([int(count) in allowed for count in self.counts])
         if usual @ inside > usual.sum() / 2:
@@ -57,16 +57,16 @@ class Pool:
         self.typical = {k: row for row in ranked if (k := int(self.counts[row])) in allowed}
         """The best partition of each count that is allowed."""
 
-    def _made_whole(self, labels: np.ndarray) -> np.ndarray:
-        """In two passes: a chance thinning that parts two small pieces vanishes between large ones."""
+    def _merged(self, labels: np.ndarray) -> np.ndarray:
+        """Merge clusters that no valley parts, twice, as merging can remove a chance valley."""
         graphs, graph, flat = self.ensemble.graphs, self.ensemble.judges[0], self.ensemble.flat
         once = across_no_valley(graphs, graph, labels, flat)
         twice = across_no_valley(graphs, graph, once, flat) if 0 < once.max() < labels.max() else once
         return twice if twice.any() else once
 
-    def _count_when_whole(self, leaders: np.ndarray) -> int | None:
-        """The usual count after joining pieces that no valley parts; None unless most leaders have some."""
-        counts = np.array([self._made_whole(labels).max() + 1 for labels in self.partitions[leaders]])
+    def _count_when_merged(self, leaders: np.ndarray) -> int | None:
+        """Return the median count after merging where there is no valley; None unless most leaders change."""
+        counts = np.array([self._merged(labels).max() + 1 for labels in self.partitions[leaders]])
         changed = counts < self.counts[leaders]
         if changed.mean() <= 0.5:
             return None
@@ -80,13 +80,13 @@ class Pool:
         return bool(np.trace(links) > (1 - _NO_CUT) * links.sum())
 
     def choice(self) -> tuple[int, bool]:
-        """The best count, and whether it comes from joining the pieces that the vote preferred."""
+        """Return the best count, and whether it comes from merging the clusters that the vote preferred."""
         # The best few partitions differ by chance, and their middle count by less than the very best one's.
         leaders = np.argsort(-self.scores, kind="stable")[:_LEADERS]
         near = self.counts[leaders[self.scores[leaders] >= _NEAR * self.scores.max()]].tolist()
         near = [count for count in near if count in self.typical]
         best = statistics.median_low(near or [max(self.typical, key=lambda k: self.scores[self.typical[k]])])
-        whole = self._count_when_whole(leaders)
+        whole = self._count_when_merged(leaders)
         if whole is not None and whole < best and whole in self.allowed:
             return whole, True
         # Wide neighbourhoods reach out of many small clusters, however far apart those are.
@@ -95,7 +95,7 @@ class Pool:
         return finest if finest in self.allowed else best, False
 
     def alternatives(self, first: int, counts: list[int]) -> Iterator[int]:
-        """Of these counts, each next one is that whose partition adds most to those before it."""
+        """Yield some of these counts, each time the one whose partition adds most to those before it."""
         covered = self.agreements[self.typical.get(first, self.scores.argmax())]
         while counts := [k for k in counts if k != first and covered[self.typical[k]] < DISTINCT]:
             gains = (self.agreements[[self.typical[k] for k in counts]] - covered).clip(min=0) @ self._breadth

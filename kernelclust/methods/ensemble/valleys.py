@@ -18,7 +18,7 @@ _STANDARD_ERRORS = 2.0
 _SHALLOW = 0.6  # among very many samples any dip is significant; two Gaussians 3.5 deviations apart have 0.54
 _GROUP = 5  # fewer samples are outliers
 _APART = 2.0  # times the sum of two groups' deviations; in one Gaussian only the outermost slice gets there
-_THIN = 0.85  # of the variance
+_LOW_DIMENSIONAL = 0.85  # the share of the variance that the `FLAT` leading directions must hold
 _CHEAP = 0.1  # of the links; cutting a round cloud of many dimensions costs more
 
 
@@ -37,18 +37,18 @@ def _has_valley(rows: np.ndarray, mass: np.ndarray, second: np.ndarray, border: 
     return bool(peak - pass_ >= _STANDARD_ERRORS * np.sqrt(peak + pass_) and pass_ <= _SHALLOW * peak)
 
 
-def _is_thin(rows: np.ndarray, links: np.ndarray, inside: np.ndarray) -> bool:
-    """Do these pieces lie in a small space, cheap to cut from each other and far cheaper from the rest?"""
+def _is_flat(rows: np.ndarray, links: np.ndarray, inside: np.ndarray) -> bool:
+    """Are these clusters low-dimensional, cheap to cut from each other and far cheaper from the rest?"""
     volume, within = links[inside].sum(), links[np.ix_(inside, inside)]
     between = within.sum() - np.trace(within)
     if not (between < _CHEAP * volume and volume - within.sum() < _CHEAP * between):
         return False
     variances = linalg.eigvalsh(np.cov(rows.T))
-    return bool(variances[-FLAT:].sum() > _THIN * variances.sum())
+    return bool(variances[-FLAT:].sum() > _LOW_DIMENSIONAL * variances.sum())
 
 
 def across_no_valley(graphs: Graphs, graph: Matrix, labels: np.ndarray, flat: bool) -> np.ndarray:
-    """Unless the data are `flat`, only a thin shape is made whole, as real clusters often overlap."""
+    """Merge clusters that no valley parts; unless `flat`, only low-dimensional ones, as real ones overlap."""
     n, (first, second), (rows, mass, homes) = labels.max() + 1, graphs.touching, graphs.samples
     crossing, own = labels[first] < labels[second], labels[homes]
     first, second = first[crossing], second[crossing]
@@ -62,10 +62,10 @@ def across_no_valley(graphs: Graphs, graph: Matrix, labels: np.ndarray, flat: bo
     count, groups = connected_components(sparse.csr_array(level), directed=False)
     if not flat:
         links = flows(graph, labels)
-        thin = np.array(
-            [_is_thin(rows[groups[own] == group], links, groups == group) for group in range(count)]
+        joinable = np.array(
+            [_is_flat(rows[groups[own] == group], links, groups == group) for group in range(count)]
         )
-        groups = np.where(thin[groups], groups, count + np.arange(n))
+        groups = np.where(joinable[groups], groups, count + np.arange(n))
     return np.unique(groups, return_inverse=True)[1][labels]
 
 

@@ -42,7 +42,7 @@ class Alternation:
 
 @attrs.frozen(eq=False)
 class MarginRun:
-    """Where one run began and ended."""
+    """The result of one run: its weights, its starting labels, its final state and the history of J."""
 
     theta: np.ndarray
     start: np.ndarray
@@ -52,7 +52,7 @@ class MarginRun:
 
 
 def alternate(problem: Alternation, seed: int) -> MarginRun:
-    """One run from uniform weights. It holds one combined kernel of its own at a time."""
+    """Run the alternation once, from uniform weights, holding one combined kernel of its own at a time."""
     rng, kernel, labelling = np.random.default_rng(seed), problem.kernel, problem.labelling
     theta, sums = kernel.uniform(), problem.sums
     terms = None if sums is None else copy.copy(sums.terms)

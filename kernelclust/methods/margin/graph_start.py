@@ -1,13 +1,12 @@
 """The starting partition of the margin methods for more than two clusters.
 
-J cannot choose it, since the sum over pairs is lowest when some clusters are crumbs. So several spectral
-partitions of neighbour graphs compete on modularity, which gives a crumb nothing, or on how far the other
-partitions agree with them, which does not favour clusters of equal size as modularity does.
+J cannot choose it, since the sum over pairs is lowest when some clusters are tiny. So several spectral
+partitions of neighbour graphs compete on modularity, which gives a tiny cluster nothing, or on how far the
+other partitions agree with them, which does not favour clusters of equal size as modularity does.
 """
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -22,6 +21,7 @@ from kernelclust.graphs.kmeans import KMeans, matched, with_known
 from kernelclust.methods.centring import unit_diagonal
 from kernelclust.methods.low_rank import LowRank
 from kernelclust.methods.margin.cost import most_agreed
+from kernelclust.protocols import Matrix
 
 _NEIGHBORS = (10, 5, 20)  # the first graph is the judge
 # A cluster with a detached part uses up an eigenvector, so some embeddings have more than one per cluster.
@@ -39,7 +39,7 @@ def _partitions(problem: KMeans, known: np.ndarray, seeds: Sequence[int]) -> lis
 
 
 def _spectral_partitions(
-    n_clusters: int, known: np.ndarray, seeds: Sequence[int], graph: Any
+    n_clusters: int, known: np.ndarray, seeds: Sequence[int], graph: Matrix
 ) -> list[np.ndarray]:
     scaling = sparse.diags_array(np.sqrt(reciprocal(graph.sum(axis=1))))
     widths = sorted({int(np.ceil(factor * n_clusters)) for factor in _DIMENSIONS})
@@ -49,7 +49,7 @@ def _spectral_partitions(
 
 
 def _holding(labels: np.ndarray, known: np.ndarray, n_clusters: int) -> np.ndarray:
-    """The partition with the known labels imposed, and no cluster left empty by that."""
+    """Return the partition with the known labels imposed, and no cluster left empty by that."""
     labels = with_known(labels, known)
     for cluster in np.setdiff1d(np.arange(n_clusters), labels):
         labels[np.where(known < 0, np.bincount(labels)[labels], 0).argmax()] = cluster
@@ -64,7 +64,7 @@ def _by_angle(matrix: np.ndarray, factored: bool) -> np.ndarray:
     return cosines
 
 
-def _graph(matrix: np.ndarray, factored: bool, k: int) -> Any:
+def _graph(matrix: np.ndarray, factored: bool, k: int) -> Matrix:
     return (
         neighbor_graph(matrix, matrix, fit_neighbors(matrix, k)) if factored else graph_of_kernel(matrix, k)
     )
@@ -78,8 +78,8 @@ def starting_partition(
     n_jobs: int | None,
     by_agreement: bool = False,
     factored: bool = False,
-) -> tuple[np.ndarray, Any]:
-    """The best candidate, and its widest graph. Angles are tried too, as they rid text of its hubs.
+) -> tuple[np.ndarray, Matrix]:
+    """Return the best candidate and its widest graph. Angles are tried too, as they rid text of its hubs.
 
     Known labels are a better judge than agreement, so `by_agreement` holds only where there are none.
     If `factored`, `kernel` is the F of FFᵀ.
@@ -109,10 +109,10 @@ def landmarks_partition(
     seeds: Sequence[int],
     n_jobs: int | None,
     by_agreement: bool,
-) -> tuple[np.ndarray, Any]:
-    """The landmarks' part of the start of many more samples, whose graphs show gaps that theirs would not.
+) -> tuple[np.ndarray, Matrix]:
+    """Return the landmarks' labels and graph, from a start on many more samples, which shows gaps better.
 
-    `known` is for all of those. Two landmarks are linked as far as they have neighbours in common.
+    `known` covers all those samples. Two landmarks are linked as far as they have neighbours in common.
     """
     labels, graph = starting_partition(
         wider.features, n_clusters, known, seeds, n_jobs, by_agreement, factored=True

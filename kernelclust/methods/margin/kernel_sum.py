@@ -15,7 +15,7 @@ from kernelclust.protocols import offers
 
 @native
 def _bilinear_forms(stack: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """leftᵀKᵥright for each v, from the rows at which `left` is not zero."""
+    """Return leftᵀKᵥright for each v, from the rows at which `left` is not zero."""
     forms, rows = np.zeros(len(stack)), np.flatnonzero(left)
     for v in range(len(stack)):
         for i in rows:
@@ -28,7 +28,7 @@ def _bilinear_forms(stack: np.ndarray, left: np.ndarray, right: np.ndarray) -> n
 
 @native
 def _support_forms(stack: np.ndarray, beta: np.ndarray) -> np.ndarray:
-    """βᵀKᵥβ for each v, from the lower triangle among the support vectors."""
+    """Return βᵀKᵥβ for each v, from the lower triangle among the support vectors."""
     forms, support = np.zeros(len(stack)), np.flatnonzero(beta)
     weights, columns = beta[support], support.view(np.uint64)
     for v in range(len(stack)):
@@ -52,7 +52,7 @@ class Terms:
         self._last = ones, self.totals
 
     def label_forms(self, y: np.ndarray) -> np.ndarray:
-        """yᵀKᵥy for each v, from the rows of the samples that have changed sides since the last call."""
+        """Return yᵀKᵥy for each v, from the rows of the samples that changed sides since the last call."""
         last, forms = self._last
         if abs(agreement := (last * y).sum()) < len(y):
             last = last if agreement >= 0 else -last
@@ -60,7 +60,7 @@ class Terms:
         return self._last[1]
 
     def support_forms(self, beta: np.ndarray) -> np.ndarray:
-        """βᵀKᵥβ for each v."""
+        """Return βᵀKᵥβ for each v."""
         return _support_forms(read_only(self.stack), np.array(beta, dtype=float))
 
 

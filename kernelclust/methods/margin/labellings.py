@@ -1,7 +1,5 @@
 """How the labels start and move: for two clusters, for more, and when they are all given."""
 
-from typing import Any
-
 import attrs
 import numpy as np
 
@@ -21,13 +19,13 @@ from kernelclust.methods.margin.pairs import (
     pairwise_gradient_weights,
 )
 from kernelclust.methods.margin.starts import random_splits
-from kernelclust.protocols import GradientWeights, describe
+from kernelclust.protocols import GradientWeights, LabelSearch, Matrix, describe
 
 _RIVALS = 3  # each cluster trades samples with those that it is hardest to tell from
 
 
 def search_labels(
-    search: Any, objective: MarginObjective, limit: int, fixed: np.ndarray, rng: np.random.Generator
+    search: LabelSearch, objective: MarginObjective, limit: int, fixed: np.ndarray, rng: np.random.Generator
 ) -> None:
     """Run a label search and hold it to its contract."""
     before = objective.state
@@ -45,7 +43,7 @@ class TwoClusters:
     """The published method: a random start, then a label search within the balance limit."""
 
     margin: MarginSettings
-    search: Any
+    search: LabelSearch
     limit: int
     n_candidates: int
     known: np.ndarray
@@ -105,7 +103,7 @@ class GivenLabels:
 
 
 def _rivals(state: PairwiseState) -> list[Pair]:
-    """The pairs worth a search, those with the highest J first."""
+    """Return the pairs of clusters that are worth a search, those with the highest J first."""
     met, chosen = np.zeros(state.labels.max() + 1, dtype=int), []
     for pair in sorted(state.pairs, key=lambda pair: -state.pairs[pair].margin.value):
         if met[list(pair)].min() < _RIVALS:
@@ -118,15 +116,15 @@ def _rivals(state: PairwiseState) -> list[Pair]:
 class ManyClusters(GivenLabels):
     """From a given partition, the two-cluster search on one pair of clusters at a time.
 
-    The sum over pairs prefers one giant cluster and some crumbs. So no cluster may shrink below its least
-    size, and no move may lower the modularity of a neighbour graph. That graph stays as it was at equal
-    weights: one that followed the weights would only agree with whichever view was winning.
+    The sum over pairs prefers one giant cluster and some tiny ones. So no cluster may shrink below its
+    least size, and no move may lower the modularity of a neighbour graph. That graph stays as it was at
+    equal weights: one that followed the weights would only agree with whichever view was winning.
     """
 
-    search: Any
+    search: LabelSearch
     least_sizes: np.ndarray
     known: np.ndarray
-    graph: Any
+    graph: Matrix
 
     def _search(
         self, between: MarginObjective, least: np.ndarray, fixed: np.ndarray, rng: np.random.Generator

@@ -35,7 +35,7 @@ class MarginState(NamedTuple):
     value: float
 
     def mirrored(self) -> "MarginState":
-        """The same solution with the two clusters' names exchanged."""
+        """Return the same solution with the two clusters' names exchanged."""
         (total, cross, form), dual = self.label_sums, self.solution
         solution = DualSolution(-dual.beta, -dual.kernel_beta, -dual.bias, dual.converged)
         return MarginState(-self.labels, (-total, -cross, form), self.scale, solution, self.value)
@@ -64,7 +64,7 @@ def _dual_value(y: np.ndarray, beta: np.ndarray, kernel_beta: np.ndarray, scale:
 
 
 def _variance(trace: Any, grand_total: Any, n: int, total: float, cross: Any, form: Any) -> Any:
-    """E of one kernel or of several, from tr K, 1ᵀK1 and the `label_sums`."""
+    """Return E of one kernel or of several, from tr K, 1ᵀK1 and the `label_sums`."""
     both = grand_total + form
     return (trace - (both + 2 * cross) / (2 * (n + total)) - (both - 2 * cross) / (2 * (n - total))) / n
 
@@ -89,7 +89,7 @@ class MarginObjective:
         self.reset(labels, beta)
 
     def reset(self, labels: np.ndarray, beta: np.ndarray | None = None) -> float:
-        """Jump to unrelated labels."""
+        """Replace all the labels, solve again and return J."""
         start = None if beta is None else DualSolution(beta, self._kernel.times(beta), 0.0, False)
         return self._jump(np.array(labels, dtype=float), start)
 
@@ -172,7 +172,7 @@ class MarginObjective:
 
 
 def gradient_weights(state: MarginState, ratio: bool) -> GradientWeights:
-    """The W for which ∂J/∂θᵥ = ⟨W, ∂K/∂θᵥ⟩: both βᵀK′β and E(K′) are linear in K′."""
+    """Return the W for which ∂J/∂θᵥ = ⟨W, ∂K/∂θᵥ⟩: both βᵀK′β and E(K′) are linear in K′."""
     beta, scale, n = state.solution.beta, state.scale, len(state.labels)
     margin_term = -1 / (2 * scale)
     if not ratio:
@@ -184,7 +184,7 @@ def gradient_weights(state: MarginState, ratio: bool) -> GradientWeights:
 
 
 def gradient_of_sum(terms: Terms, state: MarginState, ratio: bool) -> np.ndarray:
-    """∂J/∂θᵥ where K = Σ θᵥKᵥ, with no pass over the kernels."""
+    """Return ∂J/∂θᵥ where K = Σ θᵥKᵥ, with no pass over the whole kernels."""
     y, beta, scale = state.labels, state.solution.beta, state.scale
     gradient = terms.support_forms(beta) / (-2 * scale)
     if ratio:

@@ -1,7 +1,7 @@
 """The objective of any number of clusters: the sum of J over their pairs, under one kernel."""
 
 import itertools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -43,7 +43,7 @@ def all_pairs(n_clusters: int) -> list[Pair]:
 
 @native
 def _gather(kernel: np.ndarray, members: np.ndarray, block: np.ndarray) -> None:
-    """Several times faster than NumPy's indexing on two axes, which would cost more than the solve."""
+    """Copy the members' sub-kernel into `block`. NumPy's indexing would cost more than the solve."""
     for i, member in enumerate(members):
         row = kernel[member]
         for j in range(len(members)):
@@ -51,7 +51,7 @@ def _gather(kernel: np.ndarray, members: np.ndarray, block: np.ndarray) -> None:
 
 
 def _carried_over(previous: PairState, members: np.ndarray, n_samples: int) -> np.ndarray:
-    """The previous β on these samples. If some have left, the heavier sign shrinks to keep Σβ = 0."""
+    """Return the previous β on these samples. If some have left, the heavier sign shrinks to keep Σβ = 0."""
     everyone = np.zeros(n_samples)
     everyone[previous.members] = previous.margin.solution.beta
     beta = everyone[members]
@@ -82,7 +82,7 @@ class PairwiseObjective:
     def of_pair(
         self, pair: Pair, labels: np.ndarray, previous: PairState | None
     ) -> tuple[np.ndarray, MarginObjective]:
-        """The samples of two clusters, and the objective on them alone."""
+        """Return the samples of two clusters, and the objective on them alone."""
         members, block = np.flatnonzero((labels == pair[0]) | (labels == pair[1])), self.kernel
         if len(members) < len(labels):
             block = np.empty((len(members), len(members)))
@@ -103,12 +103,12 @@ class PairwiseObjective:
                 pairs[pair] = self._solve(pair, labels, previous)
         self.state = min(self.state, PairwiseState.of(labels, pairs), key=lambda state: state.value)
 
-    def restore(self, checkpoint: Any) -> None:
+    def restore(self, checkpoint: PairwiseState) -> None:
         self.state = checkpoint
 
 
 def _spread_out(rows: list[np.ndarray], members: list[np.ndarray], n_samples: int) -> sparse.csr_array:
-    """One sparse row over all the samples for each row over some of them."""
+    """Return a sparse matrix over all the samples, with each row's values at that row's `members`."""
     ends = np.cumsum([0, *map(len, rows)])
     values, columns = np.concatenate([[], *rows]), np.concatenate([ends[:0], *members])
     spread = sparse.csr_array((values, columns, ends), shape=(len(rows), n_samples))
@@ -117,7 +117,7 @@ def _spread_out(rows: list[np.ndarray], members: list[np.ndarray], n_samples: in
 
 
 def pairwise_gradient_weights(state: PairwiseState, ratio: bool) -> GradientWeights:
-    """The sum of the pairs' W, with the terms that several pairs share merged."""
+    """Return the sum of the pairs' W, with the terms that several pairs share merged."""
     n, pairs = len(state.labels), state.pairs.values()
     each = [gradient_weights(pair.margin, ratio) for pair in pairs]
     betas = _spread_out([w.factors[0] for w in each], [pair.members for pair in pairs], n)
@@ -137,7 +137,7 @@ def pairwise_gradient_weights(state: PairwiseState, ratio: bool) -> GradientWeig
 
 
 def hyperplanes(state: PairwiseState) -> tuple[sparse.csr_array, np.ndarray]:
-    """For each pair, the coefficients on the training samples and the bias of its f."""
+    """Return each pair's decision function: coefficients (pairs × training samples) and biases."""
     pairs = state.pairs.values()
     rows = [pair.margin.solution.beta / pair.margin.scale for pair in pairs]
     coefficients = _spread_out(rows, [pair.members for pair in pairs], len(state.labels))
@@ -145,7 +145,7 @@ def hyperplanes(state: PairwiseState) -> tuple[sparse.csr_array, np.ndarray]:
 
 
 def votes(decisions: np.ndarray, n_clusters: int) -> np.ndarray:
-    """Each cluster's wins, one against one, plus less than ±⅓ for its summed f, which only breaks ties."""
+    """Return each cluster's one-against-one wins, plus less than ±⅓ for its summed f to break ties."""
     first, second = np.array(all_pairs(n_clusters), dtype=int).reshape(-1, 2).T
     one_hot = sparse.eye_array(n_clusters, format="csr")
     sides = one_hot[second] - one_hot[first]

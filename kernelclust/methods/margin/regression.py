@@ -10,7 +10,7 @@ from kernelclust.protocols import LabelObjective
 
 
 def best_threshold(scores: np.ndarray, limit: int, pinned: np.ndarray) -> float:
-    """The t between two scores with the least Σ|f − t − y| within the limit.
+    """Return the threshold t between two scores that has the least Σ|f − t − y| within the limit.
 
     y is the sign of f − t, except where `pinned` is ±1.
     """
@@ -21,7 +21,7 @@ def best_threshold(scores: np.ndarray, limit: int, pinned: np.ndarray) -> float:
     thresholds = (edges[n_below] + edges[n_below + 1]) / 2
 
     def deviation(values: np.ndarray, begin: Any, end: Any, centres: np.ndarray) -> np.ndarray:
-        """Σ|value − centre| over values[begin:end], which are sorted."""
+        """Return Σ|value − centre| over the sorted values[begin:end], for each centre."""
         sums = np.append(0.0, np.cumsum(values))
         middle = np.clip(np.searchsorted(values, centres), begin, end)
         return centres * (2 * middle - begin - end) + sums[begin] + sums[end] - 2 * sums[middle]
@@ -36,7 +36,7 @@ def best_threshold(scores: np.ndarray, limit: int, pinned: np.ndarray) -> float:
 
 
 def separating_bias(state: MarginState) -> float:
-    """The bias under which the sign of f gives the labels, if there is one; else the regression's own."""
+    """Return a bias under which the sign of f gives the labels, or failing that the regression's own."""
     scores = state.solution.kernel_beta / state.scale
     below, above = scores[state.labels < 0].max(), scores[state.labels > 0].min()
     return float(-(below + above) / 2) if below < above else state.solution.bias

@@ -6,7 +6,7 @@ import numpy as np
 
 
 def balance_limit(balance: float, n_samples: int) -> int:
-    """The largest |Σy| allowed, which always leaves a sample in each cluster."""
+    """Return the largest |Σy| allowed, which always leaves a sample in each cluster."""
     limit = min(int(balance * n_samples + 1e-9), n_samples - 2)
     if limit < n_samples % 2:
         raise ValueError(
@@ -17,12 +17,12 @@ def balance_limit(balance: float, n_samples: int) -> int:
 
 
 def size_range(n_samples: int, limit: int) -> tuple[int, int]:
-    """The smallest and largest cluster sizes within the limit."""
+    """Return the smallest and largest cluster sizes within the limit."""
     return (n_samples - limit + 1) // 2, (n_samples + limit) // 2
 
 
 def split_by_score(scores: np.ndarray, limit: int) -> np.ndarray:
-    """The signs of the scores, with the threshold moved as little as the balance limit demands."""
+    """Return the signs of the scores, with the threshold moved as little as the balance limit demands."""
     n_above, (least, most) = int(np.count_nonzero(scores > 0)), size_range(len(scores), limit)
     if least <= n_above <= most:
         return np.where(scores > 0, 1.0, -1.0)
@@ -35,7 +35,7 @@ def split_by_score(scores: np.ndarray, limit: int) -> np.ndarray:
 def random_splits(
     kernel: np.ndarray, limit: int, known: np.ndarray, count: int, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:
-    """Labels by nearness to one of two distinct random samples, known ones if there are any."""
+    """Yield `count` labellings by the nearer of two distinct random samples, known ones if there are any."""
     diagonal = kernel.diagonal().copy()
     negative, positive = np.flatnonzero(known == 0), np.flatnonzero(known == 1)
     swap = len(negative) > 0 and not len(positive)

@@ -18,7 +18,7 @@ def unit_length(rows: np.ndarray) -> np.ndarray:
 
 @attrs.frozen(eq=False)
 class Partition:
-    """Prototypes in the space unit_length?(embedding) @ mixing."""
+    """Cluster prototypes in the space embedding @ mixing, the rows first normalised if `unit_rows`."""
 
     unit_rows: bool
     mixing: np.ndarray
@@ -34,14 +34,14 @@ class Partition:
         return self.distances(embedding).argmin(axis=1)
 
     def decision(self, embedding: np.ndarray) -> np.ndarray:
-        """For two clusters the distance past the threshold; else minus the distance to each prototype."""
+        """Return the distance past the threshold for two clusters, else minus that to each prototype."""
         if len(self.prototypes) != 2:
             return -self.distances(embedding)
         direction = unit_length(np.diff(self.prototypes, axis=0))[0]
         return (self.coordinates(embedding) - self.prototypes.mean(axis=0)) @ direction
 
     def membership(self, embedding: np.ndarray) -> np.ndarray:
-        """1 on a prototype, 0 midway between the nearest two."""
+        """Return each sample's confidence: 1 on a prototype, and 0 midway between the nearest two."""
         if len(self.prototypes) == 1:
             return np.ones(len(embedding))
         nearest, second = np.partition(self.distances(embedding), 1, axis=1)[:, :2].T
@@ -49,7 +49,7 @@ class Partition:
 
 
 def two_means(scores: np.ndarray) -> np.ndarray:
-    """The means on either side of the threshold that leaves the least variance."""
+    """Return the means (2 × 1) on either side of the threshold that leaves the least variance."""
     ordered, n = np.sort(scores), len(scores)
     sizes, sums = np.arange(1, n), np.cumsum(ordered - ordered.mean())[:-1]
     cut = int((sums**2 / (sizes * (n - sizes))).argmax()) + 1
@@ -57,7 +57,7 @@ def two_means(scores: np.ndarray) -> np.ndarray:
 
 
 def _prototypes(points: np.ndarray, n_clusters: int, n_init: int, seed: int) -> np.ndarray:
-    """Centres from the best of a start by pivoted QR, which needs no luck, and some by k-means++."""
+    """Return the best k-means centres, from one start by pivoted QR and `n_init` by k-means++."""
     pivots = linalg.qr(
         np.column_stack([points, np.full(len(points), points.std())]).T, mode="r", pivoting=True
     )[1]

@@ -15,13 +15,13 @@ _LINE_FIT_SHARE = 0.75
 
 
 def relative_gaps(values: np.ndarray) -> np.ndarray:
-    """How far each eigenvalue lies from the first: for a graph, the cost of that eigenvector's cut."""
+    """Return each eigenvalue's relative distance from the first: for a graph, the cost of its cut."""
     return np.abs(values - values[0]) / (np.abs(values).max() or 1.0)
 
 
 @attrs.frozen(eq=False)
 class Trial:
-    """A model fitted on the training part, and its view of the validation part."""
+    """A model fitted on the training part, with the embeddings of the training and validation parts."""
 
     values: np.ndarray
     """One more eigenvalue than the embedding has columns."""
@@ -37,13 +37,13 @@ class Trial:
 
 
 def score_variance(trial: Trial) -> float:
-    """The published criterion. Each score λα is measured against the first, with α at unit variance."""
+    """Return the published criterion: the mean variance of the scores λα, each relative to the first."""
     ratios = trial.validation.var(axis=0) * reciprocal(np.mean(trial.training**2, axis=0))
     return float(np.mean((1 - relative_gaps(trial.values)[: len(ratios)]) ** 2 * ratios))
 
 
 def balanced_line_fit(trial: Trial) -> float:
-    """Well-separated clusters lie on lines through the origin of the scores; crumbs are penalised."""
+    """Score how well the clusters lie on lines through the origin of the scores, and how even they are."""
     labels, width = trial.partition.labels(trial.validation), trial.validation.shape[1]
     sizes = np.bincount(labels, minlength=trial.n_clusters)
     if not sizes.all() or width < 2:
@@ -55,16 +55,16 @@ def balanced_line_fit(trial: Trial) -> float:
 
 
 def held_out_modularity(trial: Trial) -> float:
-    """The share of the validation samples' similarity that stays in their cluster, beyond chance."""
+    """Return the share of the validation samples' similarity that stays in their cluster, beyond chance."""
     if relative_gaps(trial.values)[-1] < _GAP_FLOOR:
-        return 0.0  # more pieces than clusters: any grouping of them would look perfect
+        return 0.0  # more connected components than clusters: any grouping of them would look perfect
     rows, columns = trial.partition.labels(trial.validation), trial.partition.labels(trial.training)
     # Under a narrow kernel every balanced cut scores alike, and the eigengap tells the real one.
     return modularity(trial.block, rows, columns) * (1 + 0.03 * eigengap(trial))
 
 
 def eigengap(trial: Trial) -> float:
-    """How much dearer the first unused cut is than the last used one."""
+    """Return the log ratio of the cost of the first unused cut to that of the last used one."""
     *_, used, unused = relative_gaps(trial.values)
     return float(np.log((unused + _GAP_FLOOR) / (used + _GAP_FLOOR)))
 

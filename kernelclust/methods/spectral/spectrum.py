@@ -11,7 +11,7 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from kernelclust._numeric.arrays import reciprocal
 from kernelclust._numeric.eigen import extreme_eigenpairs
-from kernelclust.protocols import Matrix, State, checked, describe
+from kernelclust.protocols import Matrix, SpectralWeighting, State, checked, describe
 
 EXTENSIONS = ("relaxed", "scores", "nystrom")
 
@@ -26,7 +26,7 @@ class Spectrum:
     vectors: np.ndarray
     extension: str
     column_means: np.ndarray | None
-    """Of the training kernel, if it was centred."""
+    """The column means of the training kernel, if it was centred."""
     landmark_factor: Matrix | None
     """For a low-rank kernel Ω(x, ·) = k(x, landmarks) @ landmark_factor."""
     n_pieces: int
@@ -36,7 +36,7 @@ class Spectrum:
         return attrs.evolve(self, values=self.values[:count], vectors=self.vectors[:, :count])
 
     def embed(self, block: Matrix) -> np.ndarray:
-        """The embedding of the rows of a kernel block against the training samples, or the landmarks."""
+        """Embed the rows of a kernel block against the training samples, or against the landmarks."""
         operator = _full_block(block, self.landmark_factor)
         if self.column_means is not None:
             operator = _centred(operator, self.column_means)
@@ -65,8 +65,8 @@ def _centred(operator: LinearOperator, column_means: np.ndarray) -> LinearOperat
     return LinearOperator(operator.shape, matvec=apply, matmat=apply, dtype=float)
 
 
-def _pieces(kernel: Matrix, low_rank: bool) -> np.ndarray:
-    """The connected piece of each sample. A dense kernel counts as one piece."""
+def _connected_components(kernel: Matrix, low_rank: bool) -> np.ndarray:
+    """Return each sample's connected component. A dense kernel counts as one component."""
     if not sparse.issparse(kernel):
         return np.zeros(kernel.shape[0], dtype=int)
     graph = sparse.block_array([[None, kernel], [kernel.T, None]]) if low_rank else kernel
@@ -74,20 +74,20 @@ def _pieces(kernel: Matrix, low_rank: bool) -> np.ndarray:
     return np.unique(labels, return_inverse=True)[1]
 
 
-def _trivial_vectors(trivial: np.ndarray, pieces: np.ndarray, count: int) -> np.ndarray:
-    """An orthonormal basis: the trivial vector, then contrasts between pieces of the graph."""
-    masses = np.bincount(pieces, trivial**2)
+def _trivial_vectors(trivial: np.ndarray, components: np.ndarray, count: int) -> np.ndarray:
+    """Return an orthonormal basis: the trivial vector, then contrasts between connected components."""
+    masses = np.bincount(components, trivial**2)
     loads = np.zeros(min(count, int(np.count_nonzero(masses))))
     bins = np.empty(len(masses), dtype=int)
-    # With more pieces than vectors any grouping is as good, so make the groups even.
-    for piece in np.argsort(-masses, kind="stable"):
-        bins[piece] = loads.argmin()
-        loads[bins[piece]] += masses[piece]
-    parts = trivial[:, None] * (bins[pieces, None] == np.arange(len(loads) - 1))
+    # With more components than vectors any grouping is as good, so make the groups even.
+    for component in np.argsort(-masses, kind="stable"):
+        bins[component] = loads.argmin()
+        loads[bins[component]] += masses[component]
+    parts = trivial[:, None] * (bins[components, None] == np.arange(len(loads) - 1))
     return np.linalg.qr(np.column_stack([trivial, parts]))[0]
 
 
-def _is_sparse(operator: Any) -> bool:
+def _is_sparse(operator: object) -> bool:
     """Is it made of sparse matrices and numbers alone? SciPy lists an operator's operands in `args`."""
     operands = getattr(operator, "args", ())
     return (
@@ -97,8 +97,8 @@ def _is_sparse(operator: Any) -> bool:
     )
 
 
-def _multiplied_out(operator: Any) -> Any:
-    """One sparse matrix, if it can be had: its products are quicker, and it can be factorised."""
+def _multiplied_out(operator: Matrix | LinearOperator) -> Matrix | LinearOperator:
+    """Return the operator as one sparse matrix if possible, which is quicker and can be factorised."""
     if _is_sparse(operator):
         with contextlib.suppress(TypeError, ValueError):  # not all of SciPy's operators take sparse input
             if sparse.issparse(matrix := operator @ sparse.eye_array(operator.shape[0], format="csr")):
@@ -107,14 +107,14 @@ def _multiplied_out(operator: Any) -> Any:
 
 
 def anchor_factor(to_landmarks: Matrix) -> Matrix:
-    """Λ⁻¹Zᵀ, for the graph ZΛ⁻¹Zᵀ of two steps through the landmarks, which keeps each row's degree."""
+    """Return Λ⁻¹Zᵀ, for the graph ZΛ⁻¹Zᵀ of two steps through the landmarks, which keeps the degrees."""
     factor = sparse.diags_array(reciprocal(to_landmarks.sum(axis=0))) @ to_landmarks.T
     return factor.tocsr() if sparse.issparse(factor) else factor
 
 
 def fit_spectrum(
     kernel: Matrix,
-    weighting: Any,
+    weighting: SpectralWeighting,
     count: int,
     *,
     center: bool = False,
@@ -122,7 +122,7 @@ def fit_spectrum(
     solver: str = "auto",
     landmark_factor: Matrix | None = None,
 ) -> Spectrum:
-    """The `count` leading solutions for an N × N kernel, or an N × landmarks one and its factor."""
+    """Return the `count` leading solutions for an N × N kernel, or an N × landmarks one and its factor."""
     n, low_rank = kernel.shape[0], landmark_factor is not None
     operator, column_means = _full_block(kernel, landmark_factor), None
     degrees = _degrees(operator)
@@ -134,13 +134,13 @@ def fit_spectrum(
     if getattr(getattr(problem, "operator", None), "shape", None) != (n, n):
         raise ValueError(f"{describe(weighting)} must return a SpectralProblem with a {n} × {n} operator")
     checked(weighting, "its operator", problem.operator @ np.ones(n), (n,))
-    pieces, known = _pieces(kernel, low_rank), None
+    components, known = _connected_components(kernel, low_rank), None
     if problem.trivial is not None and checked(weighting, "a trivial vector", problem.trivial, (n,)).any():
-        known = _trivial_vectors(problem.trivial, pieces, count)
+        known = _trivial_vectors(problem.trivial, components, count)
     dense_products = not sparse.issparse(kernel)
     matrix = problem.operator if low_rank else _multiplied_out(problem.operator)
     values, vectors, converged = extreme_eigenpairs(matrix, count, problem.end, known, solver, dense_products)
-    n_pieces = int(pieces.max()) + 1
+    n_pieces = int(components.max()) + 1
     return Spectrum(
         weighting,
         problem.state,

@@ -37,11 +37,11 @@ def _with_unlabelled_classes(points: np.ndarray, known: np.ndarray, n_clusters: 
 def fit_supervised_partition(
     embedding: np.ndarray, values: np.ndarray, known: np.ndarray, n_clusters: int, seed: int
 ) -> Partition:
-    """The smoothest scores that fit the labels; cluster c is the user's class c."""
+    """Return the partition by the smoothest scores that fit the labels; cluster c is the user's class c."""
     if len(np.unique(known[known >= 0])) < n_clusters:
         known = _with_unlabelled_classes(unit_length(embedding[:, :n_clusters]), known, n_clusters, seed)
     gaps = relative_gaps(values)
-    # A prior in which an eigenvector counts for less the dearer its cut.
+    # A prior in which an eigenvector counts for less the more its cut costs.
     prior = 1 / (1 + gaps / (gaps[min(n_clusters, len(gaps) - 1)] + 1e-12)) ** 2
     features = unit_length(embedding) * prior
     labelled, targets = features[known >= 0], indicators(known[known >= 0], n_clusters).T
