@@ -5,13 +5,13 @@ import pandas as pd
 import public_data
 import pytest
 from helpers import two_views
+from kernelclust.estimators._base import preparing
 from scipy import sparse
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import scale
 from sklearn.utils.estimator_checks import check_estimator
 
 import kernelclust as kc
-from kernelclust.estimators._base import preparing
 from kernelclust.metrics import accuracy
 
 pytestmark = pytest.mark.filterwarnings("ignore::kernelclust.KernelclustWarning")

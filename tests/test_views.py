@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import two_views
+from kernelclust.features.scaling import fit_scaler
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise
@@ -11,7 +12,6 @@ from sklearn.neighbors import kneighbors_graph
 
 import kernelclust as kc
 from kernelclust._numeric.arrays import dense
-from kernelclust.features.scaling import fit_scaler
 
 VIEWS, _ = two_views()
 IDS = [f"s{i}" for i in range(60)]

@@ -1,25 +1,27 @@
-"""The k nearest of some fixed points, for dense and sparse matrices."""
+"""Nearest-neighbour search for dense and sparse matrices, and its parts for data with missing values."""
 
 from typing import Any
 
 import attrs
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from kernelclust._numeric.arrays import dense, row_blocks, side_by_side, squared_norms
+from kernelclust._numeric.arrays import Matrix, dense, inner_products, row_blocks, side_by_side, squared_norms
 from kernelclust._numeric.jit import native
 
 TIE = 1e-6  # distances closer than this share are equal but for rounding
 _CACHED_ENTRIES = 1 << 18  # a block of products that is still in cache when it is scanned
-SMOOTHING = 4.0  # in squared distances; what lies farther is across a gap
-_LANES = 4  # for each neighbour
+SMOOTHING = 4.0  # times the nearest squared distance; a farther neighbour lies across a gap
+_LANES = 64  # a row is scanned in a multiple of this many lanes, over two for each neighbour
+_SCREENED_FROM = 600  # columns × neighbours after the first; below this a plain scan is quicker
 _LEAST_ROWS = 256  # fewer would make the product itself slow
 _TREE_DIMENSIONS, _TREE_POINTS = 5, 2000  # in more dimensions or among fewer points, a scan is as quick
 
 
 def tapered(distances: np.ndarray, n_neighbors: int) -> np.ndarray:
-    """Weights that sum to 1 and fall to zero at the next neighbour, from rising squared distances."""
+    """Return weights that sum to 1 and fall to zero at the next neighbour, from rising squared distances."""
     nearest = distances[:, : n_neighbors + 1].astype(float)
     # The margin shares the weight out when all the neighbours tie.
     weights = nearest[:, -1:] * (1 + TIE) + 1e-300 - nearest[:, : max(1, nearest.shape[1] - 1)]
@@ -51,27 +53,27 @@ class Nearest:
     n_columns: int
 
     def matrix(self, weights: np.ndarray) -> sparse.csr_array:
-        """The samples × columns matrix with these weights on the first few neighbours."""
+        """Return the samples × columns matrix with these n × k weights on the first k neighbours."""
         n, k = weights.shape
         cells = weights.ravel(), self.indices[:, :k].ravel(), np.arange(n + 1) * k
         return sparse.csr_array(cells, shape=(n, self.n_columns), copy=True)
 
     def among(self, columns: np.ndarray, k: int) -> "Nearest":
-        """The k nearest of these columns, numbered as listed. If too few are known, the last repeats."""
+        """Keep the k nearest of these columns, numbered as listed. The last repeats if too few are known."""
         places = np.full(self.n_columns, -1)
         places[columns] = np.arange(len(columns))
         indices, distances = _among(self.indices, self.distances, places, k)
         return Nearest(indices, distances, len(columns))
 
     def smoothing(self) -> np.ndarray:
-        """Weights that sum to 1 and fall evenly to the farthest neighbour, or to a few times the nearest."""
+        """Return weights that sum to 1 and fall linearly to zero at the last neighbour or at `SMOOTHING`."""
         distances = self.distances.astype(float)
         reach = np.minimum(distances[:, -1:], SMOOTHING * distances[:, :1])
         weights = (reach * (1 + 1e-9) + 1e-100 - distances).clip(min=0)
         return weights / weights.sum(axis=1, keepdims=True)
 
     def interpolation(self) -> np.ndarray:
-        """Weights that sum to 1, vanish at the farthest neighbour and go wholly to an equal sample."""
+        """Return weights that sum to 1, vanish at the farthest neighbour and go wholly to an equal sample."""
         distances = self.distances.astype(float)
         reach = np.maximum(distances[:, -1:], 1e-100)
         weights = (reach * (1 + 1e-9) - distances) / (distances + 1e-14 * reach)
@@ -79,47 +81,43 @@ class Nearest:
 
 
 @native
-def _candidates(row: np.ndarray, halves: np.ndarray, k: int, minima: np.ndarray, out: np.ndarray) -> int:
-    """Lists, in rising order, a few columns among which the k smallest of halves − row are. Returns how many.
+def _select(matrix: np.ndarray, offsets: np.ndarray, indices: np.ndarray, values: np.ndarray) -> None:
+    """Fill `indices` and `values` (n × k) for `k_smallest`.
 
     The columns are dealt into lanes, whose minima vector instructions find. No answer lies above the
-    k-th of those.
+    k-th smallest of those, so only the lanes that reach it are read again.
     """
-    n, n_lanes, count = len(row), len(minima), 0
-    minima[:] = np.inf
-    for start in range(0, n, n_lanes):
-        some_halves, some = halves[start : start + n_lanes], row[start : start + n_lanes]
-        for lane in range(len(some)):
-            value = some_halves[lane] - some[lane]
-            minima[lane] = value if value < minima[lane] else minima[lane]
-    bound = np.partition(minima, k - 1)[k - 1]
-    lanes = np.flatnonzero(minima <= bound)
-    for start in range(0, n, n_lanes):
-        for chosen in lanes:
-            column = start + chosen
-            if column < n and halves[column] - row[column] <= bound:
-                out[count] = column
-                count += 1
-    return count
-
-
-@native
-def _smallest(
-    products: np.ndarray, halves: np.ndarray, own: int, indices: np.ndarray, values: np.ndarray
-) -> None:
-    """Per row i, the smallest of halves − products in order, leaving out column own + i if own ≥ 0."""
-    n, k = len(halves), indices.shape[1]
-    screened, columns, minima = k > 8 and n > 4 * _LANES * k, np.arange(n), np.empty(_LANES * k, values.dtype)
-    for i in range(len(products) if k else 0):
-        row, best, places = products[i], values[i], indices[i]
-        if own >= 0:
-            row[own + i] = -np.inf
-        best[:] = np.inf
-        places[:] = 0
+    n, k = len(offsets), indices.shape[1]
+    n_lanes = _LANES * (1 + k // (_LANES // 2))
+    minima, ranks = np.empty(n_lanes, values.dtype), np.empty(n_lanes, np.int32)
+    lanes, columns = np.empty(n_lanes, np.uint64), np.empty(n, np.uint64)
+    screened = n > n_lanes and n * (k - 1) > _SCREENED_FROM
+    for i in range(len(matrix) if k else 0):
+        row, best, places, count = matrix[i], values[i], indices[i], n
+        if screened:
+            minima[:], ranks[:], bound, n_kept, count = np.inf, 0, -np.inf, 0, 0
+            for start in range(0, n, n_lanes):
+                some_offsets, some = offsets[start : start + n_lanes], row[start : start + n_lanes]
+                for lane in range(len(some)):
+                    value = some_offsets[lane] + some[lane]
+                    minima[lane] = value if value < minima[lane] else minima[lane]
+            for other in minima:  # counting has no branches, and is quicker than sorting
+                for lane in range(n_lanes):
+                    ranks[lane] += other < minima[lane]
+            for lane in range(n_lanes):
+                bound, lanes[n_kept] = max(bound, minima[lane] if ranks[lane] < k else -np.inf), lane
+                n_kept += ranks[lane] < k
+            for start in range(0, n, n_lanes):
+                for place in range(n_kept):
+                    column = np.uint64(start) + lanes[place]
+                    if column < np.uint64(n) and offsets[column] + row[column] <= bound:
+                        columns[count] = column
+                        count += 1
+        best[:], places[:] = np.inf, 0
         worst = best[k - 1]
-        for place in range(_candidates(row, halves, k, minima, columns) if screened else n):
-            j = columns[place] if screened else place
-            value = halves[j] - row[j]
+        for place in range(count):
+            j = columns[place] if screened else np.uint64(place)
+            value = offsets[j] + row[j]
             if value < worst:
                 slot = k - 1
                 while slot > 0 and best[slot - 1] > value:
@@ -129,31 +127,62 @@ def _smallest(
                 worst = best[k - 1]
 
 
+def k_smallest(
+    matrix: np.ndarray, k: int, offsets: np.ndarray | None = None, stable: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the columns and values (n × k, rising) of the k smallest in each row of matrix + offsets.
+
+    Ties go to the first column if `stable`, and otherwise wherever `np.argpartition` puts them.
+    """
+    if not stable:
+        matrix = matrix if offsets is None else matrix + offsets
+        indices, rows = np.argpartition(matrix, k - 1, axis=1)[:, :k], np.arange(len(matrix))[:, None]
+        indices = indices[rows, matrix[rows, indices].argsort(axis=1)]
+        return indices, matrix[rows, indices]
+    indices, values = np.empty((len(matrix), k), np.int64), np.empty((len(matrix), k), matrix.dtype)
+    _select(matrix, np.zeros(matrix.shape[1], matrix.dtype) if offsets is None else offsets, indices, values)
+    return indices, values
+
+
+def shared_products(
+    rows: Matrix, others: Matrix, observed: np.ndarray | None, others_observed: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return x·y, x·x and y·y over the columns that x in `rows` and y in `others` both have.
+
+    Each result broadcasts to n × m. A missing value must be zero in its matrix and in its `observed` mask;
+    the mask may be None if nothing is missing.
+    """
+    own = squared_norms(rows)[:, None] if others_observed is None else rows**2 @ others_observed.T
+    theirs = squared_norms(others)[None] if observed is None else observed @ (others**2).T
+    return inner_products(rows, others) if sparse.issparse(rows) else rows @ others.T, own, theirs
+
+
 class NeighborSearch:
     """Exact search with no N × N array. Points are the rows of a matrix, or of several side by side."""
 
-    def __init__(self, columns: Any, dtype: Any = np.float64) -> None:
+    def __init__(self, columns: Matrix | list[Matrix], dtype: DTypeLike = np.float64) -> None:
         matrices = side_by_side(columns, dtype)
         self.dtype = dtype
         self.halves = np.sum([squared_norms(matrix) for matrix in matrices], axis=0, dtype=dtype) / 2
-        self.transposed = [m.T.tocsr() if sparse.issparse(m) else np.ascontiguousarray(m.T) for m in matrices]
+        self.negated = [-m.T.tocsr() if sparse.issparse(m) else np.negative(m.T, order="C") for m in matrices]
         narrow = sum(matrix.shape[1] for matrix in matrices) <= _TREE_DIMENSIONS
         by_tree = narrow and len(self.halves) > _TREE_POINTS and dtype == np.float64
         self.tree = KDTree(np.hstack([dense(matrix) for matrix in matrices])) if by_tree else None
 
-    def _scan(self, matrices: list[Any], norms: np.ndarray, k: int, others_only: bool) -> tuple[Any, Any]:
+    def _scan(self, matrices: list[Matrix], norms: np.ndarray, k: int, others_only: bool) -> tuple[Any, Any]:
         n, n_columns = len(norms), len(self.halves)
         indices, values = np.empty((n, k), dtype=np.int64), np.empty((n, k), dtype=self.dtype)
         for block in row_blocks(n, n_columns, max(_CACHED_ENTRIES, _LEAST_ROWS * n_columns)):
-            products, *rest = (dense(m[block] @ t) for m, t in zip(matrices, self.transposed, strict=True))
+            products, *rest = (dense(m[block] @ t) for m, t in zip(matrices, self.negated, strict=True))
             for term in rest:
                 products += term
-            own = block.start if others_only else -1
-            _smallest(products, self.halves, own, indices[block], values[block])
+            if others_only:
+                np.fill_diagonal(products[:, block], np.inf)
+            indices[block], values[block] = k_smallest(products, k, self.halves)
         return indices, 2 * values + norms
 
-    def nearest(self, rows: Any, k: int, others_only: bool = False) -> Nearest:
-        """With `others_only`, the rows are the columns themselves and none is its own neighbour."""
+    def nearest(self, rows: Matrix | list[Matrix], k: int, others_only: bool = False) -> Nearest:
+        """Find each row's k nearest. With `others_only`, the rows are the columns, and each skips itself."""
         k, matrices = min(k, len(self.halves) - others_only), side_by_side(rows, self.dtype)
         norms = np.sum([squared_norms(matrix) for matrix in matrices], axis=0)[:, None]
         if self.tree is None:
@@ -169,5 +198,5 @@ class NeighborSearch:
         return Nearest(indices, distances, len(self.halves))
 
 
-def own_neighbors(points: Any, k: int) -> Nearest:
+def own_neighbors(points: Matrix | list[Matrix], k: int) -> Nearest:
     return NeighborSearch(points).nearest(points, k, others_only=True)

@@ -65,7 +65,7 @@ def main() -> None:
     "-m",
     "--method",
     metavar="NAME",
-    help="auto (the default), wkpca, rmkc, kernel_kmeans, mvkkm, mvspec, simple_mkkm, itersvr or mmc.",
+    help="auto (the default), wkpca, rmkc, kernel_kmeans, mvkkm, mvspec, simple_mkkm, itersvr, mmc, or a plugin's.",
 )
 @options.training
 @click.option(
@@ -78,7 +78,7 @@ def main() -> None:
     "--scaling",
     multiple=True,
     metavar="[VIEW=]NAME",
-    help="auto, standard, common, or none (not with method auto). Other methods take it or --preparation.",
+    help="How columns are scaled: auto, standard, common or none.",
 )
 @click.option("--combiner", metavar="PART", help="How kernels are combined.")
 @click.option("--weighting", metavar="PART", help="The spectral weighting of wkpca.")
@@ -88,6 +88,7 @@ def main() -> None:
     "--set", "settings", multiple=True, metavar="NAME=VALUE", help="Any other parameter, e.g. C=10."
 )
 @click.option("--report/--no-report", default=True, help="Write report.html and markers.csv.  [default: yes]")
+@click.option("--identifiers", is_flag=True, help="Keep the samples' identifiers in model.kcm too.")
 @click.option(
     "--figures",
     type=click.Choice(["svg", "pdf"], case_sensitive=False),

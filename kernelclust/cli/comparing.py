@@ -14,9 +14,10 @@ from kernelclust.cli.console import Console, aligned, explain
 from kernelclust.cli.flags import reading_arguments, with_flags, with_views
 from kernelclust.cli.results import input_paths
 from kernelclust.cli.training import Training, workers
+from kernelclust.estimators.making import method_name, method_names
 from kernelclust.io.dataset.assembly import read_views
 from kernelclust.io.output import result_folder, write_csv
-from kernelclust.io.recipe import METHODS, Recipe, method_name
+from kernelclust.io.recipe import Recipe
 from kernelclust.metrics import adjusted_rand_score
 
 _RESULTS = ("scores.csv", "agreement.csv", "labels.csv")
@@ -86,7 +87,7 @@ def _text(rows: dict[str, dict[str, float]], agreement: dict[str, dict[str, floa
 
 def _plans(methods: tuple[str, ...], recipes: tuple[Path, ...], flags: dict[str, Any]) -> dict[str, Recipe]:
     names = [method_name(name.strip()) for text in methods for name in text.split(",") if name.strip()]
-    given = {name: Recipe(name) for name in names or (() if recipes else METHODS)}
+    given = {name: Recipe(name) for name in names or (() if recipes else method_names())}
     given |= {str(path): Recipe.read(path) for path in recipes}
     if flags["n_clusters"] is None and any("n_clusters" not in plan.parameters for plan in given.values()):
         raise ValueError(

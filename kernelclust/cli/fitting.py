@@ -40,6 +40,7 @@ def run(
     survival: str | None,
     report: bool,
     figures: str | None,
+    identifiers: bool,
     scheduler: str | None,
     jobs: int | None,
     force: bool,
@@ -80,7 +81,7 @@ def run(
         with console.waiting("Writing"):
             findings = Findings.of(data, outcome, np.argsort(fit.order), fit.model.labels_)
             summary = summarise(training, fit, plan, findings, console) | {"out": str(out)}
-            write_results(folder, training, fit, plan, findings, summary, report, figures)
+            write_results(folder, training, fit, plan, findings, summary, report, figures, identifiers)
     console.finish(
         summary, f"{summary_text(summary)}\nSee {out / ('report.html' if report else 'labels.csv')}"
     )

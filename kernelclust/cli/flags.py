@@ -6,7 +6,8 @@ from typing import Any
 
 import attrs
 
-from kernelclust.io.recipe import Recipe, method_name, parse_value
+from kernelclust.estimators.making import method_name
+from kernelclust.io.recipe import Recipe, parse_value
 
 _SWITCHES = ("transpose", "precomputed", "no_ids", "header", "skip_rows")
 
@@ -56,7 +57,7 @@ def with_flags(
             table[key] = dict(held) if isinstance(held, Mapping) else {} if held == "auto" else {"name": held}
             table, key = table[key], following
         table[key] = parse_value(value)
-    seed = parameters.pop("random_state", recipe.seed if seed is None else seed)
+    seed = recipe.seed if seed is None else seed
     return attrs.evolve(recipe, method=method_name(method or recipe.method), seed=seed, parameters=parameters)
 
 
@@ -97,15 +98,7 @@ def with_views(
         parameters["preparation"] = _with_kinds(parameters.get("preparation"), groups, names, precomputed)
     if groups := by_view("--scaling", scaling, names):
         each = {name: groups.get(name, groups.get(None, ["auto"]))[-1] for name in names}
-        if recipe.method == "auto":  # there, scaling is one option of a view's preparation
-            if unknown := set(each.values()) - {"auto", "standard", "common"}:
-                raise ValueError(
-                    f"method auto takes --scaling auto, standard or common, not {unknown.pop()!r}"
-                )
-            options = _preparation_options(parameters.get("preparation"), names)
-            parameters["preparation"] = {name: {**options[name], "scaling": each[name]} for name in names}
-        else:
-            parameters["scaling"] = groups[None][-1] if list(groups) == [None] else each
+        parameters["scaling"] = groups[None][-1] if list(groups) == [None] else each
     if groups := by_view("--kernel", kernels, names):
         specs = {view: list(map(part_spec, texts)) for view, texts in groups.items()}
         own = {name: specs.get(name, specs.get(None)) for name in names}

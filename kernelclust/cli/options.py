@@ -128,7 +128,6 @@ training = _together(
     click.option("--scheduler", metavar="ADDRESS", help="Run restarts and candidates on this Dask cluster."),
     _reading(
         "--labels",
-        "--true-labels",
         metavar="COLUMN|FILE",
         help="True classes, used only to score the result.",
     ),

@@ -12,14 +12,14 @@ import pandas as pd
 
 from kernelclust.cli.console import Console, aligned, plural
 from kernelclust.cli.flags import reading_arguments
-from kernelclust.estimators._base import inspection
 from kernelclust.io.dataset.labels import read_annotations
 from kernelclust.io.dataset.loading import Reading
 from kernelclust.io.dataset.sources import Source
 from kernelclust.io.dataset.streaming import NewSamples
 from kernelclust.io.limits import MAX_SIZE
+from kernelclust.io.models import read_model
 from kernelclust.io.output import result_folder, write_csv
-from kernelclust.model.store.archive import read_model
+from kernelclust.model.model import model_of
 
 
 def _reading(
@@ -39,7 +39,7 @@ def _reading(
 
 def _diagonals(file: str, new: NewSamples, reading: Reading) -> pd.DataFrame:
     table = read_annotations(file, reading, new.samples).apply(pd.to_numeric, errors="coerce")
-    kernels = [layout.name for layout in inspection.layouts(new.model) if layout.form == "kernel"]
+    kernels = [layout.name for layout in new.schema.layouts if layout.form == "kernel"]
     if len(kernels) == table.shape[1] == 1:
         table.columns = kernels
     if not kernels or not set(kernels) <= set(table):
@@ -82,7 +82,8 @@ def run(
         console.say(
             f"Read {plural(len(new.samples), 'sample')}; all views share {n_shared:,}:\n{aligned(rows, '  ')}"
         )
-        for name in (name for name in estimator.view_names_ if name not in new.rows):
+        unused = model_of(estimator).features.unused
+        for name in (name for name in new.schema.names if name not in [*new.rows, *unused]):
             console.warn(f"no file was given for the view {name!r}, so the samples are placed without it")
         with console.progress("Predicting", len(new.samples), "sample") as bar:
             own = None if diagonals is None else _diagonals(diagonals, new, options)
@@ -93,7 +94,7 @@ def run(
                 n_novel += int(np.sum(block.get("novel", 0)))
                 bar.update(len(block))
     summary = {
-        "estimator": type(estimator).__name__,
+        "estimator": new.schema.estimator,
         "n_samples": len(new.samples),
         "n_shared": n_shared,
         "views": views,

@@ -12,13 +12,14 @@ from threadpoolctl import threadpool_limits
 
 from kernelclust.cli.console import printable
 from kernelclust.cli.training import Fit, Training, text_columns
-from kernelclust.estimators._base import inspection
 from kernelclust.explain.profiles import COLUMNS, Profiles
 from kernelclust.io.dataset.sources import Source
+from kernelclust.io.models import write_model
 from kernelclust.io.options import as_names
 from kernelclust.io.output import write_csv, write_text
 from kernelclust.io.recipe import Recipe
-from kernelclust.model.store.archive import write_model
+from kernelclust.model.levels import level_labels
+from kernelclust.model.model import model_of, score_columns
 from kernelclust.report import FIGURE_FILES
 from kernelclust.report.findings import Findings
 
@@ -66,10 +67,12 @@ def _for_prediction(training: Training, reading: Mapping[str, Any]) -> dict[str,
 
 def _write_tables(folder: Path, training: Training, fit: Fit, profiles: Profiles) -> None:
     model = fit.model
-    columns = {name: values[fit.order] for name, values in inspection.training_columns(model).items()}
+    columns = {
+        name: own[fit.order] for name, own in score_columns(model, model_of(model).results.samples).items()
+    }
     columns["cluster"] = fit.named(model.labels_)
     write_csv(pd.DataFrame({"sample": training.data.sample_ids, **columns}), folder / "labels.csv")
-    levels = {f"k{count}": fit.named(labels) for count, labels in inspection.level_labels(model).items()}
+    levels = {f"k{count}": fit.named(labels) for count, labels in level_labels(model_of(model)).items()}
     write_csv(pd.DataFrame({"sample": training.data.sample_ids, **levels}), folder / "levels.csv")
     write_csv(
         pd.DataFrame({"view": model.view_names_, "weight": model.view_weights_}), folder / "weights.csv"
@@ -88,6 +91,7 @@ def write_results(
     summary: dict[str, Any],
     report: bool = True,
     figures: str | None = None,
+    identifiers: bool = False,
 ) -> None:
     """`figures` is the format of the figures for print, if any are wanted."""
     model = fit.model
@@ -115,6 +119,11 @@ def write_results(
                 page = render(facts, shown, findings, drawn, summary, recipe, privacy)
                 write_text(page, folder / "report.html")
     _write_tables(folder, training, fit, profiles)
-    write_model(model, folder / "model.kcm", {"names": fit.names, **_for_prediction(training, recipe.input)})
+    write_model(
+        model,
+        folder / "model.kcm",
+        identifiers,
+        {"names": fit.names, **_for_prediction(training, recipe.input)},
+    )
     write_text(recipe.text(), folder / "recipe.toml")
     write_text(json.dumps(summary, indent=2) + "\n", folder / "summary.json")

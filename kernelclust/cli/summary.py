@@ -8,6 +8,7 @@ import numpy as np
 from kernelclust.cli.console import Console, plural
 from kernelclust.cli.training import Fit, Training
 from kernelclust.io.recipe import Recipe
+from kernelclust.model.model import model_of
 from kernelclust.report.findings import Findings
 
 _LISTED = 20
@@ -60,7 +61,7 @@ def summarise(
     known = training.data.known_labels
     return {
         "method": recipe.method,
-        "estimator": type(fit.model).__name__,
+        "estimator": model_of(fit.model).features.schema.estimator,
         "seed": recipe.seed,
         "n_clusters": len(sizes),
         "cluster_sizes": dict(zip(fit.names, sizes, strict=False)),

@@ -1,6 +1,5 @@
 """What `fit`, `compare` and `demo` share: a data set made ready, and one fit of it."""
 
-import inspect
 import itertools
 import time
 from collections.abc import Iterator
@@ -16,7 +15,7 @@ from scipy import sparse
 from kernelclust import metrics
 from kernelclust._messages import examples
 from kernelclust.cli.console import aligned, plural
-from kernelclust.estimators._base import inspection
+from kernelclust.estimators.base import method_of
 from kernelclust.io.dataset.assembly import Dataset, is_sparse_frame, take_samples
 from kernelclust.io.dataset.matching import check_complete
 from kernelclust.io.formats.variables import natural_key
@@ -140,12 +139,12 @@ class Training:
         shared = f", matched by {how}; all views share {overview['n_shared']:,}" if len(rows) > 1 else ""
         return f"Read {plural(overview['n_samples'], 'sample')}{shared}:\n{aligned(rows, '  ')}"
 
-    def _known(self, model: Any) -> tuple[dict[str, Any], list[str]]:
+    def _known(self, recipe: Recipe, model: Any) -> tuple[dict[str, Any], list[str]]:
         """The argument of `fit`, and the names of the classes."""
         if self.data.known_labels is None:
             return {}, []
-        if "known_labels" not in inspect.signature(model.fit).parameters:
-            raise ValueError(f"{type(model).__name__} takes no --known-labels; choose auto, wkpca or rmkc")
+        if "known_labels" not in method_of(model).needs.arguments:
+            raise ValueError(f"{recipe.method} takes no --known-labels; choose auto, wkpca or rmkc")
         known = self.data.known_labels.mask(self.data.known_labels == "-1")
         names = sorted(known.dropna().unique(), key=natural_key)
         if not names:
@@ -161,9 +160,9 @@ class Training:
         model = recipe.build().set_params(n_jobs=n_jobs)
         if model.views is not None:
             raise ValueError("the parameter views is for Python; on the command line, each file is a view")
-        if not inspection.allows_absent(model):
+        if model.preparation is None and not method_of(model).needs.absent_views:
             check_complete(self.data.sample_ids, self.rows, recipe.method)
-        arguments, names = self._known(model)
+        arguments, names = self._known(recipe, model)
         if self.data.batch is not None:
             arguments["batch"] = self.data.batch
         talks = verbose and hasattr(model, "verbose")

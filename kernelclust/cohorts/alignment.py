@@ -10,15 +10,15 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from kernelclust._numeric.arrays import has_gaps, known_counts, reciprocal, row_blocks, stack, without_nan
+from kernelclust._numeric.arrays import has_gaps, known_counts, reciprocal, row_blocks, without_nan
 from kernelclust.cohorts.correction import joined, weighted_sums
 from kernelclust.cohorts.matching import Matching, differ
 from kernelclust.cohorts.mixtures import likeliest_mixture
 from kernelclust.cohorts.quantiles import QuantileMap
 from kernelclust.cohorts.reference import ReferenceSet
 from kernelclust.cohorts.spaces import reduced, side_by_side
-from kernelclust.data.table import View, Views
 from kernelclust.cohorts.view_summary import feature_sums
+from kernelclust.data.table import View, Views
 from kernelclust.protocols import Matrix
 
 FEWEST_TO_ALIGN = 10
@@ -136,7 +136,9 @@ def _one_batch(reference: ReferenceSet, name: str) -> np.ndarray:
     return np.ones(len(codes), dtype=bool)
 
 
-def _quantile_map(reference: ReferenceSet, name: str, rows: Matrix, old: np.ndarray, new: np.ndarray) -> QuantileMap:
+def _quantile_map(
+    reference: ReferenceSet, name: str, rows: Matrix, old: np.ndarray, new: np.ndarray
+) -> QuantileMap:
     view = reference.views[name]
     known = view.quantiles
     assert known is not None

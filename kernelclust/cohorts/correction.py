@@ -1,7 +1,6 @@
 """Learns each batch's shift in each view, and keeps it for new samples."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
 
 import attrs
 import numpy as np
@@ -20,7 +19,14 @@ from kernelclust._numeric.arrays import (
 )
 from kernelclust._numeric.neighbors import own_neighbors
 from kernelclust.cohorts.matching import Matching, differ, share_of_variance
-from kernelclust.cohorts.spaces import MOST_COLUMNS, Standardizer, FeatureBlocks, FeatureSpace, as_blocks, reduced
+from kernelclust.cohorts.spaces import (
+    MOST_COLUMNS,
+    FeatureBlocks,
+    FeatureSpace,
+    Standardizer,
+    as_blocks,
+    reduced,
+)
 from kernelclust.data.resources import PEAK_COPIES, Resources, require_free
 from kernelclust.data.table import Shift, View, Views
 from kernelclust.graphs.noise_test import has_clusters
@@ -62,7 +68,10 @@ class BatchOffsets:
 
 
 def shifted(
-    views: Views, members: sparse.csr_array, offsets: Mapping[str, np.ndarray], spaces: Mapping[str, FeatureSpace]
+    views: Views,
+    members: sparse.csr_array,
+    offsets: Mapping[str, np.ndarray],
+    spaces: Mapping[str, FeatureSpace],
 ) -> Views:
     shifts = {name: Shift(members, own, spaces[name].preparation is None) for name, own in offsets.items()}
     return attrs.evolve(views, views=[attrs.evolve(view, shift=shifts.get(view.name)) for view in views])
@@ -196,11 +205,11 @@ def _refuse_dense(view: View, n_rows: int, resources: Resources) -> None:
         )
 
 
-def _check_spaces(views: Views, spaces: Mapping[str, FeatureSpace], n_rows: int, resources: Resources) -> None:
+def _check_spaces(
+    views: Views, spaces: Mapping[str, FeatureSpace], n_rows: int, resources: Resources
+) -> None:
     if fixed := [name for name in views.names if name not in spaces or not spaces[name].shifts]:
-        problem = (
-            f"the kernels of view {examples(fixed)} take it as it is, so batch effects cannot be removed from it; "
-        )
+        problem = f"the kernels of view {examples(fixed)} take it as it is, so batch effects cannot be removed from it; "
         message = Advised.of(problem, "AutoCluster can do that", "--method auto can do that")
         if fixed == views.names:
             raise ValueError(message)
@@ -211,7 +220,11 @@ def _check_spaces(views: Views, spaces: Mapping[str, FeatureSpace], n_rows: int,
 
 
 def correct(
-    views: Views, table: pd.DataFrame, spaces: Mapping[str, FeatureSpace], order: np.ndarray, resources: Resources
+    views: Views,
+    table: pd.DataFrame,
+    spaces: Mapping[str, FeatureSpace],
+    order: np.ndarray,
+    resources: Resources,
 ) -> Correction:
     """Learn the batch effects from the samples in `order`, which is random; one column after another."""
     _check_spaces(views, spaces, len(order), resources)

@@ -10,11 +10,11 @@ import pandas as pd
 
 from kernelclust._numeric.arrays import row_blocks
 from kernelclust.cohorts.correction import BatchOffsets, Correction, members_of
-from kernelclust.cohorts.view_summary import ViewSamples, ViewSummary
-from kernelclust.data.pooling import large_groups
 from kernelclust.cohorts.newcomers import are_among, directions, new_groups
 from kernelclust.cohorts.resemblance import Neighborhoods
-from kernelclust.cohorts.spaces import Standardizer, FeatureBlocks, FeatureSpace, side_by_side
+from kernelclust.cohorts.spaces import FeatureBlocks, FeatureSpace, side_by_side
+from kernelclust.cohorts.view_summary import ViewSamples, ViewSummary
+from kernelclust.data.pooling import large_groups
 from kernelclust.data.table import View, Views
 from kernelclust.protocols import Matrix
 
@@ -143,7 +143,11 @@ class ReferenceSet:
         if not view.present.any():
             return np.empty((0, len(standardizer.columns)))
         rows, shift = standardizer(FeatureBlocks(self.spaces[view.name], view)), view.shift
-        return rows if shift is None else standardizer.corrected(rows, shift.members[view.present], shift.offsets)
+        return (
+            rows
+            if shift is None
+            else standardizer.corrected(rows, shift.members[view.present], shift.offsets)
+        )
 
     def _blocks(self, views: Views) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield blocks of new samples with the views side by side, and which views each sample has."""

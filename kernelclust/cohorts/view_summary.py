@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from kernelclust._numeric.arrays import Matrix, dense, reciprocal, row_blocks, stack, without_nan
+from kernelclust._numeric.arrays import Matrix, dense, reciprocal, row_blocks, without_nan
 from kernelclust.cohorts.correction import weighted_sums
 from kernelclust.cohorts.spaces import FeatureBlocks, FeatureSpace, Standardizer
 from kernelclust.data.pooling import averaging, runs
@@ -70,7 +70,9 @@ class ViewSamples:
 
     @cached_property
     def _features(self) -> Iterable[Matrix]:
-        return FeatureBlocks(self.space, View(self.name, "mixed", self.table)) if self.is_table else [self.table]
+        return (
+            FeatureBlocks(self.space, View(self.name, "mixed", self.table)) if self.is_table else [self.table]
+        )
 
     @cached_property
     def standardizer(self) -> Standardizer:
@@ -86,7 +88,9 @@ class ViewSamples:
             return None
         pools, is_sparse = runs(self.groups), sparse.issparse(self.table)
         table = self.table.tocsc() if is_sparse else self.table
-        blocks = (_pooled_columns(dense(table[:, some]), self.groups) for some in row_blocks(*table.shape[::-1]))
+        blocks = (
+            _pooled_columns(dense(table[:, some]), self.groups) for some in row_blocks(*table.shape[::-1])
+        )
         values = sparse.hstack([*map(sparse.csr_array, blocks)], "csr") if is_sparse else np.hstack([*blocks])
         groups = self.groups[np.unique(pools, return_index=True)[1]]
         return Quantiles(values, groups, np.bincount(pools) / np.bincount(self.groups)[groups])
@@ -104,7 +108,10 @@ class ViewSamples:
 
 def feature_sums(view: ViewSummary | ViewSamples, weights: np.ndarray) -> np.ndarray:
     """Return r × all the features, for r × n weights. Beyond its `rows`, a sample counts as its group's mean."""
-    sums, own = view.group_sums(np.array([np.bincount(view.groups, row) for row in weights])), view.standardizer
+    sums, own = (
+        view.group_sums(np.array([np.bincount(view.groups, row) for row in weights])),
+        view.standardizer,
+    )
     centred = weights @ without_nan(view.rows) * reciprocal(own.factors)
     sums[:, own.columns] = centred + np.outer(weights.sum(axis=1), own.means)
     return sums

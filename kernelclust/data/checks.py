@@ -72,5 +72,3 @@ def given_weights(setting: Any, names: list[str]) -> np.ndarray:
     if not weights.any():
         raise ValueError("view_weights must have a weight above zero")
     return weights
-
-

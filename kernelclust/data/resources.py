@@ -75,7 +75,9 @@ class Resources:
         if asked is None and not self.holds(pair * count**2):
             count = min(n_samples, max(FEWEST_LANDMARKS, math.isqrt(self.rows(pair, usual**2))))
         if not self.holds(pair * count**2):
-            raise self.too_small(f"{count:,} landmarks", pair * count**2, "n_landmarks" if asked else "kernels")
+            raise self.too_small(
+                f"{count:,} landmarks", pair * count**2, "n_landmarks" if asked else "kernels"
+            )
         if asked is None and count < n_samples:
             warn(
                 f"an exact fit of {n_samples:,} samples computes {human_size(pair * n_samples**2)} of matrices, "
@@ -100,5 +102,3 @@ def require_free(needed: float, task: str, remedy: str) -> None:
         raise ValueError(
             f"{task} needs {human_size(needed)} of memory, but {human_size(free)} is available; {remedy}"
         )
-
-

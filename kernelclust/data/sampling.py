@@ -1,16 +1,12 @@
 """Draws representative samples: at random, from every view and label, and from the remotest."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
-import attrs
 import numpy as np
 import pandas as pd
 
-from kernelclust._numeric.arrays import dense, reciprocal, row_blocks
+from kernelclust._numeric.arrays import row_blocks
 from kernelclust.data.table import Views
-from kernelclust.features.basis import BasisPlan
-from kernelclust.protocols import KernelBlocks
 
 POOL = 200_000  # samples searched for small clusters
 _PER_VIEW = 200  # enough to learn its preparation from
@@ -61,4 +57,3 @@ class Sampler:
         distances = np.concatenate([remoteness(self.views.take(pool[block])) for block in blocks])
         order = np.argsort(-distances, kind="stable")[:count]
         return pool[order], distances[order]
-

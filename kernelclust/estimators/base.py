@@ -35,8 +35,7 @@ class Estimator(PartParameters):
     def _values_for(self, cls: type) -> dict[str, Any]:
         return {name: getattr(self, name) for name in attrs.fields_dict(cls) if hasattr(self, name)}
 
-    def method_part(self) -> Any:
-        """Return its method as a part, with the parameters checked."""
+    def _method(self) -> Any:
         return self._method_class(**self._values_for(self._method_class))
 
     def _title(self) -> str:
@@ -44,11 +43,13 @@ class Estimator(PartParameters):
 
     def _fit(self, X: Any, **arguments: Any) -> Self:
         if isinstance(name := arguments["batch"], str):
-            raise ValueError(f"batch takes each sample's batch, such as table[{name!r}], and not a column's name")
+            raise ValueError(
+                f"batch takes each sample's batch, such as table[{name!r}], and not a column's name"
+            )
         resources = Resources(**self._values_for(Resources))
         settings = Settings(estimator=self._title(), resources=resources, **self._values_for(Settings))
         fit = dask.fit_on_sample if dask.holds_dask(X) else fit_model
-        self._model = fit(X, self.method_part(), settings, arguments)
+        self._model = fit(X, self._method(), settings, arguments)
         return self
 
     def _score(self, X: Any, output: str, diagonals: Any, batch: Any) -> Any:
@@ -59,8 +60,15 @@ class Estimator(PartParameters):
         views, cohort = model.admit(X, diagonals, batch)
         values = model.score(views, {output}, cohort, self.n_jobs)[output]
         # scikit-learn finds the identifiers only in a single frame, but keeps the index of one that it is given.
-        form = getattr(self, "_sklearn_output_config", {}).get("transform", sklearn.get_config()["transform_output"])
-        if output == "embedding" and form == "pandas" and views.ids is not None and not isinstance(X, pd.DataFrame):
+        form = getattr(self, "_sklearn_output_config", {}).get(
+            "transform", sklearn.get_config()["transform_output"]
+        )
+        if (
+            output == "embedding"
+            and form == "pandas"
+            and views.ids is not None
+            and not isinstance(X, pd.DataFrame)
+        ):
             return pd.DataFrame(values, pd.Index(views.ids), copy=False)
         return values
 
@@ -93,6 +101,11 @@ class Estimator(PartParameters):
         tags.input_tags.pairwise = self.views is None and any_precomputed(self.kernels)
         tags.input_tags.allow_nan = self.preparation is not None and not all_precomputed(self.kernels)
         return tags
+
+
+def method_of(estimator: Estimator) -> Any:
+    """Return an estimator's method as a part, with its parameters checked."""
+    return estimator._method()
 
 
 @with_parameters

@@ -30,19 +30,23 @@ class Clusterer(KernelClusterer):
     method: Any = "kernel_kmeans"
     preparation: Any = "auto"
 
-    def method_part(self) -> Any:
+    def _method(self) -> Any:
         return registry.resolve("method", self.method)
 
     def _title(self) -> str:
-        return self.method_part().name
+        return self._method().name
 
-    def fit(self, X: Any, y: Any = None, *, known_labels: Any = None, sample_weight: Any = None, batch: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, *, known_labels: Any = None, sample_weight: Any = None, batch: Any = None
+    ) -> Self:
         """Cluster X: one view, or a list or dict of views. `y` is ignored.
 
         `known_labels` and `sample_weight` are for methods that take them. `batch` names each sample's batch.
         """
-        given, method = {"known_labels": known_labels, "sample_weight": sample_weight}, self.method_part()
-        for name in (name for name, own in given.items() if own is not None and name not in method.needs.arguments):
+        given, method = {"known_labels": known_labels, "sample_weight": sample_weight}, self._method()
+        for name in (
+            name for name, own in given.items() if own is not None and name not in method.needs.arguments
+        ):
             raise ValueError(f"{describe(method)} takes no {name}")
         return self._fit(X, batch=batch, **given)
 

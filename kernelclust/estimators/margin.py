@@ -178,4 +178,8 @@ class MKLClassifier(ClassifierMixin, _Decides):
     def predict(self, X: Any, *, diagonals: Any = None, batch: Any = None) -> np.ndarray:
         """Return the class of each new sample."""
         codes: Any = super().predict(X, diagonals=diagonals, batch=batch)
-        return codes.map_blocks(self.classes_.take, dtype=self.classes_.dtype) if holds_dask(X) else self.classes_[codes]
+        return (
+            codes.map_blocks(self.classes_.take, dtype=self.classes_.dtype)
+            if holds_dask(X)
+            else self.classes_[codes]
+        )

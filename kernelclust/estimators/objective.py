@@ -8,9 +8,9 @@ from sklearn.exceptions import ConvergenceWarning
 from kernelclust import registry
 from kernelclust._messages import warn
 from kernelclust._numeric.arrays import dense
+from kernelclust.data.checks import check_number
 from kernelclust.data.read import read_training_views
 from kernelclust.data.split import split_views
-from kernelclust.data.checks import check_number
 from kernelclust.methods.margin.objective import MarginObjective, MarginSettings
 from kernelclust.protocols import KernelBlocks, checked, describe
 

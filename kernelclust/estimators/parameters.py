@@ -2,11 +2,9 @@
 
 import copy
 from collections.abc import Iterator, Mapping
-from numbers import Integral, Real
 from typing import Any, TypeVar, dataclass_transform
 
 import attrs
-import numpy as np
 from sklearn.base import BaseEstimator
 
 from kernelclust import registry

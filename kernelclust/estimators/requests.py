@@ -1,6 +1,5 @@
 """What `set_fit_request` and its like were told, as plain data: scikit-learn keeps it in private classes."""
 
-import copy
 import re
 from collections.abc import Mapping
 from typing import Any

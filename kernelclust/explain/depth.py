@@ -1,5 +1,7 @@
 """Brings counts to one depth in their own units, for describing clusters and not for finding them."""
 
+from collections.abc import Callable
+
 import attrs
 import numpy as np
 
@@ -7,11 +9,16 @@ from kernelclust._numeric.arrays import (
     cells,
     dense,
     has_gaps,
+    known_counts,
     mapped,
     reciprocal,
     scaled_rows,
     without_nan,
 )
+from kernelclust.data.table import View, Views
+from kernelclust.explain.markers import Gauge, has_columns
+from kernelclust.features.pipeline import Features
+from kernelclust.features.prepare import PreparedView
 from kernelclust.protocols import Matrix
 
 _STEADY = 0.1  # of the columns, the highest; their logarithms move with depth, where a zero's does not
@@ -64,3 +71,38 @@ class Levels:
 
 def _levels(logs: np.ndarray, profile: np.ndarray) -> np.ndarray:
     return np.nansum(logs - profile, axis=1) * reciprocal(np.sum(~np.isnan(logs), axis=1))
+
+
+def _gauge(view: View, prepared: PreparedView) -> Gauge:
+    plain, state = Gauge(prepared.inputs.options.zeros == "missing"), prepared.state
+
+    def means(function: Callable[[Matrix], Matrix]) -> np.ndarray:
+        sums, counts = np.zeros((2, view.data.shape[1]))
+        for _, rows in plain.blocks(view):
+            sums += without_nan(function(rows)).sum(axis=0)
+            counts += known_counts(rows)
+        return sums * reciprocal(counts)
+
+    kind = prepared.part.name
+    if kind == "antibodies":
+        return Gauge(plain.zeros_are_gaps, Ratios(means(lambda rows: mapped(rows, np.log1p))), True)
+    if not getattr(prepared.part, "counts", False):
+        return Gauge(plain.zeros_are_gaps, None, kind == "intensities")
+    # The state tells how the part's own input was written, and `log` took the logarithms of that itself.
+    written = {} if prepared.inputs.options.log else state
+    if written.get("logged"):
+        return Gauge(plain.zeros_are_gaps, Levels(means(lambda rows: rows)))
+    base = written.get("log_of_base", 0.0)
+    counted = state.get("counted", 1.0) if prepared.inputs.kept is None else 1.0
+    return Gauge(
+        plain.zeros_are_gaps, Totals(counted * means(lambda r: Totals.counts(r, base)), base), not base
+    )
+
+
+def gauges(features: Features, views: Views) -> dict[str, Gauge]:
+    """Return how to read each view of columns. Those that were prepared as counts are read at one depth."""
+    fitted = dict(zip(views.names, (each.preparation for each in features.steps), strict=True))
+    return {
+        view.name: _gauge(view, own) if isinstance(own := fitted.get(view.name), PreparedView) else Gauge()
+        for view in filter(has_columns, views)
+    }

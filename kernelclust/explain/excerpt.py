@@ -10,7 +10,15 @@ from kernelclust._numeric.arrays import column_moments, reciprocal, row_blocks, 
 from kernelclust._numeric.scales import magnified
 from kernelclust.data.pooling import FEWEST_POOLED, averaging, large_groups, runs
 from kernelclust.data.table import View, Views
-from kernelclust.explain.markers import Gauge, Gauges, contrast, feature_names, has_columns, marker_table, strongest
+from kernelclust.explain.markers import (
+    Gauge,
+    Gauges,
+    contrast,
+    feature_names,
+    has_columns,
+    marker_table,
+    strongest,
+)
 
 _COLUMNS = 200  # of a view
 _BLOCK = 1 << 19  # numbers
@@ -40,7 +48,9 @@ class Excerpt:
     """The pool of each sample."""
 
     @classmethod
-    def of(cls, views: Views, nodes: np.ndarray, levels: np.ndarray, resampled: np.ndarray, gauges: Gauges) -> "Excerpt":
+    def of(
+        cls, views: Views, nodes: np.ndarray, levels: np.ndarray, resampled: np.ndarray, gauges: Gauges
+    ) -> "Excerpt":
         """Summarise samples that belong to these `nodes`. `levels` and `resampled` are partitions of the nodes."""
         tables = {}
         for view in filter(has_columns, views):
@@ -63,15 +73,23 @@ class Excerpt:
             # A pool in which few values are known would give those away.
             whole = known * np.bincount(pools)[:, None] > FEWEST_POOLED - 0.5
             pooled = np.where(whole, means @ without_nan(values) * reciprocal(known) / enlarged, np.nan)
-            tables[name], spreads[name] = pd.DataFrame(pooled, columns=table.columns), column_moments(values)[1] ** 0.5 / enlarged
+            tables[name], spreads[name] = (
+                pd.DataFrame(pooled, columns=table.columns),
+                column_moments(values)[1] ** 0.5 / enlarged,
+            )
         return Excerpt(tables, spreads, self.nodes, pools)
 
     def without(self, views: Collection[str]) -> "Excerpt":
         tables = {name: table for name, table in self.tables.items() if name not in views}
-        return attrs.evolve(self, tables=tables, spreads=self.spreads and {name: self.spreads[name] for name in tables})
+        return attrs.evolve(
+            self, tables=tables, spreads=self.spreads and {name: self.spreads[name] for name in tables}
+        )
 
     def markers(self, node_labels: np.ndarray) -> pd.DataFrame:
-        views = [View(name, "numbers", t.to_numpy(), t.columns.tolist(), self.pools) for name, t in self.tables.items()]
+        views = [
+            View(name, "numbers", t.to_numpy(), t.columns.tolist(), self.pools)
+            for name, t in self.tables.items()
+        ]
         effects = {}
         for view in views:
             found = contrast(view, [node_labels[self.nodes]])

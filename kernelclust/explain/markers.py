@@ -21,7 +21,6 @@ from kernelclust._numeric.scales import magnified
 from kernelclust.data.table import View, Views
 from kernelclust.protocols import Matrix
 
-_EXCERPT = 200  # columns of a view
 _BLOCK = 1 << 19  # numbers
 
 
@@ -118,17 +117,10 @@ def feature_names(view: View) -> np.ndarray:
     return np.array([str(name) for name in view.columns or range(view.data.shape[1])], dtype=object)
 
 
-def _ranked(effects: np.ndarray, count: int) -> np.ndarray:
-    return np.array([np.argsort(-np.abs(own), kind="stable")[:count].copy() for own in effects])
-
-
-def _in_turn(ranks: np.ndarray, count: int) -> np.ndarray:
-    return pd.unique(ranks.T.ravel())[:count]
-
-
 def strongest(effects: np.ndarray, count: int) -> np.ndarray:
-    """Up to `count` columns: each cluster's best, then each one's second best, and so on."""
-    return _in_turn(_ranked(effects, count), count)
+    """Return up to `count` columns: each cluster's best, then each one's second best, and so on."""
+    ranks = np.array([np.argsort(-np.abs(own), kind="stable")[:count].copy() for own in effects])
+    return pd.unique(ranks.T.ravel())[:count]
 
 
 def marker_table(views: Views, effects: Mapping[str, np.ndarray], count: int = 10) -> pd.DataFrame:
@@ -146,26 +138,3 @@ def marker_table(views: Views, effects: Mapping[str, np.ndarray], count: int = 1
 def markers(views: Views, labels: np.ndarray, gauges: Gauges = None) -> pd.DataFrame:
     usable = filter(has_columns, views)
     return marker_table(views, {view.name: contrast(view, [labels], gauges).effects for view in usable})
-
-
-def excerpt(views: Views, partitions: list[np.ndarray], gauges: Gauges = None) -> dict[str, pd.DataFrame]:
-    """The columns that could mark clusters at any level: all of a narrow view, or those that mark these."""
-    kept = {}
-    for view in filter(has_columns, views):
-        columns = np.arange(view.data.shape[1])
-        if len(columns) > _EXCERPT:
-            # A contrast holds several numbers for each cluster and column.
-            clusters = max(labels.max() + 1 for labels in partitions)
-            groups = row_blocks(len(partitions), clusters * len(columns), _BLOCK)
-            effects = (contrast(view, partitions[group], gauges).effects for group in groups)
-            columns = np.sort(_in_turn(np.vstack([_ranked(each, _EXCERPT) for each in effects]), _EXCERPT))
-        table = (gauges or {}).get(view.name, Gauge()).table(view, columns)
-        kept[view.name] = pd.DataFrame(table, columns=feature_names(view)[columns].tolist())
-    return kept
-
-
-def markers_of_excerpt(tables: dict[str, pd.DataFrame], labels: np.ndarray) -> pd.DataFrame:
-    views = [
-        View(name, "numbers", table.to_numpy(), table.columns.tolist()) for name, table in tables.items()
-    ]
-    return markers(Views(views), labels)

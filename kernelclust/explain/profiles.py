@@ -1,6 +1,6 @@
 """What a fitted model's clusters are, in the units of the tables that it was fitted on."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -8,51 +8,13 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from kernelclust._numeric.arrays import known_counts, mapped, reciprocal, without_nan
 from kernelclust.data.table import View, Views
-from kernelclust.estimators._base import inspection
-from kernelclust.explain.depth import Levels, Ratios, Totals
+from kernelclust.explain.depth import gauges
 from kernelclust.explain.markers import Contrast, Gauge, contrast, feature_names, has_columns, marker_table
-from kernelclust.features.prepare import PreparedView
-from kernelclust.protocols import Matrix
+from kernelclust.model.model import model_of
 
 COLUMNS = ["cluster", "view", "feature", "measure", "inside", "outside", "effect"]
 SHARE, MEAN, AT_ONE_DEPTH = "share", "mean", "mean at one depth"
-
-
-def _gauge(view: View, prepared: PreparedView) -> Gauge:
-    plain, state = Gauge(prepared.intake.options.zeros == "missing"), prepared.state
-
-    def means(function: Callable[[Matrix], Matrix]) -> np.ndarray:
-        sums, counts = np.zeros((2, view.data.shape[1]))
-        for _, rows in plain.blocks(view):
-            sums += without_nan(function(rows)).sum(axis=0)
-            counts += known_counts(rows)
-        return sums * reciprocal(counts)
-
-    kind = getattr(prepared.part, "name", None)
-    if kind == "antibodies":
-        return Gauge(plain.zeros_are_gaps, Ratios(means(lambda rows: mapped(rows, np.log1p))), True)
-    if kind not in ("sequencing", "counts"):
-        return Gauge(plain.zeros_are_gaps, None, kind == "intensities")
-    # The state tells how the part's own input was written, and `log` took the logarithms of that itself.
-    written = {} if prepared.intake.options.log else state
-    if written.get("logged"):
-        return Gauge(plain.zeros_are_gaps, Levels(means(lambda rows: rows)))
-    base = written.get("log_of_base", 0.0)
-    counted = state.get("counted", 1.0) if prepared.intake.kept is None else 1.0
-    return Gauge(
-        plain.zeros_are_gaps, Totals(counted * means(lambda r: Totals.counts(r, base)), base), not base
-    )
-
-
-def gauges(model: Any, views: Views) -> dict[str, Gauge]:
-    """For each view of columns. Those that the model prepared as counts are read at one depth."""
-    fitted = dict(zip(views.names, (f.preparation for f in getattr(model, "_features", ())), strict=False))
-    return {
-        view.name: _gauge(view, own) if isinstance(own := fitted.get(view.name), PreparedView) else Gauge()
-        for view in filter(has_columns, views)
-    }
 
 
 @attrs.define(eq=False, slots=False)
@@ -64,17 +26,12 @@ class Profiles:
 
     @cached_property
     def views(self) -> Views:
-        """In the model's order."""
-        views = inspection.read(self.model, *inspection.split(self.model, self.X))
-        wanted = self.model.sample_ids_
-        rows = np.arange(views.n_samples) if views.ids is None else pd.Index(views.ids).get_indexer(wanted)
-        if views.n_samples != len(wanted) or (rows < 0).any():
-            raise ValueError(f"X must hold the {len(wanted):,} samples that the model was fitted on")
-        return views if (np.diff(rows) == 1).all() else views.take(rows)
+        """The views of X, with the samples in the model's order."""
+        return model_of(self.model).training_views(self.X)
 
     @cached_property
     def gauges(self) -> dict[str, Gauge]:
-        return gauges(self.model, self.views)
+        return gauges(model_of(self.model).features, self.views)
 
     @cached_property
     def contrasts(self) -> dict[str, Contrast]:

@@ -2,8 +2,7 @@
 
 import copy
 import itertools
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 import attrs
@@ -17,7 +16,19 @@ from kernelclust.data.convert import as_objects
 from kernelclust.data.precomputed import looks_definite
 from kernelclust.data.table import View, Views
 from kernelclust.features.block_store import BlockStore
-from kernelclust.protocols import blaming, BasisKernel, TrainingView, ViewPreparation, KernelBlocks, KernelRows, Matrix, Samples, State, checked, describe
+from kernelclust.protocols import (
+    BasisKernel,
+    KernelBlocks,
+    KernelRows,
+    Matrix,
+    Samples,
+    State,
+    TrainingView,
+    ViewPreparation,
+    blaming,
+    checked,
+    describe,
+)
 
 Kernels = Mapping[str, list[BasisKernel]]
 """The kernel parts of each view, by its name."""

@@ -73,7 +73,9 @@ def _learned_weights(
         block / np.sqrt(variance) for block, variance in zip(probe.blocks, variances, strict=True) if variance
     ]
     weights = np.zeros(len(names))
-    plain = (_plain(*pair, resources) for pair in itertools.compress(zip(fitted, sample, strict=True), varies))
+    plain = (
+        _plain(*pair, resources) for pair in itertools.compress(zip(fitted, sample, strict=True), varies)
+    )
     weights[varies] = learn_weights(Points(blocks, probe.present[varies]), plain, seed)
     for name, constant in zip(np.array(names)[weights == 0].tolist(), ~varies[weights == 0], strict=True):
         if constant:
@@ -170,7 +172,9 @@ def fit_steps(
     """
     resources, correction = plans[0].resources, None
     needs_features = joined or not all(plan.kernels for plan in plans)
-    found = [p.fit(v, rows, views.ids) if needs_features else (None, "") for p, v in zip(plans, views, strict=True)]
+    found = [
+        p.fit(v, rows, views.ids) if needs_features else (None, "") for p, v in zip(plans, views, strict=True)
+    ]
     fitted: list[Any] = [own for own, _ in found]
     views = without_zero_rows(fitted, views)
     if batches is not None:
@@ -183,7 +187,10 @@ def fit_steps(
         own.denoised(view, resources) if isinstance(own, PreparedView) else own
         for own, view in zip(fitted, sample, strict=True)
     ]
-    decisions = {p.name: decision_for(p, own, why, joined) for p, own, (_, why) in zip(plans, fitted, found, strict=True)}
+    decisions = {
+        p.name: decision_for(p, own, why, joined)
+        for p, own, (_, why) in zip(plans, fitted, found, strict=True)
+    }
     if not needs_features:
         return Prepared([ViewFeatures()] * len(plans), decisions, views, None, correction)
     steps, points = _weighed(fitted, sample, weights, seed, resources)

@@ -1,7 +1,5 @@
 """Coordinates for a view that is known only through kernels: their kernel principal components."""
 
-from typing import Any
-
 import attrs
 import numpy as np
 from scipy import sparse

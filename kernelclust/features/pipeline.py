@@ -82,7 +82,10 @@ class Imputer:
     def of(cls, points: Points) -> "Imputer":
         """Take the first samples of each view as donors, so that a rare view has some too."""
         share = DONOR_POOL if points.present.all() else max(DONOR_POOL // len(points.present), 10 * DONORS)
-        rows = [np.arange(min(DONOR_POOL, len(points))), *(np.flatnonzero(has)[:share] for has in points.present)]
+        rows = [
+            np.arange(min(DONOR_POOL, len(points))),
+            *(np.flatnonzero(has)[:share] for has in points.present),
+        ]
         return cls(points.take(np.unique(np.concatenate(rows))).distinct()[0])
 
     def __call__(self, points: Points) -> Points:
@@ -104,9 +107,12 @@ class Features:
 
     @property
     def unused(self) -> list[str]:
+        """The views that prediction does not read."""
         return [name for name, each in zip(self.schema.names, self.steps, strict=True) if not each.weight]
 
-    def read(self, tables: Mapping[str, Any], named: bool, diagonals: Any = None, every_view: bool = False) -> Views:
+    def read(
+        self, tables: Mapping[str, Any], named: bool, diagonals: Any = None, every_view: bool = False
+    ) -> Views:
         """Return new samples as checked views. Unused views are absent, unless `every_view` is asked for."""
         views = self.schema.read(tables, named, diagonals, () if every_view else self.unused)
         return without_zero_rows([each.preparation for each in self.steps], views)
@@ -118,7 +124,9 @@ class Features:
                 raise ValueError(older_model("no samples to align a cohort with"))
             return Cohort()
         rows = studied_rows(batches, views.n_samples)
-        return assess(self.reference, views.take(rows), None if batches is None else batches.iloc[rows], all_new)
+        return assess(
+            self.reference, views.take(rows), None if batches is None else batches.iloc[rows], all_new
+        )
 
     def admit(self, views: Views, batches: pd.DataFrame | None, cohort: Cohort) -> Views:
         """Return new samples aligned and with their batches' shifts, once the preparations accept them."""
@@ -163,9 +171,15 @@ class Features:
     def for_weights(self, view_weights: np.ndarray) -> "Features":
         """Return the steps with those views unused that have no weight, and do not help to impute others."""
         before = np.array([each.weight for each in self.steps])
-        used, imputer = (view_weights > 0) | (self.imputer is not None) & (before > LEAST_WEIGHT), self.imputer
+        used, imputer = (
+            (view_weights > 0) | (self.imputer is not None) & (before > LEAST_WEIGHT),
+            self.imputer,
+        )
         if imputer is not None and not (kept := used[before > 0]).all():
             donors = Points([*itertools.compress(imputer.donors.blocks, kept)], imputer.donors.present[kept])
             imputer = attrs.evolve(imputer, donors=donors)
-        steps = [each if own else attrs.evolve(each, weight=0.0) for each, own in zip(self.steps, used, strict=True)]
+        steps = [
+            each if own else attrs.evolve(each, weight=0.0)
+            for each, own in zip(self.steps, used, strict=True)
+        ]
         return attrs.evolve(self, steps=steps, imputer=imputer)

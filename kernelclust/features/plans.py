@@ -10,9 +10,9 @@ import numpy as np
 from kernelclust import registry
 from kernelclust._messages import examples, warn
 from kernelclust.data.categories import Categories
+from kernelclust.data.checks import check_choice, per_view
 from kernelclust.data.resources import Resources, require_free
 from kernelclust.data.table import View
-from kernelclust.data.checks import check_choice, per_view
 from kernelclust.features.basis import Kernels, form_for
 from kernelclust.features.kernel_features import KernelFeatures
 from kernelclust.features.prepare import (
@@ -29,7 +29,7 @@ from kernelclust.features.prepare import (
     warn_of_unmeasured_zeros,
 )
 from kernelclust.graphs.dependence import coherence
-from kernelclust.protocols import BasisKernel, ViewPreparation, TrainingView, describe
+from kernelclust.protocols import BasisKernel, TrainingView, ViewPreparation, describe
 
 _OPTIONS = ("kind", "name", "scaling", *attrs.fields_dict(Options))
 _SCALINGS = ("auto", "standard", "common", "none")
@@ -144,7 +144,9 @@ class ViewPlan:
         rescaled = self.scaling != "auto" and "scaling" in registry.parameters_of(part)
         return attrs.evolve(part, scaling=self.scaling) if rescaled else part, evidence
 
-    def fit(self, view: View, rows: np.ndarray, ids: np.ndarray | None) -> tuple[PreparedView | KernelFeatures, str]:
+    def fit(
+        self, view: View, rows: np.ndarray, ids: np.ndarray | None
+    ) -> tuple[PreparedView | KernelFeatures, str]:
         """Return the preparation as learned from these rows, not yet denoised, and why its kind was chosen."""
         if self.kernels:
             return KernelFeatures.fit(view.take(rows), self.kernels, self.scaling), ""
@@ -179,7 +181,9 @@ class ViewPlan:
         return PreparedView.fit(view.name, inputs, part, training), evidence
 
 
-def decision_for(plan: ViewPlan, prepared: PreparedView | KernelFeatures | None, evidence: str, joined: bool) -> Decision:
+def decision_for(
+    plan: ViewPlan, prepared: PreparedView | KernelFeatures | None, evidence: str, joined: bool
+) -> Decision:
     """Return what was done to a view, once it has been denoised. `evidence` is why that kind was chosen."""
     if not isinstance(prepared, PreparedView):
         if not joined:

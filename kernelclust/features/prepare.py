@@ -25,8 +25,7 @@ from kernelclust._numeric.denoise import WIDE, Denoiser
 from kernelclust._numeric.validators import counting
 from kernelclust.data.resources import Resources, require_free
 from kernelclust.data.table import Shift, View
-from kernelclust.protocols import blaming
-from kernelclust.protocols import Matrix, State, TrainingView, ViewPreparation, checked, describe
+from kernelclust.protocols import Matrix, State, TrainingView, ViewPreparation, blaming, checked, describe
 
 _GLIMPSE = 200  # rows
 _BLOCK = 1 << 18  # numbers, few enough to stay in cache through a part's several passes
@@ -112,7 +111,9 @@ class InputFilter:
         )
 
 
-def find_fault(part: ViewPreparation, view: View, skip_zero_rows: bool = False) -> tuple[int, int | None, str] | None:
+def find_fault(
+    part: ViewPreparation, view: View, skip_zero_rows: bool = False
+) -> tuple[int, int | None, str] | None:
     fault = part.fault(view.data) if hasattr(part, "fault") and view.present.any() else None
     if fault is None or not skip_zero_rows or not (empty := zero_rows(view.data))[fault[0]]:
         return fault
@@ -227,7 +228,9 @@ class PreparedView:
     """Do the features keep their rows' lengths and, without a denoiser, their storage? Format 1's did."""
 
     @classmethod
-    def fit(cls, name: str, inputs: InputFilter, part: ViewPreparation, training: TrainingView) -> "PreparedView":
+    def fit(
+        cls, name: str, inputs: InputFilter, part: ViewPreparation, training: TrainingView
+    ) -> "PreparedView":
         """Fit the part. Denoising is a later step, by which time the training rows need not be held."""
         rows, zeros = training.rows, inputs.options.zeros
         empty = np.isnan(rows).all(axis=1) if zeros == "missing" else zero_rows(rows)
@@ -241,7 +244,9 @@ class PreparedView:
 
     def refuses(self, view: View) -> bool:
         """Does the part reject some of the view's values?"""
-        return self.inputs.floor is None and find_fault(self.part, view, self.zero_rows_are_absent) is not None
+        return (
+            self.inputs.floor is None and find_fault(self.part, view, self.zero_rows_are_absent) is not None
+        )
 
     def without_zero_rows(self, view: View) -> View:
         """Return the view with its all-zero rows marked as absent, if this preparation treats them so."""
@@ -277,7 +282,9 @@ class PreparedView:
         present = np.flatnonzero(view.present)
         # A part may make a sparse row dense, but then only a few thousand of its columns.
         as_sparse = self.inputs.as_sparse and not is_dense(self.part)
-        width = max(view.row_entries, min(view.data.shape[1], _DENSE_COLUMNS if as_sparse else view.data.shape[1]))
+        width = max(
+            view.row_entries, min(view.data.shape[1], _DENSE_COLUMNS if as_sparse else view.data.shape[1])
+        )
         for block in row_blocks(len(present), width, _SPARSE_BLOCK if self.inputs.as_sparse else _BLOCK):
             some = view if block == slice(0, view.n_samples) else view.take(present[block])
             features = features_of(view.name, self.part, self.state, self.inputs(some.read()))

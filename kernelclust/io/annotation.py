@@ -7,9 +7,10 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from kernelclust._messages import warn
+from kernelclust.cohorts.admission import Cohort
 from kernelclust.data.annotated import is_annotated, is_multimodal
-from kernelclust.estimators._base import inspection
 from kernelclust.io.formats.annotated import chosen_matrices
+from kernelclust.model.model import model_of, score_columns
 
 Results = dict[str, np.ndarray]
 """A row for each cell under "cluster", and under "confidence" and "embedding" if the model has them."""
@@ -17,31 +18,33 @@ Results = dict[str, np.ndarray]
 _SAME_CELLS = 0.9  # of the training samples, at least, get their own cluster again from `predict`
 
 
-def _results(columns: dict[str, Any], embedding: Any, rows: np.ndarray) -> Results:
-    confidence = columns.get("confidence", columns.get("membership"))
-    found = {"cluster": columns["cluster"], "confidence": confidence, "embedding": embedding}
-    return {name: np.asarray(values)[rows] for name, values in found.items() if values is not None}
+def _results(model: Any, scores: Results, rows: np.ndarray) -> Results:
+    confidence = scores.get("confidence", scores.get("membership"))
+    found = {
+        "cluster": score_columns(model, scores)["cluster"],
+        "confidence": confidence,
+        "embedding": scores.get("embedding"),
+    }
+    return {name: values[rows] for name, values in found.items() if values is not None}
 
 
 def _predicted(model: Any, X: Any, names: pd.Index, batch: Any, are_new: bool = True) -> Results:
-    tables, named = inspection.split(model, X)
-    reception = (
-        inspection.receive(model, tables, named, batch=batch) if are_new or batch is not None else None
-    )
-    views = inspection.read(model, tables, named, batch=batch, reception=reception)
+    own = model_of(model)
+    views, cohort = own.admit(X, None, batch, None if are_new or batch is not None else Cohort())
     rows = pd.Index(views.ids).get_indexer(names)
     if (rows < 0).any():
         raise ValueError(f"no modality holds the cell {names[rows < 0][0]!r}; call update() on the MuData")
-    return _results(inspection.new_columns(model, views), inspection.new_embedding(model, views), rows)
+    return _results(model, own.score(views, own.described, cohort, model.n_jobs), rows)
 
 
 def _gathered(model: Any, X: Any, names: pd.Index, batch: Any) -> Results:
     """The fit's own results for the cells that it saw, and predictions for the others."""
     if not hasattr(model, "labels_"):
         return _predicted(model, X, names, batch)
-    rows = pd.Index(model.sample_ids_).get_indexer(names)
+    results = model_of(model).results
+    rows = pd.Index(results.ids_among(names.to_numpy())).get_indexer(names)
     seen = rows >= 0
-    fitted = _results(inspection.training_columns(model), getattr(model, "embedding_", None), rows[seen])
+    fitted = _results(model, results.samples, rows[seen])
     # AnnData's default names are row numbers, which any two objects share.
     named = seen.all() and not names.equals(pd.RangeIndex(len(names)).astype(str))
     lacks_embedding = "embedding" not in fitted and hasattr(model, "transform")
@@ -81,7 +84,7 @@ def annotate(
         raise ValueError(f"annotate takes an AnnData or a MuData first, not {type(adata).__name__}")
     if is_multimodal(adata) and adata.is_view:  # mudata would reorder the cells in the middle of the writing
         raise ValueError("this MuData is a view of another; annotate its copy()")
-    check_is_fitted(model, "view_weights_")
+    check_is_fitted(model)
     if adata.obs_names.has_duplicates:
         raise ValueError("cells are matched by obs_names, but some repeat; call obs_names_make_unique()")
     X: Any = adata

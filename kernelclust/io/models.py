@@ -24,7 +24,9 @@ from kernelclust.model.store.codec import MissingPartError
 _JSON_GROWTH = 8  # parsed JSON takes about this many times the memory of its text
 
 
-def write_model(estimator: Estimator, path: str | PathLike[str], identifiers: bool, notes: Mapping[str, Any]) -> None:
+def write_model(
+    estimator: Estimator, path: str | PathLike[str], identifiers: bool, notes: Mapping[str, Any]
+) -> None:
     """As `save`. `notes` are what the command line wants to remember about the training files."""
     cls = next((cls for cls in type(estimator).__mro__ if cls in ESTIMATORS.values()), None)
     if cls is None:
@@ -47,7 +49,9 @@ def write_model(estimator: Estimator, path: str | PathLike[str], identifiers: bo
 
 def _document(path: Any, archive: zipfile.ZipFile, max_size: Any) -> dict[str, Any]:
     if store.DOCUMENT not in (names := archive.namelist()):
-        if not names or any(name.startswith("arrays/") for name in names):  # one wrong length hides later entries
+        if not names or any(
+            name.startswith("arrays/") for name in names
+        ):  # one wrong length hides later entries
             raise zipfile.BadZipFile(f"it lacks {store.DOCUMENT}")
         raise ValueError(f"{path} is not a kernelclust model: it is a zip archive without {store.DOCUMENT}")
     check_archive(path, archive, max_size)
@@ -83,7 +87,9 @@ def _estimator(entries: Mapping[str, Any]) -> Estimator:
     return estimator
 
 
-def _opened(path: Any, archive: zipfile.ZipFile, document: dict[str, Any]) -> tuple[Estimator, dict[str, Any]]:
+def _opened(
+    path: Any, archive: zipfile.ZipFile, document: dict[str, Any]
+) -> tuple[Estimator, dict[str, Any]]:
     try:
         entries = store.read(archive, document, lambda name: read_member_array(archive, name))
         return _estimator(entries), entries["notes"]

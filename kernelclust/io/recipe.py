@@ -1,6 +1,5 @@
 """Recipes: an estimator, its parts and its parameters, by name, in TOML."""
 
-import inspect
 import platform
 import tomllib
 from collections.abc import Mapping
@@ -11,42 +10,15 @@ import attrs
 import numpy as np
 import tomli_w
 
-import kernelclust
 from kernelclust import registry
 from kernelclust._messages import human_size
-from kernelclust.estimators.parameters import PART_KINDS, is_group
+from kernelclust.estimators.making import make, method_name, parameters_of
+from kernelclust.estimators.parameters import PART_KINDS
 
-METHODS = {
-    "auto": "AutoCluster",
-    "wkpca": "WeightedKernelPCA",
-    "rmkc": "RMKC",
-    "kernel_kmeans": "KernelKMeans",
-    "mvkkm": "MVKKM",
-    "mvspec": "MVSpec",
-    "simple_mkkm": "SimpleMKKM",
-    "itersvr": "IterSVR",
-    "mmc": "MMC",
-}
 _LIBRARIES = ("kernelclust", "numpy", "scipy", "scikit-learn", "pandas", "numba")
 _TEXT_INPUTS = ("labels", "known_labels", "annotations", "sep")
 _LARGEST = 10_000_000  # bytes
 _NONE = "None"  # TOML has no null
-
-
-def method_name(given: Any) -> str:
-    """The name in `METHODS`, however it is capitalised or hyphenated. Class names serve too."""
-
-    def plain(name: Any) -> str:
-        return str(name).lower().replace("_", "").replace("-", "")
-
-    for name, class_name in METHODS.items():
-        if plain(given) in (plain(name), plain(class_name)):
-            return name
-    raise ValueError(registry.unknown_name("method", given, METHODS))
-
-
-def estimator_class(method: str) -> Any:
-    return getattr(kernelclust, METHODS[method_name(method)])
 
 
 def _from_toml(value: Any) -> Any:
@@ -101,7 +73,7 @@ def _switch(name: str, value: Any) -> bool:
 
 
 def _parts_in(kind: str, spec: Any) -> list[Any]:
-    if is_group(spec):
+    if registry.is_group(spec):
         members = spec.values() if isinstance(spec, Mapping) else spec
         return [part for member in members for part in _parts_in(kind, member)]
     return [] if spec is None or spec == "auto" else [registry.resolve(kind, spec)]
@@ -130,9 +102,8 @@ class Recipe:
             entries = _from_toml(tomllib.loads(content.decode("utf-8-sig")))
             if not entries:
                 raise ValueError("the recipe is empty")
-            entries.update(_table(entries, "parameters"))
             method = method_name(entries.pop("method", "auto"))
-            seed = entries.pop("seed", entries.pop("random_state", 0))
+            seed = entries.pop("seed", 0)
             if type(seed) is not int or not 0 <= seed < 2**32:
                 raise ValueError(f"seed must be a whole number from 0, not {seed!r}")
             tables = {name: _table(entries, name) for name in ("input", "versions")}
@@ -145,19 +116,13 @@ class Recipe:
 
     def build(self) -> Any:
         """The estimator, with every name checked."""
-        cls = estimator_class(self.method)
-        known = inspect.signature(cls).parameters
-        parameters = dict(self.parameters)
-        for name, value in parameters.items():
-            if (head := name.partition("__")[0]) not in known:
-                if takers := [m for m in METHODS if head in inspect.signature(estimator_class(m)).parameters]:
-                    raise ValueError(f"method {self.method} has no {head}; that is for {', '.join(takers)}")
-                raise ValueError(f"method {self.method}: {registry.unknown_name('parameter', name, known)}")
-            if name in known and isinstance(known[name].default, bool):
-                parameters[name] = _switch(name, value)
-            if value == "none" and name in ("norm", "memory_budget"):
-                parameters[name] = None
-        model = cls(random_state=self.seed).set_params(**parameters)
+        known, parameters = parameters_of(method_name(self.method)), dict(self.parameters)
+        for name in parameters.keys() & known.keys():
+            if isinstance(known[name].default, bool):
+                parameters[name] = _switch(name, parameters[name])
+        if "random_state" in parameters:
+            raise ValueError("the seed is called seed, not random_state")
+        model = make(self.method, random_state=self.seed, **parameters)
         self._packages(model)
         return model
 
@@ -181,11 +146,14 @@ class Recipe:
     def text(self) -> str:
         """With every default written out, so that a later release's defaults change nothing."""
         model = self.build()
-        defaults = type(model)().get_params(deep=False)
+        known, given = parameters_of(self.method), model.get_params(deep=False)
+        if "method" in given:  # a plugin's own parameters stand beside the shared ones
+            given |= registry.parameters_of(registry.resolve("method", given.pop("method")))
         parameters = {
             name: value
-            for name, value in model.get_params(deep=False).items()
-            if name not in ("random_state", "n_jobs", "verbose") and not (value is defaults[name] is None)
+            for name, value in given.items()
+            if name not in ("random_state", "n_jobs", "verbose")
+            and not (value is known[name].default is None)
         }
         tables = {"input": self.input, "versions": self.current_versions()}
         return tomli_w.dumps(_to_toml({"method": self.method, "seed": self.seed, **parameters, **tables}))

@@ -5,11 +5,11 @@ import numpy as np
 
 from kernelclust._messages import Advised, examples, warn
 from kernelclust._numeric.arrays import distinct_groups
+from kernelclust.cohorts.reference import ReferenceSet
+from kernelclust.cohorts.spaces import reduced
 from kernelclust.data.table import ViewLayout
 from kernelclust.features.basis import Basis
 from kernelclust.graphs.dependence import few_valued, lone_split
-from kernelclust.cohorts.reference import ReferenceSet
-from kernelclust.cohorts.spaces import reduced
 from kernelclust.protocols import KernelBlocks
 
 

@@ -40,11 +40,12 @@ def _squared_distances(blocks: KernelBlocks) -> np.ndarray:
     return distances
 
 
-def _small_clusters(
-    sampler: Sampler, rulers: Kernels, prepare: Callable[[Views], Views]
-) -> list[np.ndarray]:
+def _small_clusters(sampler: Sampler, rulers: Kernels, prepare: Callable[[Views], Views]) -> list[np.ndarray]:
     """Return groups of samples that are far from a few pilots but close to one another, the clearest first."""
-    views, pilots = sampler.views, np.union1d(sampler.pool[:_PILOTS], interleaved(sampler.of_views, _PER_CLUSTER))
+    views, pilots = (
+        sampler.views,
+        np.union1d(sampler.pool[:_PILOTS], interleaved(sampler.of_views, _PER_CLUSTER)),
+    )
     scalings = dict.fromkeys(rulers, "none") | {v.name: "auto" for v in views if v.form != "mixed"}
     basis = BasisPlan.make(prepare(views.take(pilots)), rulers, scalings).fit()[0]
 
@@ -86,7 +87,9 @@ def _small_clusters(
     return [members for _, members in sorted(groups, key=lambda group: group[0])]
 
 
-def draw_landmarks(sampler: Sampler, count: int, rulers: Kernels, prepare: Callable[[Views], Views]) -> Sampling:
+def draw_landmarks(
+    sampler: Sampler, count: int, rulers: Kernels, prepare: Callable[[Views], Views]
+) -> Sampling:
     """Return `count` samples, with places kept for the small clusters that the kernels `rulers` show.
 
     `prepare` turns some samples into the views that `rulers` names; those that it makes are not scaled.

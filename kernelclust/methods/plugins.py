@@ -1,9 +1,9 @@
 """Runs a method that only returns labels, and gives it a solution: a vote of the nearest training samples."""
 
 import itertools
-from typing import TYPE_CHECKING
 from collections.abc import Mapping, Set
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import attrs
 import numpy as np
@@ -16,7 +16,7 @@ from kernelclust.data.table import Views
 from kernelclust.features.basis import Basis
 from kernelclust.graphs.resampling import voted
 from kernelclust.methods.solution import KernelSolution, LearnedKernel, Scores, Solved
-from kernelclust.protocols import blaming, Clusters, Method, checked_labels, describe
+from kernelclust.protocols import Clusters, Method, blaming, checked_labels, describe
 
 if TYPE_CHECKING:
     from kernelclust.methods.training import KernelTraining
@@ -49,7 +49,9 @@ class PlainTraining:
                 if (rows := inputs.training.get("scaled", inputs.training.get("raw"))) is None:
                     values, vectors = kernel_components(self.kernels[kernel.name], self.basis.n_samples)
                     rows = vectors * np.sqrt(values)
-                features[inputs.name] = _read_only(dense(rows) / np.sqrt(column_moments(rows)[1].sum() or 1.0))
+                features[inputs.name] = _read_only(
+                    dense(rows) / np.sqrt(column_moments(rows)[1].sum() or 1.0)
+                )
         return features
 
 
@@ -67,16 +69,22 @@ class NeighborVote(KernelSolution):
         # Where k(x, x) is unknown, or the kernel is a graph, the sample counts as lying on its nearest.
         own = -np.inf if blocks.row_diagonals is None else theta @ blocks.row_diagonals
         neighbors = Nearest(nearest, distances + np.maximum(own, -distances[:, 0])[:, None], len(self.labels))
-        return {"labels": voted(neighbors.matrix(neighbors.interpolation()), self.labels[None])[0].astype(int)}
+        return {
+            "labels": voted(neighbors.matrix(neighbors.interpolation()), self.labels[None])[0].astype(int)
+        }
 
 
-def _theta(method: Method, weights: Mapping[str, float] | None, basis: Basis, usable: np.ndarray) -> np.ndarray:
+def _theta(
+    method: Method, weights: Mapping[str, float] | None, basis: Basis, usable: np.ndarray
+) -> np.ndarray:
     """Return each kernel's share, from weights by the name of a kernel or of a view."""
     owners, views = basis.view_of_kernel, [each.name for each in basis.inputs]
     weights = dict.fromkeys(views, 1.0) if weights is None else dict(weights)
     shares = np.array([weights.pop(name, 0.0) for name in views]) / np.bincount(owners, usable).clip(min=1)
     theta = usable * (shares[owners] + [weights.get(kernel.name, 0.0) for kernel in basis.kernels])
-    if weights.keys() - {kernel.name for kernel in basis.kernels} or not (theta.min() >= 0 < theta.sum() < np.inf):
+    if weights.keys() - {kernel.name for kernel in basis.kernels} or not (
+        theta.min() >= 0 < theta.sum() < np.inf
+    ):
         raise ValueError(
             f"{describe(method)} must return weights by the names in `features` or `kernels`, from 0 up and not all 0"
         )
@@ -100,5 +108,8 @@ def solve_plain(method: Method, data: "KernelTraining", n_clusters: int) -> Solv
         )
     labels = labels if data.known_labels is not None else np.unique(labels, return_inverse=True)[1]
     kernel = LearnedKernel(basis, linear, _theta(method, found.weights, basis, usable))
-    attributes = {**found.attributes, "n_clusters": int(labels.max()) + 1 if data.known_labels is None else n_clusters}
+    attributes = {
+        **found.attributes,
+        "n_clusters": int(labels.max()) + 1 if data.known_labels is None else n_clusters,
+    }
     return data.solved(NeighborVote(kernel, labels), {"labels": labels}, **attributes)

@@ -74,7 +74,9 @@ class LearnedKernel:
             if blocks.row_diagonals is None:
                 raise ValueError(needs_diagonals("SimpleMKKM"))
             blocks = KernelBlocks(stacked(blocks), blocks.row_diagonals, blocks.column_diagonals)
-            for matrix, diagonal, own in zip(blocks.matrices, blocks.row_diagonals, self.centring, strict=True):
+            for matrix, diagonal, own in zip(
+                blocks.matrices, blocks.row_diagonals, self.centring, strict=True
+            ):
                 unit_rows(matrix, diagonal, *own)
         return self.combine(blocks)
 

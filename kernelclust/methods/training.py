@@ -1,6 +1,5 @@
 """The training samples as a kernel method sees them: all of them, or landmarks if those would be too many."""
 
-import itertools
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
@@ -11,29 +10,28 @@ from joblib import effective_n_jobs
 
 from kernelclust import registry
 from kernelclust._messages import Advised
-from kernelclust._numeric.arrays import column_moments, dense
-from kernelclust._numeric.eigen import kernel_components
+from kernelclust._numeric.arrays import dense
 from kernelclust._numeric.threads import single_threaded
 from kernelclust.data.checks import given_weights
 from kernelclust.data.per_sample import PerSample
-from kernelclust.data.resources import PEAK_COPIES, require_memory
+from kernelclust.data.resources import require_memory
 from kernelclust.data.sampling import POOL, Sampler
 from kernelclust.data.table import Views
 from kernelclust.features.basis import Basis, BasisPlan, Kernels
 from kernelclust.features.fitting import fit_steps
 from kernelclust.features.geodesics import geodesic_view
-from kernelclust.features.pipeline import DONOR_POOL, LEAST_WEIGHT, Features, Imputer, to_points
+from kernelclust.features.pipeline import LEAST_WEIGHT, Features, Imputer, to_points
 from kernelclust.features.plans import ViewPlan
 from kernelclust.features.points import Points
 from kernelclust.graphs.dependence import probe_size
 from kernelclust.methods import counts, guards
 from kernelclust.methods.base import KernelMethod
 from kernelclust.methods.ensemble.surveying import survey_sample
-from kernelclust.methods.plugins import solve_plain
 from kernelclust.methods.landmarks import Sampling, draw_landmarks
 from kernelclust.methods.low_rank import LowRank, leading_map
+from kernelclust.methods.plugins import solve_plain
 from kernelclust.methods.settings import Settings
-from kernelclust.methods.solution import KernelSolution, LearnedKernel, Scores, Solved
+from kernelclust.methods.solution import LearnedKernel, Scores, Solved
 from kernelclust.protocols import KernelBlocks, KernelCombiner, Matrix, Needs
 
 _PROBE_SAMPLES = 32
@@ -101,14 +99,18 @@ class KernelTraining:
         A method that can work on a sparse graph instead has `is_sparse(probe)` and `affords_graph(data, probe)`.
         """
         n, resources = self.views.n_samples, self.settings.resources
-        probe = self.plan(np.unique(np.concatenate([np.flatnonzero(v.present)[:_PROBE_SAMPLES] for v in self.views])))
+        probe = self.plan(
+            np.unique(np.concatenate([np.flatnonzero(v.present)[:_PROBE_SAMPLES] for v in self.views]))
+        )
         n_matrices, count = probe.n_kernels + self.needs.matrices, None
 
         def stays_sparse() -> bool:
             return hasattr(method, "is_sparse") and method.is_sparse(probe)
 
         fits = resources.holds(8 * n_matrices * n**2)
-        if resources.n_landmarks is not None or not (fits or (stays_sparse() and method.affords_graph(self, probe))):
+        if resources.n_landmarks is not None or not (
+            fits or (stays_sparse() and method.affords_graph(self, probe))
+        ):
             count = resources.landmarks(n, n_matrices, self.needs.landmarks)
         # Further threads count against the machine but not the budget, or the result would depend on n_jobs.
         require_memory(count or n, n_matrices + effective_n_jobs(resources.n_jobs) - 1, stays_sparse)
@@ -174,7 +176,9 @@ class KernelTraining:
 
         def mapped(rows: np.ndarray, function: Callable[[Matrix], np.ndarray]) -> np.ndarray:
             return self.views.take(rows).map_blocks(
-                lambda block: {"": function(kernel(self.steps(block)))}, kernel.basis.row_entries, resources.n_jobs
+                lambda block: {"": function(kernel(self.steps(block)))},
+                kernel.basis.row_entries,
+                resources.n_jobs,
             )[""]
 
         with single_threaded():
@@ -198,7 +202,9 @@ class KernelTraining:
         seed = self.settings.resources.seeds(1)[0]
         rows = Sampler(self.views, probe_size(len(self.plans)), None, seed).typical()
         with single_threaded():
-            return fit_steps([plan.as_coordinates() for plan in self.plans], self.views, rows, None, seed).weights
+            return fit_steps(
+                [plan.as_coordinates() for plan in self.plans], self.views, rows, None, seed
+            ).weights
 
     def coordinates(self, rows: np.ndarray, seed: int) -> Points:
         """Return complete, weighted features of these rows, which are in random order."""
@@ -220,8 +226,15 @@ class KernelTraining:
         scalings = {each.name: each.state["scaling"] for each in inputs}
         if self.steps.output == "joined":  # the views were scaled and weighted before any kernel saw them
             weights = np.array([each.weight for each in self.steps.steps])
-            own = zip(self.views.names, (getattr(each.preparation, "basis", None) for each in self.steps.steps), strict=True)
+            own = zip(
+                self.views.names,
+                (getattr(each.preparation, "basis", None) for each in self.steps.steps),
+                strict=True,
+            )
             scalings = {name: each.inputs[0].state["scaling"] if each else "none" for name, each in own}
-        attributes |= {"kernel_names": [k.name for k in basis.kernels], "kernel_weights": theta, "scalings": scalings}
+        attributes |= {
+            "kernel_names": [k.name for k in basis.kernels],
+            "kernel_weights": theta,
+            "scalings": scalings,
+        }
         return Solved(solution, samples if self.sampling is None else None, weights, attributes)
-

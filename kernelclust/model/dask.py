@@ -1,6 +1,5 @@
 """Dask arrays as views: fit on a bounded sample, then score every chunk where it lives."""
 
-import copy
 import itertools
 import sys
 from collections.abc import Mapping, Set
@@ -11,20 +10,19 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from kernelclust._messages import human_size
 from kernelclust.cohorts.admission import Cohort, studied_rows
 from kernelclust.cohorts.correction import with_every_batch
 from kernelclust.data.batches import batch_table
-from kernelclust.data.per_sample import PerSample
 from kernelclust.data.checks import any_precomputed
-from kernelclust.methods.settings import Settings
-from kernelclust.methods.solution import Scores
-from kernelclust.model.fitting import fit_model
-from kernelclust.model.model import Model, Results
+from kernelclust.data.per_sample import PerSample
 from kernelclust.data.resources import FEWEST_LANDMARKS
 from kernelclust.data.sampling import POOL
 from kernelclust.data.table import View, Views
 from kernelclust.graphs.kmeans import with_known
+from kernelclust.methods.settings import Settings
+from kernelclust.methods.solution import Scores
+from kernelclust.model.fitting import fit_model
+from kernelclust.model.model import Model, Results
 
 _BUDGET_SHARE = 0.25  # of the memory budget, for the sample that is brought home
 _CHUNKS_SEEN = 16  # where a few will do, so that not all the data are read
@@ -69,7 +67,9 @@ def _row_chunked(X: Any) -> list[Any]:
     return [dask.array.asarray(table).rechunk((rows, -1)) for table in members.values()]
 
 
-def _score_chunk(model: Model, wanted: Set[str], first_row: int, X: Any, batches: Any, cohort: Cohort | None, is_new: bool) -> Scores:
+def _score_chunk(
+    model: Model, wanted: Set[str], first_row: int, X: Any, batches: Any, cohort: Cohort | None, is_new: bool
+) -> Scores:
     try:
         views, cohort = model.admit(X, None, batches, cohort)
         return model.score(views, wanted, cohort if is_new else None)
@@ -78,7 +78,13 @@ def _score_chunk(model: Model, wanted: Set[str], first_row: int, X: Any, batches
 
 
 def _chunk_tasks(
-    model: Model, X: Any, arrays: list[Any], wanted: Set[str], batches: Any, cohort: Cohort | None, is_new: bool
+    model: Model,
+    X: Any,
+    arrays: list[Any],
+    wanted: Set[str],
+    batches: Any,
+    cohort: Cohort | None,
+    is_new: bool,
 ) -> list[Any]:
     """Return a task that scores each chunk. With no `cohort`, each chunk is checked by itself."""
     import dask
@@ -198,7 +204,9 @@ def fit_on_sample(X: Any, method: Any, settings: Settings, arguments: Mapping[st
     try:
         model = fit_model(sample, method, settings, own | {"batch": _some(batches, rows)})
     except ValueError as error:
-        raise ValueError(f"{error} (rows are counted within a sample of {len(rows):,} of the {n:,})") from None
+        raise ValueError(
+            f"{error} (rows are counted within a sample of {len(rows):,} of the {n:,})"
+        ) from None
     del sample
     if len(rows) == n:
         return model
@@ -210,4 +218,6 @@ def fit_on_sample(X: Any, method: Any, settings: Settings, arguments: Mapping[st
         samples["labels"] = with_known(samples["labels"], given["known_labels"])
         samples |= {"known": given["known_labels"]} if "known" in model.results.samples else {}
     landmarks = rows if (own_rows := model.results.attributes["landmarks"]) is None else rows[own_rows]
-    return attrs.evolve(model, results=Results(n, None, samples, model.results.attributes | {"landmarks": landmarks}))
+    return attrs.evolve(
+        model, results=Results(n, None, samples, model.results.attributes | {"landmarks": landmarks})
+    )

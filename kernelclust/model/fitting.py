@@ -14,7 +14,7 @@ from kernelclust.cohorts.reference import ReferenceSet
 from kernelclust.data.checks import any_precomputed
 from kernelclust.data.per_sample import PerSample
 from kernelclust.data.read import read_training_views
-from kernelclust.data.sampling import POOL, Sampler
+from kernelclust.data.sampling import Sampler
 from kernelclust.data.schema import Schema, as_frames
 from kernelclust.data.split import split_views
 from kernelclust.data.table import ViewLayout, Views
@@ -24,11 +24,8 @@ from kernelclust.features.pipeline import LEAST_WEIGHT, Features, Imputer, to_po
 from kernelclust.features.plans import ViewPlan, view_kernels, view_plans
 from kernelclust.graphs.kmeans import with_known
 from kernelclust.methods import counts, guards
-from kernelclust.methods.base import KernelMethod
 from kernelclust.methods.ensemble.method import EnsembleMethod, NodeTraining
 from kernelclust.methods.ensemble.placing import Placing
-from kernelclust.methods.ensemble.surveying import choose_count
-from kernelclust.methods.plugins import solve_plain
 from kernelclust.methods.settings import Settings
 from kernelclust.methods.training import KernelTraining, asked_weights
 from kernelclust.model.model import Model, Results
@@ -57,10 +54,16 @@ def _read(X: Any, method: Any, settings: Settings) -> _Input:
         kernels = direct = view_kernels(names, settings.kernels, [])
         preparation = preparation or {name: "auto" if kernels[name] else "scaled" for name in names}
     else:
-        kernels = view_kernels(names, settings.kernels, [needs.kernel or ("linear" if names[1:] else "rbf_bank")])
+        kernels = view_kernels(
+            names, settings.kernels, [needs.kernel or ("linear" if names[1:] else "rbf_bank")]
+        )
         unprepared = ("kernel", "objects") if preparation else ("kernel", "objects", "scaled", "raw")
         direct = {name: own for name, own in kernels.items() if any(k.takes in unprepared for k in own)}
-    if not named and len(names) > 1 and all(own and form_for(n, own) == "objects" for n, own in kernels.items()):
+    if (
+        not named
+        and len(names) > 1
+        and all(own and form_for(n, own) == "objects" for n, own in kernels.items())
+    ):
         raise ValueError(
             f"X is a list of {len(names)} arrays, which could be views or one view's samples; "
             "put each view of objects in a dict, as in {'series': X}"
@@ -72,7 +75,9 @@ def _read(X: Any, method: Any, settings: Settings) -> _Input:
     views = read_training_views(tables, {plan.name: plan.form for plan in plans}, needs.absent_views)
     plans = [plan.with_categories(view, tables[view.name]) for plan, view in zip(plans, views, strict=True)]
     layouts = [ViewLayout.of(view) for view in views]
-    schema = Schema(layouts, [p.categories for p in plans], settings.views, needs.absent_views, settings.estimator)
+    schema = Schema(
+        layouts, [p.categories for p in plans], settings.views, needs.absent_views, settings.estimator
+    )
     is_table = len(getattr(X, "shape", ())) >= 2
     attributes = {"n_features_in": X.shape[1] if is_table else sum(layout.width or 1 for layout in layouts)}
     if hasattr(X, "columns") and all(isinstance(column, str) for column in X.columns):
@@ -90,7 +95,9 @@ def _on_nodes(read: _Input, given: PerSample, method: Any, settings: Settings) -
         placed = placing.place(prepared)
     steps = Features(read.schema, prepared.steps, placed.imputer, "weighted")
     recipe = {"preparation": prepared.attributes(True)["preparation"]}
-    data = NodeTraining(prepared.views, steps, read.plans, placed, given.known_labels, settings, method.candidates, recipe)
+    data = NodeTraining(
+        prepared.views, steps, read.plans, placed, given.known_labels, settings, method.candidates, recipe
+    )
     return data, attrs.evolve(prepared, points=None)
 
 
@@ -103,7 +110,9 @@ def _on_kernels(read: _Input, given: PerSample, method: Any, settings: Settings)
     if joined or given.batch is not None or not all(plan.kernels for plan in plans):
         rows = Sampler(views, settings.affordable_rows(views, _MOST_ROWS), None, seed).typical()
     with single_threaded():
-        prepared = fit_steps(plans, views, rows, asked_weights(needs, settings, views.names), seed, given.batch, joined)
+        prepared = fit_steps(
+            plans, views, rows, asked_weights(needs, settings, views.names), seed, given.batch, joined
+        )
         steps, points = prepared.steps, prepared.points
         if points is not None and not joined and prepared.weights.min() < LEAST_WEIGHT:
             steps = [attrs.evolve(each, weight=max(each.weight, LEAST_WEIGHT)) for each in steps]
@@ -145,12 +154,18 @@ def fit_model(X: Any, method: Any, settings: Settings, arguments: Mapping[str, A
         solved = data.solve(method, n_clusters)
         advance()
 
-        attributes = {"n_clusters": n_clusters, "landmarks": data.landmarks, "view_weights": solved.view_weights}
+        attributes = {
+            "n_clusters": n_clusters,
+            "landmarks": data.landmarks,
+            "view_weights": solved.view_weights,
+        }
         attributes |= read.attributes | prepared.attributes(settings.preparation is not None) | evidence
         results = Results(read.views.n_samples, read.views.ids, {}, attributes | solved.attributes)
         model, labels = Model(data.steps, solved.solution, results), given.known_labels
         if given.classes is None:
-            samples = solved.samples or model.score(data.views, model.described, n_jobs=settings.resources.n_jobs)
+            samples = solved.samples or model.score(
+                data.views, model.described, n_jobs=settings.resources.n_jobs
+            )
             labels = with_known(samples["labels"], labels)
             results = attrs.evolve(results, samples=samples | {"labels": labels})
 
@@ -158,7 +173,9 @@ def fit_model(X: Any, method: Any, settings: Settings, arguments: Mapping[str, A
         fitted, joined = [each.preparation for each in data.steps.steps], data.steps.output != "separate"
         spaces = feature_spaces(read.plans, fitted, solved.attributes.get("scalings", {}), joined)
         with single_threaded():
-            reference = ReferenceSet.of(data.views, spaces, solved.view_weights, prepared.correction, labels, data.order)
+            reference = ReferenceSet.of(
+                data.views, spaces, solved.view_weights, prepared.correction, labels, data.order
+            )
             if given.classes is None:
                 guards.warn_of_lone_split(reference)
     for name, note in attributes.get("preparation_notes", {}).items() if settings.verbose else ():

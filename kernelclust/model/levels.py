@@ -31,6 +31,13 @@ def level_labels(model: Model) -> dict[int, np.ndarray]:
     return labels
 
 
+def resampled_labels(model: Model, rows: np.ndarray) -> np.ndarray:
+    """Return resamples × rows: the clusters of some training samples in each resample."""
+    levels = levels_of(model)
+    assert levels is not None
+    return levels.resampled[:, model.results.samples["homes"][rows, 0]]
+
+
 def at(model: Model, n_clusters: int, candidates: Any, n_jobs: int | None) -> Model:
     """Return the model with another number of clusters, by a vote of these `candidates` on the same nodes."""
     vote, attributes = model.solution, model.results.attributes
@@ -44,7 +51,11 @@ def at(model: Model, n_clusters: int, candidates: Any, n_jobs: int | None) -> Mo
         found = problem.cluster(problem.possible([n_clusters], free=False)[0])
         solved = problem.solved(found, vote.levels.labels, vote.levels.excerpt, attributes["recipe"])
     markers = vote.levels.excerpt.markers(problem.numbers(found)[found.labels])
-    results = attrs.evolve(model.results, samples=solved.samples or {}, attributes=attributes | solved.attributes | {"markers": markers})
+    results = attrs.evolve(
+        model.results,
+        samples=solved.samples or {},
+        attributes=attributes | solved.attributes | {"markers": markers},
+    )
     return Model(model.features, solved.solution, results)
 
 

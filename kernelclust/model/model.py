@@ -15,6 +15,7 @@ from kernelclust.data.table import Views
 from kernelclust.features.pipeline import Features
 from kernelclust.methods.solution import Scores, Solution
 
+COLUMNS = ("confidence", "membership", "novel")
 _PUBLIC = ("labels", "confidence", "membership", "embedding")
 
 
@@ -64,20 +65,30 @@ class Model:
         """The scores that its results hold for each training sample."""
         return self.solution.outputs - {"decision", "novel"}
 
-    def admit(self, X: Any, diagonals: Any = None, batch: Any = None, cohort: Cohort | None = None) -> tuple[Views, Cohort]:
+    def admit(
+        self, X: Any, diagonals: Any = None, batch: Any = None, cohort: Cohort | None = None
+    ) -> tuple[Views, Cohort]:
         """Return new samples ready to be scored, and what was decided about them, unless a `cohort` gives that."""
         views = self.features.read(*self.features.schema.split(X), diagonals)
         batches = batch_table(batch, views.ids, views.n_samples)
         cohort = cohort or self.features.assess(views, batches)
         return self.features.admit(views, batches, cohort), cohort
 
-    def score(self, views: Views, wanted: Set[str], cohort: Cohort | None = None, n_jobs: int | None = None) -> Scores:
+    def score(
+        self, views: Views, wanted: Set[str], cohort: Cohort | None = None, n_jobs: int | None = None
+    ) -> Scores:
         """Return the `wanted` scores, computed a block at a time. Only the samples of a `cohort` can be novel."""
 
         def of_block(block: Views) -> Scores:
             scores, reference = self.solution.score(self.features(block), wanted), self.features.reference
-            if cohort is not None and reference is not None and wanted & {"confidence", *{"novel"} - scores.keys()}:
-                strangeness = np.where(scores.get("seen", False), 0.0, reference.strangeness(block, cohort.newcomers))
+            if (
+                cohort is not None
+                and reference is not None
+                and wanted & {"confidence", *{"novel"} - scores.keys()}
+            ):
+                strangeness = np.where(
+                    scores.get("seen", False), 0.0, reference.strangeness(block, cohort.newcomers)
+                )
                 scores.setdefault("novel", strangeness > 1)
                 if "confidence" in scores:
                     scores["confidence"] *= cohort.trust / np.maximum(strangeness, 1)
@@ -101,3 +112,9 @@ def model_of(estimator: Any) -> Model:
     """Return a fitted estimator's model."""
     check_is_fitted(estimator)
     return estimator._model
+
+
+def score_columns(estimator: Any, scores: Scores) -> Scores:
+    """Return scores as the columns of a result: "cluster", and "confidence", "membership" or "novel"."""
+    labels = estimator.classes_[scores["labels"]] if hasattr(estimator, "classes_") else scores["labels"]
+    return {"cluster": labels} | {name: scores[name] for name in COLUMNS if name in scores}

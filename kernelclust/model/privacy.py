@@ -47,14 +47,25 @@ def anonymous(model: Model) -> Model:
     def renamed(view: str, name: Any) -> Any:
         return places[view].get(name, "") if view in places else name
 
-    attributes = {name: value for name, value in results.attributes.items() if not (hidden and name == "feature_names_in")}
+    attributes = {
+        name: value
+        for name, value in results.attributes.items()
+        if not (hidden and name == "feature_names_in")
+    }
     if hidden and (markers := attributes.get("markers")) is not None:
         attributes["markers"] = markers.assign(feature=[*map(renamed, markers["view"], markers["feature"])])
     if isinstance(solution, NodeVote) and (levels := solution.levels) is not None:
-        tables = {view: t.set_axis([renamed(view, name) for name in t], axis=1) for view, t in levels.excerpt.tables.items()}
-        solution = attrs.evolve(solution, levels=attrs.evolve(levels, excerpt=attrs.evolve(levels.excerpt, tables=tables)))
+        tables = {
+            view: t.set_axis([renamed(view, name) for name in t], axis=1)
+            for view, t in levels.excerpt.tables.items()
+        }
+        solution = attrs.evolve(
+            solution, levels=attrs.evolve(levels, excerpt=attrs.evolve(levels.excerpt, tables=tables))
+        )
     layouts = [
-        attrs.evolve(each, columns=None, hidden_columns=Fingerprint.of(hidden[each.name])) if each.name in hidden else each
+        attrs.evolve(each, columns=None, hidden_columns=Fingerprint.of(hidden[each.name]))
+        if each.name in hidden
+        else each
         for each in schema.layouts
     ]
     return Model(

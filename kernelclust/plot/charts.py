@@ -47,19 +47,19 @@ def view_weights(model: Any, ax: Axes | None = None) -> Axes:
 
 
 def curve(model: Any, ax: Axes | None = None) -> Axes:
-    """How the model chose: among numbers of clusters, else along its objective, else among candidates."""
+    """How the model chose: along its objective, else among numbers of clusters, else among candidates."""
     ax = axes_for(model, ax)
     if not has_curve(model):
         raise ValueError(
             f"this {type(model).__name__} neither chose among alternatives nor took several rounds"
         )
-    if (scores := selection_curve(model)) is not None:
+    if len(getattr(model, "objective_history_", ())) > 1:
+        ax.plot(model.objective_history_, "o-", color=ACCENT)
+        ax.set(xlabel="round", ylabel="objective")
+    elif (scores := selection_curve(model)) is not None:
         ax.plot(scores.index, scores, "o-", color=ACCENT)
         ax.axvline(model.n_clusters_, color="grey", linestyle=":")
         ax.set(xlabel="number of clusters", ylabel="score")
-    elif len(getattr(model, "objective_history_", ())) > 1:
-        ax.plot(model.objective_history_, "o-", color=ACCENT)
-        ax.set(xlabel="round", ylabel="objective")
     elif hasattr(model, "candidates_"):
         table = model.candidates_
         colour = np.where(table["chosen"], ACCENT, MUTED)

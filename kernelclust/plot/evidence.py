@@ -8,9 +8,10 @@ from matplotlib.ticker import NullLocator, PercentFormatter
 from scipy.cluster.hierarchy import leaves_list, linkage
 from sklearn.utils.validation import check_is_fitted
 
-from kernelclust.estimators._base import inspection
 from kernelclust.graphs.noise_test import CLEAR
-from kernelclust.plot.facts import some_of_each
+from kernelclust.model.levels import resampled_labels
+from kernelclust.model.model import model_of
+from kernelclust.plot.facts import keeps_levels, some_of_each
 from kernelclust.plot.style import (
     ACCENT,
     MUTED,
@@ -79,9 +80,7 @@ def _paired_rows(model: Any) -> np.ndarray:
     chosen = []
     for rows in some_of_each(model.labels_, PAIRED):
         if len(rows) > 2:
-            rows = rows[
-                leaves_list(linkage(inspection.resampled_labels(model, rows).T, "average", "hamming"))
-            ]
+            rows = rows[leaves_list(linkage(resampled_labels(model_of(model), rows).T, "average", "hamming"))]
         chosen.append(rows)
     return np.concatenate(chosen)
 
@@ -89,14 +88,14 @@ def _paired_rows(model: Any) -> np.ndarray:
 def consensus(model: Any, ax: Axes | None = None, *, names: Names = None) -> Axes:
     """How often the resamples put two samples together, for up to about 600 samples ordered by cluster."""
     check_is_fitted(model, "labels_")
-    if not inspection.keeps_levels(model):
+    if not keeps_levels(model):
         raise ValueError(
-            f"this {type(model).__name__} keeps no resamples; AutoCluster does, unless kernelclust 0.1 "
-            "saved it. plot.kernel shows how alike the samples are"
+            f"this {type(model).__name__} keeps no resamples; a new fit of AutoCluster does. "
+            "plot.kernel shows how alike the samples are"
         )
     _check_several_clusters(model)
     ax, shown, rows = axes_for(model, ax), cluster_names(model, names), _paired_rows(model)
-    resampled = inspection.resampled_labels(model, rows)
+    resampled = resampled_labels(model_of(model), rows)
     together = sum(labels[:, None] == labels for labels in resampled) / len(resampled)
     image = ax.imshow(together, cmap="Blues", vmin=0, vmax=1)
     label_blocks(ax, model.labels_[rows], shown)

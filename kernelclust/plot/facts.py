@@ -11,8 +11,10 @@ from sklearn.metrics import silhouette_samples
 from sklearn.utils.validation import check_is_fitted
 
 from kernelclust._numeric.eigen import kernel_components
-from kernelclust.estimators._base import inspection
 from kernelclust.explain.profiles import Profiles
+from kernelclust.methods.solution import KernelSolution
+from kernelclust.model.levels import levels_of
+from kernelclust.model.model import model_of
 
 DRAWN = 1000  # samples; the kernel among them is dense
 _FEWEST = 5  # samples of each cluster, or a rare one would vanish
@@ -28,9 +30,16 @@ class Facts(Profiles):
         return X if isinstance(X, cls) else cls(model, X)
 
     @cached_property
+    def _columns(self) -> np.ndarray:
+        """The training samples that the model's kernel can be evaluated against."""
+        has_kernel = isinstance(model_of(self.model).solution, KernelSolution)
+        landmarks = self.model.landmarks_ if has_kernel else None
+        return np.arange(len(self.model.labels_)) if landmarks is None else landmarks
+
+    @cached_property
     def rows(self) -> np.ndarray:
         """The samples to draw, ordered by cluster, with some of every cluster."""
-        pool = inspection.references(self.model)
+        pool = self._columns
         pool = pool[np.argsort(self.model.labels_[pool], kind="stable")]
         starts = np.unique(self.model.labels_[pool], return_index=True)[1]
         spaced = np.linspace(0, len(pool) - 1, min(DRAWN, len(pool))).round().astype(int)
@@ -39,13 +48,19 @@ class Facts(Profiles):
     @cached_property
     def kernel(self) -> np.ndarray:
         """The learned kernel among `rows`."""
-        return inspection.learned_kernel(self.model, self.views, self.rows)
+        model = model_of(self.model)
+        if not isinstance(model.solution, KernelSolution):
+            return (self._coordinates @ self._coordinates.T).clip(min=0)
+        features = model.features(self.views.take(self.rows))
+        return model.solution.kernel.among(features, np.searchsorted(self._columns, self.rows))
 
     @cached_property
     def _coordinates(self) -> np.ndarray:
         """The model's own embedding of `rows`, or else the learned kernel's principal components."""
-        if (own := inspection.embedding(self.model, self.views, self.rows)) is not None:
-            return own
+        if hasattr(self.model, "embedding_"):
+            return self.model.embedding_[self.rows]
+        if "embedding" in (model := model_of(self.model)).outputs:
+            return model.score(self.views.take(self.rows), {"embedding"})["embedding"]
         values, vectors = kernel_components(self.kernel, len(self.rows))
         return vectors * np.sqrt(values) if len(values) else np.zeros((len(self.rows), 1))
 
@@ -74,12 +89,10 @@ class Facts(Profiles):
 def for_samples(model: Any, values: Any) -> pd.Series:
     """A Series that is indexed by sample, or values in the samples' order, with a row for each."""
     check_is_fitted(model, "labels_")
-    if isinstance(values, pd.Series) and not values.index.equals(ids := pd.Index(model.sample_ids_)):
-        counts_rows = isinstance(values.index, pd.RangeIndex) and (values.index.start, values.index.step) == (
-            0,
-            1,
-        )
-        values = values if counts_rows else values.reindex(ids)
+    if isinstance(values, pd.Series):
+        index, ids = values.index, pd.Index(model_of(model).results.ids_among(values.index.to_numpy()))
+        counts_rows = isinstance(index, pd.RangeIndex) and (index.start, index.step) == (0, 1)
+        values = values if counts_rows or index.equals(ids) else values.reindex(ids)
     values = pd.Series(values).reset_index(drop=True)
     if len(values) != len(model.labels_) or values.isna().all():
         raise ValueError(
@@ -101,9 +114,12 @@ def some_of_each(labels: np.ndarray, count: int) -> list[np.ndarray]:
 def selection_curve(model: Any) -> pd.Series | None:
     """The score of each number of clusters, if the model chose among them."""
     selection = getattr(model, "selection_", None)
-    if selection is None or not len(selection):
-        return None
-    return selection["score"] if isinstance(selection, pd.DataFrame) else pd.Series(selection)
+    return None if selection is None or selection.empty else selection["score"]
+
+
+def keeps_levels(model: Any) -> bool:
+    """Has the model the partitions of its levels and resamples, and not only a table of them?"""
+    return levels_of(model_of(model)) is not None
 
 
 def has_curve(model: Any) -> bool:

@@ -12,8 +12,8 @@ from matplotlib.ticker import MaxNLocator
 from scipy import linalg
 
 from kernelclust._numeric.arrays import column_moments, reciprocal
+from kernelclust.data.checks import check_count
 from kernelclust.data.table import View
-from kernelclust.estimators.parameters import check_count
 from kernelclust.explain.markers import strongest
 from kernelclust.metrics.classes import is_measurement
 from kernelclust.plot.facts import Facts, for_samples, some_of_each

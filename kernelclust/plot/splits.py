@@ -9,7 +9,9 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgb
 from sklearn.utils.validation import check_is_fitted
 
-from kernelclust.estimators._base import inspection
+from kernelclust.model.levels import level_labels
+from kernelclust.model.model import model_of
+from kernelclust.plot.facts import keeps_levels
 from kernelclust.plot.style import MUTED, Names, axes_for, cluster_names, colours
 
 _GAPS = 0.2  # between a level's clusters, together; the samples have a height of 1
@@ -70,12 +72,11 @@ def tree(model: Any, ax: Axes | None = None, *, names: Names = None) -> Axes:
     A finer cluster has the colour of the model's cluster that holds most of it; coarser ones are grey.
     """
     check_is_fitted(model, "labels_")
-    if not inspection.keeps_levels(model):
+    if not keeps_levels(model):
         raise ValueError(
-            f"this {type(model).__name__} keeps the labels of no other level; AutoCluster does, unless "
-            "kernelclust 0.1 saved it"
+            f"this {type(model).__name__} keeps the labels of no other level; a new fit of AutoCluster does"
         )
-    partitions = inspection.level_labels(model)
+    partitions = level_labels(model_of(model))
     if len(partitions) < 2:
         raise ValueError(
             "the model has one level, so nothing splits; fit it without n_clusters, or draw model.at(k) "

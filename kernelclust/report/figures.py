@@ -18,10 +18,9 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from kernelclust import plot
 from kernelclust._messages import examples, warn
-from kernelclust.estimators._base import inspection
 from kernelclust.io.output import writing
 from kernelclust.plot import heat, outcomes
-from kernelclust.plot.facts import Facts, has_curve, selection_curve
+from kernelclust.plot.facts import Facts, has_curve, keeps_levels, selection_curve
 from kernelclust.plot.style import LINE, shortened
 from kernelclust.report import MOST_ANNOTATIONS, figure_file
 from kernelclust.report.association import Association
@@ -105,9 +104,11 @@ def drawings(facts: Facts, names: Sequence[str], findings: Findings) -> dict[str
     model, short = facts.model, [shortened(name, _LONGEST_NAME) for name in names]
     count, levels = model.labels_.max() + 1, getattr(model, "levels_", None)
     n_levels = 0 if levels is None else len(levels)
-    resampled = inspection.keeps_levels(model) and count > 1
+    resampled = keeps_levels(model) and count > 1
     # The levels and the table of candidates say what these curves would.
-    told = hasattr(model, "candidates_") or (n_levels and selection_curve(model) is not None)
+    told = hasattr(model, "candidates_") or (
+        selection_curve(model) is not None and len(getattr(model, "objective_history_", ())) < 2
+    )
 
     def of(function: Callable[..., Any], *arguments: Any, **options: Any) -> Callable[..., Any]:
         return functools.partial(function, model, *arguments, names=short, **options)

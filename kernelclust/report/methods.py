@@ -6,23 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import kernelclust
-from kernelclust.estimators._base import inspection
-from kernelclust.plot.facts import Facts
+from kernelclust.estimators.base import method_of
+from kernelclust.plot.facts import Facts, keeps_levels
 from kernelclust.report.association import CATEGORIES, RANKS
 from kernelclust.report.descriptions import percent
 from kernelclust.report.findings import Findings
 
 _MOST_LISTED = 8
-_METHODS = {
-    "WeightedKernelPCA": "spectral clustering in the form of weighted kernel principal component analysis",
-    "RMKC": "ratio-based multiple kernel clustering, which minimises the ratio of variance to margin",
-    "KernelKMeans": "kernel k-means",
-    "MVKKM": "multi-view kernel k-means",
-    "MVSpec": "multi-view spectral clustering",
-    "SimpleMKKM": "simple multiple kernel k-means",
-    "IterSVR": "maximum margin clustering with iterated support vector regression",
-    "MMC": "maximum margin clustering",
-}
 _MEMBERS = {
     "communities": "Louvain communities in resampled neighbour graphs",
     "mixture": "a Gaussian mixture",
@@ -88,12 +78,14 @@ def _batches(findings: Findings, summary: Mapping[str, Any]) -> Iterator[str]:
 
 def _clustering(model: Any, summary: Mapping[str, Any], n_known: int) -> Iterator[str]:
     if members := getattr(model, "recipe_", {}).get("candidates"):
-        kinds = dict.fromkeys(_MEMBERS.get(each.get("method"), each.get("method")) for each in members)
+        names = (each.get("clusterer", each.get("method")) for each in members)
+        kinds = dict.fromkeys(_MEMBERS.get(name, name) for name in names)
         how = f"a weighted vote among {len(members)} partitions from " * (len(members) > 1) + listed(kinds)
     else:
         kernels = Counter(re.split(r"[(\[]", name.rpartition(":")[2])[0] for name in model.kernel_names_)
         on = listed(count(number, f"{name} kernel") for name, number in kernels.items())
-        how = f"{_METHODS[summary['estimator']]}, on {on}"
+        method = method_of(model)
+        how = f"{getattr(method, 'title', f'the method “{method.name}”')}, on {on}"
     if summary["n_clusters"] > 1:
         yield f"Clusters were found by {how}."
     if len(views := summary["views"]) > 1:
@@ -125,7 +117,7 @@ def _number(model: Any, summary: Mapping[str, Any]) -> Iterator[str]:
     else:
         yield f"{found} was chosen {among} {how}." if among else f"{found} was fixed in advance."
     level = summary["levels"][0] if summary["levels"] else {}
-    if inspection.keeps_levels(model) and summary["n_clusters"] > 1 and level["above_noise"]:
+    if keeps_levels(model) and summary["n_clusters"] > 1 and level["above_noise"]:
         verdict = {"weak": ", which is weak structure", "none": ", which is no evidence of structure"}
         yield (
             f"The clusters had a stability of {level['stability']:.2f} (the mean adjusted Rand index with "

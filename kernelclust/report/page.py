@@ -7,11 +7,10 @@ import attrs
 import jinja2
 from matplotlib.colors import to_hex
 
-from kernelclust.estimators._base import inspection
 from kernelclust.io.recipe import Recipe
 from kernelclust.plot import heat, outcomes
 from kernelclust.plot.evidence import PAIRED
-from kernelclust.plot.facts import Facts
+from kernelclust.plot.facts import Facts, keeps_levels
 from kernelclust.plot.style import colours, p_text, shortened
 from kernelclust.report import methods
 from kernelclust.report.descriptions import percent, traits
@@ -60,7 +59,7 @@ def render(
         recipe=privacy.without_folders(attrs.evolve(recipe, input={}).text().replace("[input]\n\n", "")),
         drawings=drawings,
         palette=palette,
-        own_evidence=inspection.keeps_levels(model),
+        own_evidence=keeps_levels(model),
         on_landmarks=model.landmarks_ is not None,
         drawn={"embedding": len(facts.rows), "consensus": PAIRED, "heatmap": heat.DRAWN},
         most={"curves": outcomes.MOST_NAMED, "bands": outcomes.MOST_BANDS, "links": _MOST_LINKS},

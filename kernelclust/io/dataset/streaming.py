@@ -11,9 +11,11 @@ import pandas as pd
 
 from kernelclust._messages import examples
 from kernelclust._numeric.arrays import row_blocks
+from kernelclust.cohorts.admission import studied_rows
+from kernelclust.data.batches import batch_table
 from kernelclust.data.convert import is_sparse_frame
-from kernelclust.data.table import ViewLayout
-from kernelclust.estimators._base import inspection
+from kernelclust.data.schema import Schema
+from kernelclust.data.table import ViewLayout, Views
 from kernelclust.io.dataset.assembly import take_samples
 from kernelclust.io.dataset.labels import columns_named, read_batch, sheets_named
 from kernelclust.io.dataset.loading import Loaded, Reading, load_all
@@ -22,9 +24,9 @@ from kernelclust.io.dataset.sources import Source
 from kernelclust.io.formats.cells import composed
 from kernelclust.io.formats.features import numbered
 from kernelclust.io.options import ReadOptions, Request
+from kernelclust.model.model import COLUMNS, model_of, score_columns
 
 _BLOCK_CELLS = 1_000_000
-_PADDED = re.compile(r"-?\d+\.\d{3}0")  # how releases up to 0.2 read a spreadsheet's heading 101.125
 
 
 class Spool:
@@ -60,15 +62,17 @@ def _share(table: Loaded, layout: ViewLayout) -> float:
     return float(pd.Index(layout.columns, dtype=object).isin(_as_fitted(columns, layout.columns)).mean())
 
 
+def _as_read(heading: str) -> str:
+    """Return a heading as a file may give it: composed, and if it is a number, without zeros at its end."""
+    return re.sub(r"^(-?\d+\.\d+?)0+$", r"\1", composed(heading))
+
+
 def _as_fitted(columns: pd.Index, fitted: Sequence[Any]) -> pd.Index:
-    """The columns under the model's names, which may be numbers, or repeat, or end in a needless 0."""
+    """The columns under the model's names, which may be numbers, or repeat, or be composed otherwise."""
     texts = [str(name) for name in fitted]
     if columns.tolist() == numbered(texts):
         return pd.Index(fitted, dtype=object)
-    padded = {text[:-1]: name for text, name in zip(texts, fitted, strict=True) if _PADDED.fullmatch(text)}
-    own = (
-        padded | dict(zip(map(composed, texts), fitted, strict=True)) | dict(zip(texts, fitted, strict=True))
-    )
+    own = dict(zip(map(_as_read, texts), fitted, strict=True)) | dict(zip(texts, fitted, strict=True))
     return pd.Index([own.get(name, name) for name in columns], dtype=object)
 
 
@@ -128,25 +132,28 @@ class NewSamples:
             return first[0] if len(first) == 1 else Spool(itertools.chain(first, chunks), scratch)
 
         reading.check_files([*map(Source.parse, files), *filter(None, map(Source.find, batch))])
-        features = frozenset(
-            str(name) for layout in inspection.layouts(model) for name in layout.columns or ()
-        )
+        schema = model_of(model).features.schema
+        features = frozenset(str(name) for layout in schema.layouts for name in layout.columns or ())
         request = Request(ReadOptions(), label_columns=columns_named(batch, files), features=features)
         loaded = load_all(files, reading, request, collect, sheets_named(batch, None, files, reading))
         tables = [table for table in loaded if table.is_view]
-        wide = model.views is not None and len(tables) == 1  # fitted on column groups of one table
+        wide = schema.groups is not None and len(tables) == 1  # fitted on column groups of one table
         if wide:
             tables = [attrs.evolve(tables[0], name=name) for name in model.view_names_]
-        _name_as_fitted(tables, inspection.layouts(model))
+        _name_as_fitted(tables, schema.layouts)
         samples, rows = match_samples(tables)
         if shared_only:
             shared = in_every_view(samples, rows)
             samples, rows = samples[shared], {name: at[shared] for name, at in rows.items()}
-        if not inspection.allows_absent(model):
+        if not schema.allows_absent:
             if lacking := [name for name in model.view_names_ if name not in rows]:
                 raise ValueError(f"the model also needs a file for the view {examples(lacking)}")
-            check_complete(samples, rows, type(model).__name__)
+            check_complete(samples, rows, schema.estimator)
         return cls(model, tables, samples, rows, wide, read_batch(batch, reading, samples, loaded))
+
+    @property
+    def schema(self) -> Schema:
+        return model_of(self.model).features.schema
 
     def _block_of(self, table: Loaded, block: slice | np.ndarray) -> Any:
         rows = self.rows[table.name][block]
@@ -154,9 +161,7 @@ class NewSamples:
         part = (
             data.take(rows[present]) if isinstance(data, Spool) else take_samples(data, rows[present], False)
         )
-        fitted = next(
-            layout.columns for layout in inspection.layouts(self.model) if layout.name == table.name
-        )
+        fitted = next(layout.columns for layout in self.schema.layouts if layout.name == table.name)
         by_name = (
             fitted is not None
             and isinstance(part, pd.DataFrame)
@@ -167,11 +172,13 @@ class NewSamples:
         if self.wide and by_name and part.columns.isin(fitted).any():  # even if it lacks some of them
             part = part.loc[:, part.columns.isin(fitted)]
         elif self.wide:
-            part = inspection.split(self.model, part)[0][table.name]
+            part = self.schema.split(part)[0][table.name]
         return part.set_axis(self.samples[block][present]) if isinstance(part, pd.DataFrame) else part
 
-    def _block(self, block: slice | np.ndarray, diagonals: pd.DataFrame | None) -> dict[str, Any]:
-        """Some samples, as the arguments of `inspection.read`."""
+    def _block(
+        self, block: slice | np.ndarray, diagonals: pd.DataFrame | None
+    ) -> tuple[Views, pd.DataFrame | None]:
+        """Return some samples as the model reads them, and their batches."""
         present = {table.name: self.rows[table.name][block] >= 0 for table in self.tables}
         tables = {
             table.name: self._block_of(table, block) for table in self.tables if present[table.name].any()
@@ -181,8 +188,10 @@ class NewSamples:
             own = {
                 name: diagonals[name].to_numpy()[block][present[name]] for name in diagonals if name in tables
             }
-        batch = None if self.batch is None else self.batch.iloc[block]
-        return {"tables": tables, "diagonals": own, "batch": batch}
+        views = model_of(self.model).features.read(tables, True, own)
+        return views, batch_table(
+            None if self.batch is None else self.batch.iloc[block], views.ids, views.n_samples
+        )
 
     def predictions(
         self, diagonals: pd.DataFrame | None = None, all_new: bool = False
@@ -191,13 +200,16 @@ class NewSamples:
 
         With `all_new`, each batch is aligned as a new cohort, even if the model knows its name.
         """
-        model, studied = self.model, inspection.rows_to_receive(self.batch, self.samples)
-        reception = inspection.receive(model, **self._block(studied, diagonals), all_new=all_new)
+        model, n = model_of(self.model), len(self.samples)
+        studied = studied_rows(batch_table(self.batch, np.asarray(self.samples), n), n)
+        cohort = model.features.assess(*self._block(studied, diagonals), all_new)
+        wanted = model.outputs & {"labels", *COLUMNS} - (
+            set() if hasattr(self.model, "is_novel") else {"novel"}
+        )
         dense = [t.data for t in self.tables if not is_sparse_frame(t.data) and not hasattr(t.data, "nnz")]
         for block in row_blocks(len(self.samples), max(1, sum(d.shape[1] for d in dense)), _BLOCK_CELLS):
             ids = self.samples[block]
-            views = inspection.read(model, **self._block(block, diagonals), reception=reception)
-            frame = pd.DataFrame(
-                inspection.new_columns(model, views), ids if views.ids is None else views.ids
-            )
+            views = model.features.admit(*self._block(block, diagonals), cohort)
+            scores = model.score(views, wanted, cohort, self.model.n_jobs)
+            frame = pd.DataFrame(score_columns(self.model, scores), ids if views.ids is None else views.ids)
             yield frame.loc[ids].rename_axis("sample").reset_index()

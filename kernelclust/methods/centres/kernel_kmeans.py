@@ -97,7 +97,9 @@ class KernelKMeansMethod(KernelMethod):
         if np.ndim(self.init) > 1 or not np.isin(self.init, np.arange(n_clusters)).all():
             raise ValueError(f"init must be a name, or a cluster in 0…{n_clusters - 1} for each sample")
         if len(self.init) != data.views.n_samples:
-            raise ValueError(f"init has {len(self.init)} labels, but there are {data.views.n_samples} samples")
+            raise ValueError(
+                f"init has {len(self.init)} labels, but there are {data.views.n_samples} samples"
+            )
         return np.asarray(self.init)[data.rows]
 
     def fit(self, data: KernelTraining, n_clusters: int, resources: Resources) -> Solved:
@@ -107,7 +109,11 @@ class KernelKMeansMethod(KernelMethod):
         kernel = LearnedKernel(basis, combiner, usable / usable.sum())
         with single_threaded():
             problem = KMeans(dense(kernel.combine(blocks)), n_clusters, data.sample_weight, self.max_iter)
-            runs = starting_runs(problem, self.init, self.n_init, resources) if start is None else [problem.refine(start)]
+            runs = (
+                starting_runs(problem, self.init, self.n_init, resources)
+                if start is None
+                else [problem.refine(start)]
+            )
             if data.sampling is not None:
                 del problem
                 wider = data.low_rank(kernel)

@@ -15,7 +15,13 @@ from kernelclust.graphs.kmeans import KMeans, KMeansRun, lowest_variance
 from kernelclust.methods.base import KernelMethod
 from kernelclust.methods.centres.kernel_kmeans import INITS, Centres, best_centres, starting_runs
 from kernelclust.methods.centres.noise import is_noise
-from kernelclust.methods.centres.weights import WeightRun, leading_pairs, least_alignment, weighted_kmeans, weighted_spectrum
+from kernelclust.methods.centres.weights import (
+    WeightRun,
+    leading_pairs,
+    least_alignment,
+    weighted_kmeans,
+    weighted_spectrum,
+)
 from kernelclust.methods.centring import unit_diagonal
 from kernelclust.methods.guards import lets_it_compete
 from kernelclust.methods.low_rank import LowRank
@@ -48,7 +54,12 @@ class _MultiViewMethod(KernelMethod):
         raise NotImplementedError
 
     def _group(
-        self, kernel: LearnedKernel, blocks: KernelBlocks, run: WeightRun, wider: LowRank | None, data: KernelTraining
+        self,
+        kernel: LearnedKernel,
+        blocks: KernelBlocks,
+        run: WeightRun,
+        wider: LowRank | None,
+        data: KernelTraining,
     ) -> tuple[Centres, Scores]:
         """Return the centres under the learned kernel, of the `wider` samples if there are landmarks."""
         resources = data.settings.resources
@@ -63,7 +74,10 @@ class _MultiViewMethod(KernelMethod):
             warn("the eigensolver did not converge", ConvergenceWarning)
         problem = KMeans(embedding := normalize(vectors), data.n_clusters, factored=True)
         labels = problem.from_seeds(resources.seeds(self.n_init), resources.n_jobs).labels
-        return Centres(kernel, *problem.centers(labels), projection), {"labels": labels, "embedding": embedding}
+        return Centres(kernel, *problem.centers(labels), projection), {
+            "labels": labels,
+            "embedding": embedding,
+        }
 
     def fit(self, data: KernelTraining, n_clusters: int, resources: Resources) -> Solved:
         linear = registry.part("combiner", "linear")
@@ -83,13 +97,18 @@ class _MultiViewMethod(KernelMethod):
                 )
                 warn(lets_it_compete(problem, "guard_noise"))
             if not run.converged:
-                warn(f"the weights did not settle in max_iter={self.max_iter} rounds; raise it", ConvergenceWarning)
+                warn(
+                    f"the weights did not settle in max_iter={self.max_iter} rounds; raise it",
+                    ConvergenceWarning,
+                )
             kernel = LearnedKernel(basis, linear, run.theta, centring)
             # With one cluster the kernel may be zero, and have no features.
             wider = None if data.sampling is None or n_clusters == 1 else data.low_rank(kernel)
             centres, samples = self._group(kernel, blocks, run, wider, data)
         history = np.array(run.history)
-        return data.solved(centres, samples, objective=run.history[-1], objective_history=history, n_iter=len(history))
+        return data.solved(
+            centres, samples, objective=run.history[-1], objective_history=history, n_iter=len(history)
+        )
 
 
 @attrs.frozen
@@ -108,7 +127,12 @@ class MVKKMMethod(_MultiViewMethod):
         return weighted_kmeans(kernel, n_clusters, self.p, start, self.max_iter, self.tol)
 
     def _group(
-        self, kernel: LearnedKernel, blocks: KernelBlocks, run: WeightRun, wider: LowRank | None, data: KernelTraining
+        self,
+        kernel: LearnedKernel,
+        blocks: KernelBlocks,
+        run: WeightRun,
+        wider: LowRank | None,
+        data: KernelTraining,
     ) -> tuple[Centres, Scores]:
         resources, runs = data.settings.resources, [run.solution]
         if wider is None:

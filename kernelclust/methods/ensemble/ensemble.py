@@ -8,20 +8,26 @@ from typing import Any, TypeVar
 import attrs
 import numpy as np
 from scipy import linalg, sparse
-from scipy.sparse.csgraph import connected_components
 from sklearn.preprocessing import normalize
 
 from kernelclust._numeric.arrays import membership
+from kernelclust._numeric.neighbors import NeighborSearch
 from kernelclust._numeric.threads import run_all
 from kernelclust.graphs.communities import joined, sweep
 from kernelclust.graphs.cuts import leakage
 from kernelclust.graphs.neighbor_graphs import FLAT, Graphs, LandmarkGraphs, SampleGraphs
 from kernelclust.graphs.noise_test import is_island
 from kernelclust.graphs.resampling import Replicate, resampled_communities
-from kernelclust._numeric.neighbors import NeighborSearch
 from kernelclust.methods.ensemble.consensus import agreements, best_overlaps, consensus, steered
 from kernelclust.methods.spectral.spectrum import Spectrum, fit_spectrum
-from kernelclust.protocols import BasisKernel, EnsembleMember, Matrix, SpectralWeighting, blaming, checked_labels
+from kernelclust.protocols import (
+    BasisKernel,
+    EnsembleMember,
+    Matrix,
+    SpectralWeighting,
+    blaming,
+    checked_labels,
+)
 
 _SHARPNESS = 2.0  # a member that cuts half as much has four votes to one, so a true gap outvotes the rest
 _MOST_VOTES = 4.0  # but no member outvotes all the others together
@@ -162,7 +168,9 @@ class Ensemble:
         levels = sweep(self.judges[0], _COARSE_NODES * 0.5 ** np.arange(1, 6))
         return levels[np.abs(np.log((levels.max(axis=1) + 1) / _COARSE_NODES)).argmin()]
 
-    def spectrum(self, kernel: BasisKernel, weighting: SpectralWeighting, count: int) -> tuple[Matrix, Spectrum]:
+    def spectrum(
+        self, kernel: BasisKernel, weighting: SpectralWeighting, count: int
+    ) -> tuple[Matrix, Spectrum]:
         """Return a kernel's graph on the nodes, and its `count` leading eigenvectors."""
         coarse = len(self.rows) > _COARSE_ABOVE and 3 * count < self._groups.max()
         size = self._groups.max() + 1 if coarse else len(self.rows)
@@ -173,7 +181,9 @@ class Ensemble:
             if coarse:
                 gather = membership(self._groups, size, np.ones(len(self.rows)))
                 small = gather @ graph @ gather.T
-            return graph, fit_spectrum(small, weighting, solved, solver="dense" if size <= _DENSE_UP_TO else "auto")
+            return graph, fit_spectrum(
+                small, weighting, solved, solver="dense" if size <= _DENSE_UP_TO else "auto"
+            )
 
         graph, spectrum = self.once((repr(kernel), repr(weighting), coarse, solved), solve)
         spectrum = spectrum.leading(count)
@@ -187,7 +197,9 @@ class Ensemble:
         return normalize(rows) if geometry == "angle" else rows
 
     def _resampled(self, n_clusters: int) -> np.ndarray:
-        return self.once(n_clusters, lambda: np.array([each.with_count(n_clusters) for each in self.replicates]))
+        return self.once(
+            n_clusters, lambda: np.array([each.with_count(n_clusters) for each in self.replicates])
+        )
 
     def communities(self, geometry: str, n_clusters: int) -> np.ndarray:
         """Return the vote of the replicates of one geometry, each joined down to `n_clusters`."""
@@ -205,9 +217,13 @@ class Ensemble:
         if 0 < (noise := labels < 0).sum() < len(labels):
             nearest = NeighborSearch(self.rows[~noise]).nearest(self.rows[noise], 1).indices[:, 0]
             labels[noise] = labels[~noise][nearest]
-        return joined(self.judges[0], np.unique(labels, return_inverse=True)[1], n_clusters, self.rows, self.mass)
+        return joined(
+            self.judges[0], np.unique(labels, return_inverse=True)[1], n_clusters, self.rows, self.mass
+        )
 
-    def cluster(self, chosen: list[EnsembleMember], n_clusters: int, known: np.ndarray | None = None) -> Clustering:
+    def cluster(
+        self, chosen: list[EnsembleMember], n_clusters: int, known: np.ndarray | None = None
+    ) -> Clustering:
         """Return the vote of the members' partitions, in which each counts by how little it cuts."""
         resampled, partitions = self._resampled(n_clusters), [self.partition(m, n_clusters) for m in chosen]
         spectra = [member.spectrum(self, n_clusters)[1] for member in chosen if hasattr(member, "spectrum")]

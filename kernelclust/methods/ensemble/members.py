@@ -4,7 +4,6 @@ from typing import Any, ClassVar
 
 import attrs
 import numpy as np
-from attrs.validators import in_
 from scipy import linalg, special
 from scipy.cluster.hierarchy import fcluster
 from scipy.sparse.csgraph import connected_components
@@ -15,12 +14,11 @@ from sklearn.utils.validation import has_fit_parameter
 from kernelclust import registry
 from kernelclust.data.checks import check_choice
 from kernelclust.graphs.communities import joined
-from kernelclust.methods.ensemble.ensemble import Ensemble, spectral_embedding
-from kernelclust.protocols import EnsembleMember, EnsembleNodes, Matrix, describe
-
 from kernelclust.graphs.kmeans import KMeans, lowest_variance, nearest_center
 from kernelclust.graphs.noise_test import ward_tree
+from kernelclust.methods.ensemble.ensemble import Ensemble, spectral_embedding
 from kernelclust.methods.spectral.spectrum import Spectrum
+from kernelclust.protocols import EnsembleMember, EnsembleNodes, Matrix, describe
 
 _ROWS = 1200
 _ROUNDS = 10
@@ -80,7 +78,8 @@ class _InGeometry:
 
     kind: ClassVar[str] = "member"
     geometry: str = attrs.field(
-        default="distance", validator=lambda _, __, value: check_choice("geometry", value, ("distance", "angle"))
+        default="distance",
+        validator=lambda _, __, value: check_choice("geometry", value, ("distance", "angle")),
     )
 
 
@@ -102,7 +101,9 @@ class Ward(_InGeometry):
 
     def partition(self, nodes: Ensemble, n_clusters: int) -> np.ndarray:
         rows = nodes.leading(self.geometry, n_clusters)
-        return nodes.once(("ward", self.geometry, n_clusters), lambda: ward_labels(rows, n_clusters, nodes.mass))
+        return nodes.once(
+            ("ward", self.geometry, n_clusters), lambda: ward_labels(rows, n_clusters, nodes.mass)
+        )
 
 
 @attrs.frozen
@@ -112,7 +113,10 @@ class Mixture(_InGeometry):
     name = "mixture"
 
     def partition(self, nodes: Ensemble, n_clusters: int) -> np.ndarray:
-        rows, start = nodes.leading(self.geometry, n_clusters), Ward(self.geometry).partition(nodes, n_clusters)
+        rows, start = (
+            nodes.leading(self.geometry, n_clusters),
+            Ward(self.geometry).partition(nodes, n_clusters),
+        )
         return mixture_labels(rows, start, n_clusters, nodes.mass, nodes.seed)
 
 

@@ -66,16 +66,23 @@ class NodeProblem:
         every, first = np.arange(found.n_clusters), found.labels[self.samples["homes"][:, 0]]
         return every if "known" in self.samples else np.argsort(pd.unique(np.append(first, every)))
 
-    def solved(self, found: Clustering, level_labels: np.ndarray, excerpt: Excerpt, recipe: dict[str, Any]) -> Solved:
+    def solved(
+        self, found: Clustering, level_labels: np.ndarray, excerpt: Excerpt, recipe: dict[str, Any]
+    ) -> Solved:
         if not found.converged:
             warn("the eigensolver did not converge, so the clusters are approximate", ConvergenceWarning)
         numbers, homes, shares = self.numbers(found), self.samples["homes"], self.samples["shares"]
-        levels, memberships = Levels(level_labels, found.resampled, excerpt), found.memberships[:, np.argsort(numbers)]
+        levels, memberships = (
+            Levels(level_labels, found.resampled, excerpt),
+            found.memberships[:, np.argsort(numbers)],
+        )
         vote = NodeVote(self.nodes, numbers[found.labels], memberships, found.embedding, levels)
         labels, confidence = self.nodes.training_labels(self.samples, vote.labels), np.empty(len(homes))
         for block in row_blocks(*homes.shape):
             counted = self.nodes.counted(homes[block], shares[block], vote.labels)
-            confidence[block] = (memberships[homes[block], labels[block, None]] * counted).sum(axis=1).clip(max=1)
+            confidence[block] = (
+                (memberships[homes[block], labels[block, None]] * counted).sum(axis=1).clip(max=1)
+            )
         members = [candidates.as_candidate(member) for member in found.members]
         attributes = {
             "n_clusters": found.n_clusters,
@@ -105,7 +112,9 @@ class NodeTraining:
     def landmarks(self) -> np.ndarray | None:
         """One sample for each landmark, if there are any."""
         rows, homes = self.placed.rows, self.placed.homes
-        return np.sort(rows[np.unique(homes, return_index=True)[1]]) if self.placed.nodes.on_landmarks else None
+        return (
+            np.sort(rows[np.unique(homes, return_index=True)[1]]) if self.placed.nodes.on_landmarks else None
+        )
 
     @property
     def order(self) -> np.ndarray:
@@ -115,7 +124,9 @@ class NodeTraining:
     def problem(self) -> NodeProblem:
         nodes, n_jobs = self.placed.nodes, self.settings.resources.n_jobs
         if nodes.on_landmarks:
-            samples = self.views.map_blocks(lambda b: nodes.compact(*nodes.nearest(self.steps(b))), nodes.row_entries, n_jobs)
+            samples = self.views.map_blocks(
+                lambda b: nodes.compact(*nodes.nearest(self.steps(b))), nodes.row_entries, n_jobs
+            )
         else:
             homes = self.placed.homes[np.argsort(self.placed.rows), None]
             samples = {"homes": homes, "shares": np.ones(homes.shape, dtype=np.float32)}
@@ -128,7 +139,9 @@ class NodeTraining:
         """The levels among the numbers of clusters that the user allows."""
         allowed = counts.allowed_counts(self.settings.n_clusters, self.settings.max_clusters)
         with single_threaded():
-            possible = self.problem.possible(allowed, counts.is_auto(self.settings.n_clusters) and len(allowed) > 1)
+            possible = self.problem.possible(
+                allowed, counts.is_auto(self.settings.n_clusters) and len(allowed) > 1
+            )
             return survey(self.problem.ensemble, possible, self.problem.cluster)
 
     def choose_count(self, allowed: Sequence[int]) -> tuple[int, dict[str, Any]]:
@@ -178,7 +191,11 @@ class EnsembleMethod:
         return all(map(candidates.is_sparse, candidates.resolve_all(self.candidates)))
 
     def fit(self, data: NodeTraining, n_clusters: int, resources: Resources) -> Solved:
-        problem, rows, found = data.problem, data.placed.rows, [level.clustering for level in data.survey.levels]
+        problem, rows, found = (
+            data.problem,
+            data.placed.rows,
+            [level.clustering for level in data.survey.levels],
+        )
         level_labels = np.array([problem.numbers(each)[each.labels] for each in found])
         marked = rows if problem.nodes.on_landmarks else slice(None)
         gauged = gauges(data.steps, data.views.take(marked))
@@ -187,6 +204,8 @@ class EnsembleMethod:
         excerpt = Excerpt.of(data.views.take(rows[:_EXCERPT]), homes, level_labels, own.resampled, gauged)
         solved = problem.solved(own, level_labels, excerpt, data.recipe())
         assert solved.samples is not None
-        solved.attributes["markers"] = markers(data.views.take(marked), solved.samples["labels"][marked], gauged)
+        solved.attributes["markers"] = markers(
+            data.views.take(marked), solved.samples["labels"][marked], gauged
+        )
         solved.attributes["structure"] = data.survey.structure
         return solved

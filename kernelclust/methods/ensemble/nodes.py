@@ -56,7 +56,9 @@ class Nodes:
         if not self.on_landmarks:
             found = NeighborSearch(self.points.blocks).nearest(points.blocks, count)
         else:
-            found = (nearest_landmarks if self.districts is None else self.districts.nearest)(points, self.points, count)
+            found = (nearest_landmarks if self.districts is None else self.districts.nearest)(
+                points, self.points, count
+            )
         return found, found.smoothing() if self.smooth else found.interpolation()
 
     def compact(self, found: Nearest, shares: np.ndarray) -> Scores:

@@ -62,7 +62,9 @@ class Placing:
         if self.count is not None:
             row_bytes = 8 * PEAK_COPIES * views.row_entries
             if (size := resources.rows(row_bytes, _SAMPLES_PER_LANDMARK * self.count)) < self.count:
-                raise resources.too_small(f"{self.count:,} landmarks of these views", self.count * row_bytes, "n_landmarks")
+                raise resources.too_small(
+                    f"{self.count:,} landmarks of these views", self.count * row_bytes, "n_landmarks"
+                )
             self.sampler = Sampler(views, size, known, self.seed, self.order)
             self.rows = self.sampler.typical()
 
@@ -97,14 +99,18 @@ class Placing:
             known = points.without_nan()
             # In a few dimensions, landmarks follow the samples closely, and are much the quicker.
             if not _is_low_dimensional(projected(known, signal_axes(known))):
-                return self._of_samples(to_points(prepared.steps, prepared.views.take(self.order)), self.order)
+                return self._of_samples(
+                    to_points(prepared.steps, prepared.views.take(self.order)), self.order
+                )
         count = self._count_landmarks() or self.count if self.undecided else self.count
         return self._of_landmarks(prepared, points, count)
 
     def _of_samples(self, points: Points, rows: np.ndarray) -> Placed:
         distinct, homes, mass = points.distinct()
         axes = signal_axes(complete := (imputer := Imputer(distinct))(distinct))
-        nodes = Nodes(projected(complete, axes), mass, self.seed, _VOTERS, axes, self._known(rows, homes, len(mass)))
+        nodes = Nodes(
+            projected(complete, axes), mass, self.seed, _VOTERS, axes, self._known(rows, homes, len(mass))
+        )
         return Placed(nodes, imputer, rows, homes, None)
 
     def _of_landmarks(self, prepared: Prepared, points: Points, count: int) -> Placed:

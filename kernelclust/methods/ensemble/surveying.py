@@ -1,24 +1,24 @@
 """Chooses a kernel method's number of clusters, by AutoCluster's search for levels on a sample."""
 
 import itertools
-from typing import TYPE_CHECKING
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from kernelclust._numeric.arrays import distinct_groups
+from kernelclust._numeric.threads import single_threaded
 from kernelclust.data.order import shuffled_by_values
 from kernelclust.data.sampling import Sampler
-from kernelclust._numeric.threads import single_threaded
-from kernelclust.methods import counts
-from kernelclust.methods.landmarks import Sampling
 from kernelclust.data.table import Views
 from kernelclust.features.points import Points
 from kernelclust.graphs.dependence import few_valued
 from kernelclust.graphs.neighbor_graphs import SampleGraphs
+from kernelclust.methods import counts
 from kernelclust.methods.ensemble import candidates
-from kernelclust.methods.ensemble.ensemble import Clustering, Ensemble
+from kernelclust.methods.ensemble.ensemble import Ensemble
 from kernelclust.methods.ensemble.levels import Survey, survey
+from kernelclust.methods.landmarks import Sampling
 
 if TYPE_CHECKING:
     from kernelclust.methods.training import KernelTraining
@@ -49,7 +49,10 @@ def _without_discrete_views(points: Points, n_clusters: int) -> Points:
 def survey_sample(data: "KernelTraining", allowed: Sequence[int]) -> Survey:
     """Return the levels among the `allowed` numbers of clusters, by the usual members of the ensemble."""
     views, sampling, settings = data.views, data.sampling, data.settings
-    seed, size = settings.resources.seeds(1)[0], max(settings.affordable_rows(views, _MOST_SURVEYED), 2 * allowed[0])
+    seed, size = (
+        settings.resources.seeds(1)[0],
+        max(settings.affordable_rows(views, _MOST_SURVEYED), 2 * allowed[0]),
+    )
     rows = _surveyed_rows(views, size, sampling, data.given.sample_weight, seed)
     with single_threaded():
         points = data.coordinates(rows, seed)
@@ -62,4 +65,6 @@ def survey_sample(data: "KernelTraining", allowed: Sequence[int]) -> Survey:
         free, known = counts.is_auto(settings.n_clusters), data.given.known_labels
         possible = counts.feasible_counts(allowed, free, known, *room, views.names, len(rows))
         ensemble = Ensemble(SampleGraphs(nodes.matrix(), mass), seed, settings.resources.n_jobs)
-        return survey(ensemble, possible, lambda k: ensemble.cluster(candidates.default(ensemble, len(nodes), k), k))
+        return survey(
+            ensemble, possible, lambda k: ensemble.cluster(candidates.default(ensemble, len(nodes), k), k)
+        )

@@ -82,7 +82,9 @@ class _MarginMethod(KernelMethod):
     def _biases(self, run: MarginRun, fitted: np.ndarray) -> np.ndarray:
         return fitted
 
-    def _solved(self, data: KernelTraining, kernel: LearnedKernel, run: MarginRun, **attributes: Any) -> Solved:
+    def _solved(
+        self, data: KernelTraining, kernel: LearnedKernel, run: MarginRun, **attributes: Any
+    ) -> Solved:
         if not run.converged:
             warn(f"J was still falling after max_iter={self.max_iter} rounds; raise it", ConvergenceWarning)
         if not all(pair.margin.solution.converged for pair in run.state.pairs.values()):
@@ -108,7 +110,11 @@ class MKLMethod(_MarginMethod):
         check_number("C", self.C, above=True)
 
     def fit(self, data: KernelTraining, n_clusters: int, resources: Resources) -> Solved:
-        classes, codes, combiner = data.given.classes, data.known_labels, registry.resolve("combiner", self.combiner)
+        classes, codes, combiner = (
+            data.given.classes,
+            data.known_labels,
+            registry.resolve("combiner", self.combiner),
+        )
         assert classes is not None
         assert codes is not None
         if len(lost := np.delete(classes, codes)):
@@ -117,7 +123,9 @@ class MKLMethod(_MarginMethod):
                 "raise n_landmarks or memory_budget"
             )
         basis, blocks, usable = data.fit_kernels(combiner)
-        margin = MarginSettings(registry.resolve("solver", self.solver), float(self.C), self.objective == "ratio")
+        margin = MarginSettings(
+            registry.resolve("solver", self.solver), float(self.C), self.objective == "ratio"
+        )
         kernel = WeightedKernel(blocks, combiner, self.norm, usable)
         with single_threaded():
             run = alternate(Alternation(kernel, GivenLabels(margin, codes), True, self.max_iter, self.tol), 0)
@@ -162,14 +170,23 @@ class _MarginClustering(_MarginMethod):
         """Return a first partition into more than two clusters, and the graph that it came from."""
         options = seeds[:_KMEANS_RUNS], data.settings.resources.n_jobs, data.steps.imputer is not None
         if data.sampling is None:
-            return starting_partition(dense(kernel.combine(kernel.uniform())), data.n_clusters, known, *options)
-        wider = data.low_rank(LearnedKernel(basis, kernel.combiner, kernel.uniform()), _MOST_IN_START, PEAK_COPIES)
+            return starting_partition(
+                dense(kernel.combine(kernel.uniform())), data.n_clusters, known, *options
+            )
+        wider = data.low_rank(
+            LearnedKernel(basis, kernel.combiner, kernel.uniform()), _MOST_IN_START, PEAK_COPIES
+        )
         every = data.given.known_labels
         known = np.full(len(wider.rows), -1) if every is None else every[wider.rows]
         return landmarks_partition(wider, data.n_clusters, known, *options)
 
     def _labelling(
-        self, data: KernelTraining, basis: Basis, kernel: WeightedKernel, margin: MarginSettings, seeds: list[int]
+        self,
+        data: KernelTraining,
+        basis: Basis,
+        kernel: WeightedKernel,
+        margin: MarginSettings,
+        seeds: list[int],
     ) -> TwoClusters | ManyClusters:
         known = np.full(basis.n_samples, -1) if data.known_labels is None else data.known_labels
         counts, n_free = np.bincount(known[known >= 0], minlength=data.n_clusters), np.sum(known < 0)
@@ -209,7 +226,9 @@ class _MarginClustering(_MarginMethod):
 
         def best_run(cost: float) -> MarginRun:
             at_cost = attrs.evolve(labelling, margin=attrs.evolve(margin, C=cost))
-            run = functools.partial(alternate, Alternation(kernel, at_cost, learned, self.max_iter, self.tol, sums))
+            run = functools.partial(
+                alternate, Alternation(kernel, at_cost, learned, self.max_iter, self.tol, sums)
+            )
             runs = run_all(run, seeds if n_clusters == 2 else seeds[:1], resources.n_jobs)
             return min(runs, key=lambda run: run.state.value)
 

@@ -46,8 +46,12 @@ class SpectralMap(KernelSolution):
         return {"labels", "decision", "embedding", "membership", *["novel"] * (self.familiarity is not None)}
 
     def describe(self, scores: np.ndarray, wanted: Set[str]) -> Scores:
-        readings = {name: getattr(self.partition, name) for name in wanted & {"labels", "decision", "membership"}}
-        return {name: read(scores) for name, read in readings.items()} | {"embedding": scores[:, : self.width]}
+        readings = {
+            name: getattr(self.partition, name) for name in wanted & {"labels", "decision", "membership"}
+        }
+        return {name: read(scores) for name, read in readings.items()} | {
+            "embedding": scores[:, : self.width]
+        }
 
     def score(self, block: Views, wanted: Set[str]) -> Scores:
         blocks = self.kernel.basis.blocks(block)
@@ -86,13 +90,19 @@ class _Subset:
     def known(self) -> np.ndarray | None:
         return None if self.data.given.known_labels is None else self.data.given.known_labels[self.rows]
 
-    def fit(self, choice: Choice, solved: Spectrum | None = None, graph: Matrix = None) -> tuple[Spectrum, Partition, np.ndarray]:
+    def fit(
+        self, choice: Choice, solved: Spectrum | None = None, graph: Matrix = None
+    ) -> tuple[Spectrum, Partition, np.ndarray]:
         """Return what `SpectralSteps.fit` gives for the samples' kernel against the landmarks of `choice`."""
         data, kernel = self.data, LearnedKernel(choice.basis, self.steps.combiner, self.theta)
         blocks = [self.rows[block] for block in row_blocks(len(self.rows), choice.basis.row_entries)]
-        pieces = stream_all(lambda rows: kernel(data.steps(data.views.take(rows))), blocks, data.settings.resources.n_jobs)
+        pieces = stream_all(
+            lambda rows: kernel(data.steps(data.views.take(rows))), blocks, data.settings.resources.n_jobs
+        )
         matrix = stack(list(pieces))
-        factor = self.steps.landmark_factor(choice.basis, self.steps.graph(choice.basis, choice.blocks, self.theta), matrix)
+        factor = self.steps.landmark_factor(
+            choice.basis, self.steps.graph(choice.basis, choice.blocks, self.theta), matrix
+        )
         return self.steps.fit(matrix, data.n_clusters, self.known, solved, factor, graph)
 
     def fit_own_graph(self, landmarks: Selector) -> tuple[Choice, tuple[Spectrum, Partition, np.ndarray]]:
@@ -100,7 +110,9 @@ class _Subset:
         n_clusters, plan = self.data.n_clusters, self.data.plan(self.rows)
         own = Selector(self.steps, plan, landmarks.criterion, landmarks.n_jobs).choose_kernels(n_clusters)
         graph = self.steps.graph(own.basis, own.blocks, self.theta)
-        solved, partition, embedding = self.steps.fit(graph, n_clusters, self.known, own.solved_at(self.theta))
+        solved, partition, embedding = self.steps.fit(
+            graph, n_clusters, self.known, own.solved_at(self.theta)
+        )
         labels, agreement = partition.labels(embedding), -np.inf
         # The landmarks only interpolate that solution. A narrow kernel keeps thin gaps and a wide one evens
         # out noise, so it is widened for as long as more of the solution comes through.
@@ -158,12 +170,18 @@ class SpectralMethod(KernelMethod):
         )
 
     def _steps(self, shares: np.ndarray, resources: Resources) -> SpectralSteps:
-        parts = registry.resolve("combiner", self.combiner), shares, registry.resolve("weighting", self.weighting)
+        parts = (
+            registry.resolve("combiner", self.combiner),
+            shares,
+            registry.resolve("weighting", self.weighting),
+        )
         settings = self.center, self.extension, self.eigen_solver, self.n_components, self.n_init
         return SpectralSteps(*parts, *settings, resources.seeds(1)[0])
 
     def is_sparse(self, probe: BasisPlan) -> bool:
-        kernel = LearnedKernel((fitted := probe.fit())[0], registry.resolve("combiner", self.combiner), np.ones(probe.n_kernels))
+        kernel = LearnedKernel(
+            (fitted := probe.fit())[0], registry.resolve("combiner", self.combiner), np.ones(probe.n_kernels)
+        )
         return sparse.issparse(kernel.combine(fitted[1]))
 
     def affords_graph(self, data: KernelTraining, probe: BasisPlan) -> bool:
@@ -194,14 +212,24 @@ class SpectralMethod(KernelMethod):
         if data.sampling is None:
             found = steps.fit(graph, n_clusters, data.known_labels, choice.solved_at(theta))
         else:
-            subset = _Subset(data, steps, theta, data.sampling.subset(subset_size(graph, n_clusters, resources)))
-            choice, found = subset.fit_own_graph(selector) if sparse.issparse(graph) else (choice, subset.fit(choice))
+            subset = _Subset(
+                data, steps, theta, data.sampling.subset(subset_size(graph, n_clusters, resources))
+            )
+            choice, found = (
+                subset.fit_own_graph(selector) if sparse.issparse(graph) else (choice, subset.fit(choice))
+            )
         (spectrum, partition, embedding), familiarity = found, None
         if data.steps.imputer is None and any(view.form != "numbers" for view in data.views):
             familiarity = Familiarity.fit(choice.blocks, steps.combine(choice.blocks, theta), theta)
         width, count = min(steps.width(n_clusters), len(embedding)), len(partition.prototypes)
-        solution = SpectralMap(LearnedKernel(choice.basis, steps.combiner, theta), spectrum, partition, width, familiarity)
+        solution = SpectralMap(
+            LearnedKernel(choice.basis, steps.combiner, theta), spectrum, partition, width, familiarity
+        )
         samples, values = solution.describe(embedding, {"labels", "membership"}), spectrum.values[:width]
         _warn_of_faults(spectrum, np.bincount(samples["labels"], minlength=count), n_clusters)
-        attributes = {"eigenvalues": values, "objective": float(values.sum()), "kernel_selection": choice.scores}
+        attributes = {
+            "eigenvalues": values,
+            "objective": float(values.sum()),
+            "kernel_selection": choice.scores,
+        }
         return data.solved(solution, samples, n_clusters=count, **attributes)

@@ -18,7 +18,11 @@ _MOST_WORK = 3e11  # pairs × features; about a minute
 
 
 def is_affordable(
-    views: Views, width: int, n_kernels: int, blocks_of: Callable[[np.ndarray], KernelBlocks], resources: Resources
+    views: Views,
+    width: int,
+    n_kernels: int,
+    blocks_of: Callable[[np.ndarray], KernelBlocks],
+    resources: Resources,
 ) -> bool:
     """Is there room and time for sparse kernels on `width` features in all? `blocks_of` fits them on some rows."""
     n = views.n_samples

@@ -13,7 +13,7 @@ from kernelclust.methods.low_rank import nystrom_map
 from kernelclust.methods.spectral.prototypes import Partition, fit_partition
 from kernelclust.methods.spectral.spectrum import Spectrum, anchor_factor, fit_spectrum
 from kernelclust.methods.spectral.supervision import eigenvectors_needed, fit_supervised_partition
-from kernelclust.protocols import KernelBlocks, KernelCombiner, SpectralWeighting, Matrix, checked, describe
+from kernelclust.protocols import KernelBlocks, KernelCombiner, Matrix, SpectralWeighting, checked, describe
 
 _SAMPLES_PER_LANDMARK = 15
 _SUBSET_BYTES = 2e8

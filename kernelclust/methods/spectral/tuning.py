@@ -8,10 +8,10 @@ import numpy as np
 from kernelclust._numeric.threads import run_all
 from kernelclust.data.table import Views
 from kernelclust.features.basis import Basis, BasisPlan, Kernels
-from kernelclust.methods.spectral.steps import SpectralSteps
 from kernelclust.methods.spectral.prototypes import Partition
 from kernelclust.methods.spectral.selection import CRITERIA, Trial, relative_gaps
 from kernelclust.methods.spectral.spectrum import Spectrum
+from kernelclust.methods.spectral.steps import SpectralSteps
 from kernelclust.protocols import KernelBlocks, Matrix
 
 _MOST_SAMPLES = 2000

@@ -24,7 +24,11 @@ _LAST_UNSEALED = 2  # the last format that had no checksum
 def checksum(document: Mapping[str, Any], archive: zipfile.ZipFile) -> str:
     """Return a digest of the document's values and the arrays' CRCs. It shows accidents, not forgery."""
     values = {key: value for key, value in document.items() if key != "checksum"}
-    crcs = {m.filename: m.CRC for m in archive.infolist() if m.filename.startswith("arrays/") and m.filename.endswith(".npy")}
+    crcs = {
+        m.filename: m.CRC
+        for m in archive.infolist()
+        if m.filename.startswith("arrays/") and m.filename.endswith(".npy")
+    }
     return hashlib.sha256(json.dumps([values, crcs], sort_keys=True).encode()).hexdigest()
 
 
@@ -32,7 +36,9 @@ def write(archive: zipfile.ZipFile, entries: Mapping[str, Any]) -> None:
     """Write "estimator", "parameters", "model", "output", "requests" and "notes"."""
     writer = Writer()
     document = {"format": FORMAT, "version": FORMAT_VERSION, "kernelclust": kernelclust.__version__}
-    document |= {key: writer.write(value, key) for key, value in entries.items()} | {"objects": writer.objects}
+    document |= {key: writer.write(value, key) for key, value in entries.items()} | {
+        "objects": writer.objects
+    }
     # A bare ZipInfo has a fixed date, so that equal models give equal files.
     for number, array in enumerate(writer.arrays):
         with archive.open(zipfile.ZipInfo(f"arrays/{number}.npy"), "w", force_zip64=True) as member:
@@ -49,7 +55,11 @@ def _check_indices(model: Model) -> None:
     elif isinstance(solution, NodeVote):
         n_nodes, n_clusters = solution.memberships.shape
         partitions = [solution.labels, *(() if solution.levels is None else solution.levels.labels)]
-        if {len(solution.nodes.points), *(b.shape[0] for b in solution.nodes.points.blocks), *map(len, partitions)} != {n_nodes}:
+        if {
+            len(solution.nodes.points),
+            *(b.shape[0] for b in solution.nodes.points.blocks),
+            *map(len, partitions),
+        } != {n_nodes}:
             raise ValueError("its nodes and their clusters differ in number")
         numbers = [(solution.labels, n_clusters), *((labels, n_nodes) for labels in partitions)]
         numbers += [(model.results.samples["homes"], n_nodes)] if solution.levels else []
@@ -57,7 +67,9 @@ def _check_indices(model: Model) -> None:
         raise ValueError("it refers to a node or a cluster that it lacks")
 
 
-def read(archive: zipfile.ZipFile, document: Mapping[str, Any], array: Callable[[str], np.ndarray]) -> dict[str, Any]:
+def read(
+    archive: zipfile.ZipFile, document: Mapping[str, Any], array: Callable[[str], np.ndarray]
+) -> dict[str, Any]:
     """Return the entries that `write` takes, whatever the format. `array` reads a member of the archive."""
     version = document["version"]
     is_sealed = version > _LAST_UNSEALED or "checksum" in document or "requests" in document
@@ -66,7 +78,7 @@ def read(archive: zipfile.ZipFile, document: Mapping[str, Any], array: Callable[
     reader = Reader(document["objects"], lambda number: array(f"arrays/{number}.npy"))
     entries = {"notes": dict(reader.read(document["notes"]))}
     if version < FORMAT_VERSION:
-        entries |= migrate(reader.read(document["model"]), reader.objects, version)
+        entries |= migrate(reader.read(document["model"]), reader.objects)
         entries["requests"] = document.get("requests", {})
     else:
         keys = "estimator", "parameters", "model", "output", "requests"

@@ -161,7 +161,11 @@ class Writer:
                 "fields": self._fields(registry.parameters_of(value), where),
             }
         if sklearn_clusterers().get(cls.__name__) is cls:
-            return {"tag": "sklearn", "type": cls.__name__, "fields": self._fields(value.get_params(False), where)}
+            return {
+                "tag": "sklearn",
+                "type": cls.__name__,
+                "fields": self._fields(value.get_params(False), where),
+            }
         if found := registry.installed().identify(value):
             name, entry = found
             origin = {"name": name.rpartition(":")[2], "package": entry.package, "version": entry.version}

@@ -4,7 +4,6 @@ Those formats held an estimator's own attributes. Each step below changes record
 """
 
 import dataclasses
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,7 +19,6 @@ _RENAMED_PARTS = {
     "nearest_neighbors": "neighbors",
     "regularised": "regularized",
 }
-_PADDED = re.compile(r"-?\d+\.\d{3}0")  # how a spreadsheet's heading 101.125 was read up to format 2
 
 
 @dataclasses.dataclass(eq=False)
@@ -38,11 +36,15 @@ def _record(tag: str, /, **fields: Any) -> Record:
 
 
 def _preparation(name: str, **parameters: Any) -> Record:
-    return Record("part", parameters, {"kind": "preparation", "name": name, "package": "kernelclust", "version": ""})
+    return Record(
+        "part", parameters, {"kind": "preparation", "name": name, "package": "kernelclust", "version": ""}
+    )
 
 
 def _projected(features: Record, axes: np.ndarray) -> Record:
-    denoiser = _record("denoiser", means=np.zeros(len(axes)), axes=axes, shrinkage=np.ones(axes.shape[1]), unit_rows=False)
+    denoiser = _record(
+        "denoiser", means=np.zeros(len(axes)), axes=axes, shrinkage=np.ones(axes.shape[1]), unit_rows=False
+    )
     return Record("prepared_view", features.fields | {"denoiser": denoiser})
 
 
@@ -123,16 +125,26 @@ def _node_vote(old: Fields, samples: Fields) -> Record:
     )
     if "_level_labels" in old:
         homes = old["_excerpt_nodes"]
-        excerpt = _record("excerpt", tables=old["_excerpt"], spreads=None, nodes=homes, pools=np.arange(len(homes)))
+        excerpt = _record(
+            "excerpt", tables=old["_excerpt"], spreads=None, nodes=homes, pools=np.arange(len(homes))
+        )
         levels = _record("levels", labels=old["_level_labels"], resampled=old["_resampled"], excerpt=excerpt)
-        samples |= {name: old[f"_{name}"] for name in ("homes", "shares", "known") if old[f"_{name}"] is not None}
+        samples |= {
+            name: old[f"_{name}"] for name in ("homes", "shares", "known") if old[f"_{name}"] is not None
+        }
     own = {"labels": old["_node_labels"], "memberships": old["_memberships"], "embedding": old["_embedding"]}
     return _record("node_vote", nodes=nodes, levels=levels, **own)
 
 
 def _kernel_solution(old: Fields) -> Record:
     centring = np.stack([old["_means"], old["_squared_lengths"]], axis=1) if "_means" in old else None
-    kernel = _record("learned_kernel", basis=old["_basis"], combiner=old["_combiner"], theta=old["kernel_weights_"], centring=centring)
+    kernel = _record(
+        "learned_kernel",
+        basis=old["_basis"],
+        combiner=old["_combiner"],
+        theta=old["kernel_weights_"],
+        centring=centring,
+    )
     if "_biases" in old:
         own = {"coefficients": old["_coefficients"], "biases": old["_biases"], "n_clusters": old["_n_groups"]}
         return _record("hyperplanes", kernel=kernel, **own)
@@ -157,7 +169,9 @@ def _features(name: str, old: Fields) -> Record:
     )
     output = "weighted" if name == "AutoCluster" else "joined" if old.get("_joined") else "separate"
     steps = old.get("_features", [_record("view_features")] * len(layouts))
-    return _record("features", schema=schema, steps=steps, imputer=imputer, output=output, reference=old.get("_examples"))
+    return _record(
+        "features", schema=schema, steps=steps, imputer=imputer, output=output, reference=old.get("_examples")
+    )
 
 
 def _parameters(old: Fields) -> Fields:
@@ -171,13 +185,17 @@ def _parameters(old: Fields) -> Fields:
     return parameters
 
 
-def migrate(estimator: Record, objects: list[Any], version: int) -> Fields:
+def migrate(estimator: Record, objects: list[Any]) -> Fields:
     """Return the entries of format 4 for an old estimator. `objects` are all of its file's, in their order."""
     for record in (each for each in objects if isinstance(each, Record)):
         _update(record)
     name, old = estimator.origin["type"], estimator.fields
     attributes = {key[:-1]: value for key, value in old.items() if key[0] != "_" == key[-1]}
-    samples = {key: attributes.pop(key) for key in ("labels", "confidence", "membership", "embedding") if key in attributes}
+    samples = {
+        key: attributes.pop(key)
+        for key in ("labels", "confidence", "membership", "embedding")
+        if key in attributes
+    }
     ids, _ = attributes.pop("sample_ids"), attributes.pop("view_names")
     if "labels" in samples and "n_clusters" not in attributes:
         attributes["n_clusters"] = int(old["n_clusters"])
@@ -186,15 +204,15 @@ def migrate(estimator: Record, objects: list[Any], version: int) -> Fields:
         attributes["selection"] = pd.DataFrame({"score": list(scores.values())}, counts) if scores else None
     if name == "AutoCluster":
         del attributes["kernel_names"], attributes["kernel_weights"]
-        notes = {view: f"Prepared as {options['kind']}." for view, options in attributes["preparation"].items()}
+        notes = {
+            view: f"Prepared as {options['kind']}." for view, options in attributes["preparation"].items()
+        }
         attributes.setdefault("preparation_notes", notes)
-    for layout in old["_layouts"] if version < 3 else ():
-        columns = layout.fields["columns"] or []
-        padded = {c: c[:-1] for c in columns if isinstance(c, str) and _PADDED.fullmatch(c) and c[:-1] not in columns}
-        layout.fields["other_names"] = {short: name for name, short in padded.items()}
     solution = _node_vote(old, samples) if name == "AutoCluster" else _kernel_solution(old)
     has_ids = ids.dtype.kind != "i" or not np.array_equal(ids, np.arange(len(ids)))
-    results = _record("results", n_samples=len(ids), ids=ids if has_ids else None, samples=samples, attributes=attributes)
+    results = _record(
+        "results", n_samples=len(ids), ids=ids if has_ids else None, samples=samples, attributes=attributes
+    )
     return {
         "estimator": name,
         "parameters": _parameters(old),

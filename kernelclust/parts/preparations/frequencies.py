@@ -1,6 +1,6 @@
 """Preparations for what occurs in a sample, and in what proportions."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import attrs
 import numpy as np

@@ -1,7 +1,6 @@
 """Preparations that only centre and scale columns."""
 
 from collections.abc import Callable
-from typing import ClassVar
 
 import attrs
 import numpy as np

@@ -5,8 +5,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from kernelclust._numeric.arrays import column_moments, dense, has_gaps
-from kernelclust._numeric.denoise import _filled as with_column_means
+from kernelclust._numeric.arrays import column_moments, dense, has_gaps, with_column_means
 from kernelclust._numeric.scales import automatic_scaling, magnified, scale_factors
 from kernelclust.parts.preparations.measurements import describe_scaling
 from kernelclust.protocols import Matrix, State, TrainingView, ViewPreparation
@@ -31,7 +30,9 @@ class Scaled(ViewPreparation):
     """Columns centred and scaled, and nothing else. Sparse columns are not centred, so that they stay sparse."""
 
     name = "scaled"
-    scaling: str = attrs.field(default="auto", validator=attrs.validators.in_(("auto", "standard", "common", "none")))
+    scaling: str = attrs.field(
+        default="auto", validator=attrs.validators.in_(("auto", "standard", "common", "none"))
+    )
 
     def fit(self, view: TrainingView) -> State:
         if self.scaling == "none":
@@ -45,7 +46,11 @@ class Scaled(ViewPreparation):
         scaling = automatic_scaling(ranges[varies]) if self.scaling == "auto" else self.scaling
         factor = np.zeros(len(ranges))
         factor[varies] = scale_factors(variances[varies], scaling)
-        return {"scaling": scaling, "factor": factor * enlarged, "offset": None if is_sparse else means / enlarged}
+        return {
+            "scaling": scaling,
+            "factor": factor * enlarged,
+            "offset": None if is_sparse else means / enlarged,
+        }
 
     def transform(self, rows: Matrix, state: State) -> Matrix:
         if state["scaling"] == "none":
