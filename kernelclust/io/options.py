@@ -66,7 +66,7 @@ class Request:
     """The columns that a fitted model uses, when reading for a prediction."""
     describes: bool = False
     """Is it a file of labels or annotations? Then every cell stays as typed."""
-    turned: Mapping[str, bool] = attrs.field(factory=dict)
+    transposed: Mapping[str, bool] = attrs.field(factory=dict)
     """By place, whether the other files show that a table has its features in rows."""
 
     def with_options(self, **options: Any) -> "Request":
@@ -92,7 +92,7 @@ class Orientation(enum.Enum):
     """What a file by itself says about which way round a table is."""
 
     UPRIGHT = "its rows are samples"
-    TURNED = "its rows were features, and it has been turned"
+    TRANSPOSED = "its rows were features, and it has been transposed"
     ASSUMED = "nothing speaks against rows of samples, but the other files may"
     SUSPECT = "as ASSUMED, but the user is warned unless the other files settle it"
     UNKNOWN = "it is not read unless the other files settle it"

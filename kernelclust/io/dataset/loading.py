@@ -177,18 +177,18 @@ def load_all(
     if not files:
         raise ValueError("no file was given; name one for each view")
 
-    def load(source: Source, turned: Mapping[str, bool]) -> list[Loaded]:
+    def load(source: Source, transposed: Mapping[str, bool]) -> list[Loaded]:
         return load_source(
-            source, attrs.evolve(request, options=reading.for_source(source), turned=turned), collect
+            source, attrs.evolve(request, options=reading.for_source(source), transposed=transposed), collect
         )
 
     read = _with_samples_stacked([(source, load(source, {})) for source in map(Source.parse, files)])
-    turned = settle([table for _, loaded in read for table in loaded if table.is_view], described)
+    transposed = settle([table for _, loaded in read for table in loaded if table.is_view], described)
     tables, views = [], []
     for source, loaded in read:
-        if any(table.place in turned for table in loaded):
+        if any(table.place in transposed for table in loaded):
             loaded[:] = []  # it may be large
-            loaded += load(source, turned)
+            loaded += load(source, transposed)
         own = [table for table in loaded if table.is_view]
         if not own:
             raise ValueError(f"{source.path} holds no table of features")

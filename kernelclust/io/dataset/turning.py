@@ -8,7 +8,7 @@ import pandas as pd
 
 from kernelclust._messages import warn
 from kernelclust.io.dataset.spellings import cut, plain
-from kernelclust.io.formats.orientation import TURN_OR_NOT, say_turned
+from kernelclust.io.formats.orientation import TRANSPOSE_OR_NOT, warn_transposed
 from kernelclust.io.options import Orientation
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def _against(names: _Names, samples: set[str]) -> bool | None:
 
 
 def _between(names: _Names, other: _Names) -> bool:
-    """Of two open tables, must the first be turned? Yes if its columns are all that the two can share."""
+    """Of two open tables, must the first be transposed? Yes if its columns are all that the two can share."""
     if names.rows & other.rows or names.rows & other.columns:
         return False
     return _meet(names.columns, other.rows) or (
@@ -77,11 +77,11 @@ def _decisions(tables: Sequence["Loaded"], described: Sequence["Loaded"]) -> dic
         found = next((each for each in by_known if each[1] is not None), None) or next(by_pairs, None)
         if found is None:
             break
-        names, turned, place = found
-        if turned:
-            say_turned(names.table.place, f"they are those of {place}")
-        decided[names.table.place] = bool(turned)
-        known.append((names.table.place, names.columns if turned else names.rows))
+        names, transposed, place = found
+        if transposed:
+            warn_transposed(names.table.place, f"they are those of {place}")
+        decided[names.table.place] = bool(transposed)
+        known.append((names.table.place, names.columns if transposed else names.rows))
         waiting.remove(names)
     return decided
 
@@ -93,15 +93,15 @@ def _agree(tables: Sequence["Loaded"]) -> bool:
 
 
 def settle(views: Sequence["Loaded"], described: Sequence["Loaded"]) -> dict[str, bool]:
-    """By place, the tables to read again, and whether turned. `described` are labels and annotations."""
+    """By place, the tables to read again, and whether transposed. `described` are labels and annotations."""
     named, sheets = ([table for table in tables if table.ids is not None] for tables in (views, described))
     decided = {} if not named or _agree([*named, *sheets]) else _decisions(named, sheets)
     for table in (table for table in named if table.place not in decided):
         heading = table.data.index.name
         problem = f"{table.place} seems to have features in rows{f', under {heading!r}' * bool(heading)}"
         if table.orientation is Orientation.UNKNOWN:
-            raise ValueError(f"{problem}; {TURN_OR_NOT}")
+            raise ValueError(f"{problem}; {TRANSPOSE_OR_NOT}")
         if table.orientation is Orientation.SUSPECT:
-            warn(f"{problem}, but its rows are clustered; {TURN_OR_NOT}")
+            warn(f"{problem}, but its rows are clustered; {TRANSPOSE_OR_NOT}")
     unread = {table.place for table in named if table.orientation is Orientation.UNKNOWN}
-    return {place: turned for place, turned in decided.items() if turned or place in unread}
+    return {place: transposed for place, transposed in decided.items() if transposed or place in unread}

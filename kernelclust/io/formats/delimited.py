@@ -109,8 +109,8 @@ def read_delimited(path: Path, request: Request) -> Iterator[Table]:
             str(path), _rows(path, itertools.chain(first, lines), sep), request, sep, form
         ):
             empty = False
-            turned = form and table.orientation is Orientation.TURNED
-            yield htseq.without_counters(path, table, request) if turned else table
+            transposed = form and table.orientation is Orientation.TRANSPOSED
+            yield htseq.without_counters(path, table, request) if transposed else table
         if empty:
             is_matrix = request.describes and any(map(str.strip, first))
             raise ValueError(f"{path} {'says nothing about its samples' if is_matrix else 'is empty'}")

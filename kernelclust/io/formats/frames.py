@@ -1,20 +1,22 @@
 """Tables whose cells have types already: data frames, and matrices with names for their rows and columns."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from kernelclust.data.annotated import NamedMatrix
+from kernelclust.io.formats.assembler import assemble
 from kernelclust.io.formats.cells import category, not_a_number, unlike_categories
-from kernelclust.io.formats.features import Column, distinct_names, feature_names, split_columns
-from kernelclust.io.formats.identifiers import find_identifier
-from kernelclust.io.formats.orientation import orient, unread
+from kernelclust.io.formats.features import distinct_names, feature_names
+from kernelclust.io.formats.orientation import orient
 from kernelclust.io.limits import check_size, check_width
-from kernelclust.io.options import Orientation, Request, Table
+from kernelclust.io.options import Orientation, ReadOptions, Request, Table
 
 HEAD_ROWS = 2000
 
@@ -51,122 +53,91 @@ def without_codes(values: np.ndarray, missing: Sequence[str]) -> np.ndarray:
     return np.where(gaps, np.nan, values) if gaps.any() else values
 
 
-def _holds_numbers(column: pd.Series) -> bool:
-    return column.dtype.kind == "b" or pd.api.types.is_numeric_dtype(column.dtype)
+def _is_numeric(dtype: np.dtype | pd.api.extensions.ExtensionDtype) -> bool:
+    return dtype.kind == "b" or pd.api.types.is_numeric_dtype(dtype)
 
 
-def _values(column: pd.Series, as_numbers: bool, missing: Sequence[str]) -> np.ndarray:
+def _values(column: pd.Series, as_numbers: bool, options: ReadOptions) -> np.ndarray:
     if as_numbers:
         plain = isinstance(column.dtype, np.dtype)
         numbers = column.to_numpy() if plain else column.to_numpy(float, na_value=np.nan)
-        return without_codes(numbers, missing).astype(float)
+        return without_codes(numbers, options.missing).astype(float)
     if column.dtype == object and any(
         isinstance(item, np.ndarray | list | dict) for item in column.dropna().iloc[:1]
     ):
         return column.to_numpy()  # series and the like, for a plugin's kernel
     texts = (
-        cell if not isinstance(cell, str) else np.nan if cell in missing else category(cell)
+        cell if not isinstance(cell, str) else np.nan if cell in options.missing else category(cell)
         for cell in as_text(column)
     )
     return np.fromiter(texts, dtype=object, count=len(column))
 
 
-def _identifiers(place: str, column: pd.Series, name: str, start: int = 0) -> pd.Index:
-    ids = as_text(column)
-    if (gaps := pd.isna(ids)).any():
-        raise ValueError(f"{place}, row {start + gaps.argmax() + 1} has no identifier")
+def _identifiers(place: str, ids: np.ndarray, name: str, first_row: int = 1) -> pd.Index:
+    if (missing := pd.isna(ids)).any():
+        raise ValueError(f"{place}, row {first_row + missing.argmax()} has no identifier")
     return pd.Index(ids, dtype=object, name=name)
 
 
-def _frame(columns: list[np.ndarray], index: pd.Index, names: Sequence[str]) -> pd.DataFrame:
-    typed = {
-        j: pd.Series(each, dtype=object) if each.dtype == object else each for j, each in enumerate(columns)
-    }
-    frame = pd.DataFrame(typed, pd.RangeIndex(len(index)))
-    frame.index, frame.columns = index, pd.Index(names, dtype=object)
-    return frame
+@attrs.frozen(eq=False)
+class _TypedBody:
+    """An assembler's `Body` of DataFrames, whose columns' types say what is a number."""
+
+    place: str
+    request: Request
+    head: pd.DataFrame
+    rest: Iterator[pd.DataFrame]
+
+    @functools.cached_property
+    def headings(self) -> list[str]:
+        return [str(name) for name in self.head.columns]
+
+    @property
+    def names(self) -> np.ndarray:
+        return np.array(self.headings, dtype=object)
+
+    def column(self, j: int) -> list[str]:
+        return as_cells(self.head.iloc[:HEAD_ROWS, j])
+
+    def blocks(self) -> Iterator[tuple[np.ndarray, pd.DataFrame]]:
+        start = 1
+        for frame in itertools.chain([self.head], self.rest):
+            yield np.arange(start, start := start + len(frame)), frame
+
+    def strings(self, cells: pd.DataFrame, j: int) -> list[str]:
+        return as_cells(cells.iloc[:, j])
+
+    def identifiers(self, lines: np.ndarray, cells: pd.DataFrame, j: int) -> pd.Index:
+        return _identifiers(self.place, as_text(cells.iloc[:, j]), self.headings[j], lines[0])
+
+    def holds_text(self, columns: np.ndarray) -> np.ndarray:
+        dtypes = self.head.dtypes.to_numpy()
+        is_text = np.array([not _is_numeric(dtype) for dtype in dtypes[columns]], dtype=bool)
+        for j in columns[is_text] if self.request.features is None else ():
+            if not isinstance(dtypes[j], pd.CategoricalDtype):
+                cells = self.column(j)
+                words = [cell for cell in cells if cell and cell not in self.request.options.missing]
+                if word := unlike_categories(words):
+                    raise not_a_number(f"{self.place}, row {cells.index(word) + 1}", self.headings[j], word)
+        return is_text
+
+    def numbers(self, lines: np.ndarray, cells: pd.DataFrame, names: np.ndarray) -> np.ndarray:
+        """A column of text stays text, which happens only among the samples of a transposed table."""
+        columns = [_values(each, _is_numeric(each.dtype), self.request.options) for _, each in cells.items()]
+        return np.array(columns).reshape(cells.shape[::-1]).T
+
+    def texts(self, cells: pd.DataFrame) -> np.ndarray:
+        columns = [_values(each, False, self.request.options) for _, each in cells.items()]
+        return np.array(columns, dtype=object).reshape(cells.shape[::-1]).T
 
 
-def _upright(
-    place: str,
-    names: list[str],
-    head: pd.DataFrame,
-    frames: Iterator[pd.DataFrame],
-    request: Request,
-    column: Column,
-    n_index: int,
-) -> Iterator[pd.DataFrame]:
-    options, verbatim = request.options, request.verbatim
-    chosen: int | None
-    if options.no_ids or (n_index and names[0] and not options.id_column):
-        chosen, ignored = None if options.no_ids else 0, set(range(n_index))
-    else:
-        chosen, ignored = find_identifier(place, names, column, request)
-    kept = [j for j in range(len(names)) if j != chosen and j not in ignored]
-    free = {j for j in kept if names[j] not in verbatim and not request.describes}
-    numeric = {j for j in free if _holds_numbers(head.iloc[:, j])}
-    for j in sorted(free - numeric) if request.features is None else ():
-        if not isinstance(head.dtypes.iloc[j], pd.CategoricalDtype):
-            words = [cell for cell in column(j) if cell and cell not in options.missing]
-            if word := unlike_categories(words):
-                raise not_a_number(f"{place}, row {column(j).index(word) + 1}", names[j], word)
-    start = 0
-    for frame in frames:
-        index = pd.RangeIndex(start, start + len(frame))
-        if chosen is not None:
-            index = _identifiers(place, frame.iloc[:, chosen], names[chosen], start)
-        start += len(frame)
-        columns = [_values(frame.iloc[:, j], j in numeric, options.missing) for j in kept]
-        yield _frame(columns, index, [names[j] for j in kept])
-
-
-def _turned(
-    place: str, names: list[str], frames: Iterator[pd.DataFrame], request: Request, column: Column
-) -> Table:
-    naming, samples = split_columns(place, names, column, request)
-    pieces, size = [], 0
-    for frame in frames:
-        check_size(place, size := size + 8 * frame.size, request.options.max_size)
-        pieces.append(frame)
-    whole = pd.concat(pieces, ignore_index=True)
-    columns = [whole.iloc[:, j] for j in samples]
-    values = [
-        _values(each, _holds_numbers(each) and not request.describes, request.options.missing)
-        for each in columns
-    ]
-    frame = pd.DataFrame(np.array(values), pd.Index([names[j] for j in samples], dtype=object))
-    if naming:
-        frame.columns = distinct_names(
-            place, feature_names(*(as_cells(whole.iloc[:, j]) for j in naming)), request
-        )
-    return Table(place, [with_text_columns(frame, request)], dropped=tuple(set(names) - set(frame.index)))
-
-
-def with_text_columns(frame: pd.DataFrame, request: Request) -> pd.DataFrame:
-    """Labels and categories are text, in whatever type a matrix held them."""
-    for j in np.flatnonzero(frame.columns.isin(request.verbatim) | request.describes):
-        frame.isetitem(j, pd.Series(as_text(np.asarray(frame.iloc[:, j])), frame.index, dtype=object))
-    return frame
-
-
-def read_frames(
-    place: str, frames: Iterator[pd.DataFrame], request: Request, n_index: int = 0, form: str | None = None
-) -> Table:
-    """Frames of consecutive rows. The first `n_index` columns were an index, called "" if unnamed."""
-    head = next(frames)
-    frames, names = itertools.chain([head], frames), [str(name) for name in head.columns]
-
-    def column(j: int) -> list[str]:
-        return as_cells(head.iloc[:HEAD_ROWS, j])
-
-    orientation = orient(place, names, column, request, form)
-    if orientation is Orientation.UNKNOWN:
-        return unread(place, names, column)
-    if orientation is Orientation.TURNED:
-        return _turned(place, names, frames, request, column)
-    return Table(
-        place, _upright(place, names, head, frames, request, column, n_index), orientation=orientation
-    )
+def read_frames(place: str, frames: Iterator[pd.DataFrame], request: Request, n_index: int = 0) -> Table:
+    """Read frames of consecutive rows. The first `n_index` columns were an index, called "" if unnamed."""
+    body, options = _TypedBody(place, request, next(frames), frames), request.options
+    orientation = orient(place, body.headings, body.column, request)
+    index_decides = options.no_ids or (body.headings[0] and not options.id_column)
+    n_leading = n_index if index_decides and orientation is not Orientation.TRANSPOSED else 0
+    return assemble(place, body, request, orientation, n_leading, headed=True)
 
 
 def read_matrix(
@@ -185,7 +156,7 @@ def read_matrix(
         place, headings, lambda j: [] if j or rows is None else list(rows[:HEAD_ROWS]), request, form
     )
     dropped: list[str] = []
-    if orientation is Orientation.TURNED:
+    if orientation is Orientation.TRANSPOSED:
         if columns is not None and (dropped := [name for name in columns if name in options.drop]):
             kept = np.flatnonzero(~np.isin(columns, dropped))
             values, columns = values[:, kept], [columns[j] for j in kept.tolist()]
@@ -198,11 +169,13 @@ def read_matrix(
         values = without_codes(values, options.missing)
     index = pd.RangeIndex(values.shape[0])
     if rows is not None and not options.no_ids:
-        index = _identifiers(place, pd.Series([name or None for name in rows], dtype=object), "")
+        index = _identifiers(place, np.array([name or None for name in rows], dtype=object), "")
     names = (
         pd.RangeIndex(values.shape[1])
         if columns is None
         else distinct_names(place, feature_names(columns), request)
     )
-    frame = with_text_columns(NamedMatrix(values, index, names).to_frame(), request)
+    frame = NamedMatrix(values, index, names).to_frame()
+    for j in np.flatnonzero(names.isin(request.verbatim) | request.describes):  # labels and categories
+        frame.isetitem(j, pd.Series(as_text(np.asarray(frame.iloc[:, j])), index, dtype=object))
     return Table(place, [frame], dropped=tuple(dropped), orientation=orientation)

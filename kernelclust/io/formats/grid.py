@@ -4,13 +4,13 @@ import functools
 import itertools
 from collections.abc import Iterator
 from statistics import median_high
-from typing import Any
 
 import attrs
 import numpy as np
 import pandas as pd
 
 from kernelclust._messages import warn
+from kernelclust.io.formats.assembler import assemble
 from kernelclust.io.formats.cells import (
     INTEGER,
     QUANTITY,
@@ -20,12 +20,10 @@ from kernelclust.io.formats.cells import (
     not_a_number,
     unlike_categories,
 )
-from kernelclust.io.formats.features import distinct_names, feature_names, split_columns
 from kernelclust.io.formats.header import Row, count_titles, filled, has_header, is_one_name_short, reach
-from kernelclust.io.formats.identifiers import find_identifier
-from kernelclust.io.formats.orientation import orient, unread
+from kernelclust.io.formats.orientation import orient
 from kernelclust.io.formats.remarks import without_remarks
-from kernelclust.io.limits import check_size, check_width
+from kernelclust.io.limits import check_width
 from kernelclust.io.options import Orientation, Request, Table
 
 CHUNK_CELLS = 500_000
@@ -50,39 +48,38 @@ def padded(rows: list[Row], width: int) -> np.ndarray:
 
 
 @attrs.frozen(eq=False)
-class _Body:
-    """The rows below the header, and what the first of them showed."""
+class _TextBody:
+    """An assembler's `Body` of text cells. It leaves out the blank columns."""
 
     place: str
-    request: Request
-    names: np.ndarray
-    """The headings, or the columns' numbers."""
+    header: np.ndarray
+    """The headings of all columns, or their numbers."""
     spelling: Spelling
-    ragged: bool
+    predicting: bool
     blank: list[int]
     head: np.ndarray
     batches: Iterator[list[Row]]
 
     @functools.cached_property
     def used(self) -> np.ndarray:
-        return np.setdiff1d(np.arange(len(self.names)), self.blank)
+        return np.setdiff1d(np.arange(len(self.header)), self.blank)
 
     @property
     def headings(self) -> list[str]:
-        return self.names[self.used].tolist()
+        return self.header[self.used].tolist()
+
+    @functools.cached_property
+    def names(self) -> np.ndarray:
+        return np.array([self.header[j] or f"column {j + 1}" for j in self.used], dtype=object)
 
     def column(self, j: int) -> list[str]:
-        return [cell.strip() for cell in self.head[:, self.used[j]]]
+        return self.strings(self.head, self.used[j])
 
-    def named(self, columns: np.ndarray) -> np.ndarray:
-        return np.array([self.names[j] or f"column {j + 1}" for j in columns], dtype=object)
-
-    def grids(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Each batch's line numbers and cells."""
-        width = len(self.names)
+    def blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        width, ragged = len(self.header), self.spelling.typed  # a spreadsheet's rows end at their last value
         for rows in self.batches:
             for line, cells in rows:
-                if len(cells) != width and (reach(cells) > width or (len(cells) < width and not self.ragged)):
+                if len(cells) != width and (reach(cells) > width or (len(cells) < width and not ragged)):
                     raise ValueError(
                         f"{self.place}, line {line} has {len(cells)} cells, but the table has {width} "
                         "columns; if the line is not cut short or damaged, check --sep and --skip-rows"
@@ -93,17 +90,38 @@ class _Body:
                     raise ValueError(
                         f"{self.place}, line {line}: column {column + 1} has a value but no name"
                     )
-            yield lines, grid
+            yield lines, grid[:, self.used] if self.blank else grid
 
-    def identifiers(self, lines: np.ndarray, grid: np.ndarray, column: int) -> pd.Index:
-        ids = [cell.strip() for cell in grid[:, column]]
+    def strings(self, cells: np.ndarray, j: int) -> list[str]:
+        return [cell.strip() for cell in cells[:, j]]
+
+    def identifiers(self, lines: np.ndarray, cells: np.ndarray, j: int) -> pd.Index:
+        ids, column = self.strings(cells, j), int(self.used[j])
         if "" in ids:
             raise ValueError(
                 f"{self.place}, line {lines[ids.index('')]} has no identifier in column "
-                f"{self.names[column] or column + 1!r}; fill it in, remove the line if it is no sample, "
+                f"{self.header[column] or column + 1!r}; fill it in, remove the line if it is no sample, "
                 "or see --id-column"
             )
-        return pd.Index(ids, dtype=object, name=self.names[column])
+        return pd.Index(ids, dtype=object, name=self.header[column])
+
+    def holds_text(self, columns: np.ndarray) -> np.ndarray:
+        """Measurements with a unit or a stray word are not text: they must raise an error.
+
+        In a prediction it is the model that knows whether it took dates and the like for categories.
+        """
+        cells = self.head[:, self.used[columns]]
+        values, is_text = self.spelling.numbers(cells)
+        result = is_text.sum(axis=0) > np.isfinite(values).sum(axis=0)
+        for j in np.flatnonzero(result):
+            words = [cell.strip() for cell in cells[is_text[:, j], j]]
+            numbers = cells[np.isfinite(values[:, j]), j]
+            with_units = sum(bool(QUANTITY.fullmatch(word)) for word in words) > 0.8 * len(words)
+            has_fractions = not all(INTEGER.fullmatch(cell.strip()) for cell in numbers)
+            result[j] = not (
+                with_units or has_fractions or (not self.predicting and unlike_categories(words))
+            )
+        return result
 
     def numbers(self, lines: np.ndarray, cells: np.ndarray, names: np.ndarray) -> np.ndarray:
         values, is_text = self.spelling.numbers(cells)
@@ -113,75 +131,8 @@ class _Body:
             raise not_a_number(f"{self.place}, line {lines[row]}", names[column], cells[row, column], how)
         return values
 
-
-def _joined(
-    numbers: np.ndarray, texts: np.ndarray, is_text: np.ndarray, index: Any, names: Any
-) -> pd.DataFrame:
-    frame = pd.DataFrame(numbers, columns=np.flatnonzero(~is_text))
-    if is_text.any():
-        text = pd.DataFrame(texts, columns=np.flatnonzero(is_text), dtype=object)
-        frame = pd.concat([frame, text], axis=1).sort_index(axis=1)
-    frame.index, frame.columns = index, pd.Index(names, dtype=object, name=None).rename(None)
-    return frame
-
-
-def _text_columns(cells: np.ndarray, spelling: Spelling, predicting: bool) -> np.ndarray:
-    """Columns of words. Measurements with a unit or a stray word are not: they must raise an error.
-
-    In a prediction it is the model that knows whether it took dates and the like for categories.
-    """
-    values, is_text = spelling.numbers(cells)
-    result = is_text.sum(axis=0) > np.isfinite(values).sum(axis=0)
-    for column in np.flatnonzero(result):
-        words = [cell.strip() for cell in cells[is_text[:, column], column]]
-        numbers = cells[np.isfinite(values[:, column]), column]
-        with_units = sum(bool(QUANTITY.fullmatch(word)) for word in words) > 0.8 * len(words)
-        has_fractions = not all(INTEGER.fullmatch(cell.strip()) for cell in numbers)
-        result[column] = not (with_units or has_fractions or (not predicting and unlike_categories(words)))
-    return result
-
-
-def _upright(body: _Body, n_leading: int) -> Iterator[pd.DataFrame]:
-    request, start = body.request, 0
-    chosen, ignored = (
-        (0, set(range(n_leading)))
-        if n_leading
-        else find_identifier(body.place, body.headings, body.column, request)
-    )
-    features = np.delete(body.used, [*ignored, *([] if chosen is None else [chosen])])
-    names = body.named(features)
-    is_text = pd.Index(names).isin(request.verbatim) | request.describes
-    is_text |= _text_columns(body.head[:, features], body.spelling, request.features is not None)
-    for lines, grid in body.grids():
-        index = pd.RangeIndex(start, start := start + len(grid))
-        index = index if chosen is None else body.identifiers(lines, grid, int(body.used[chosen]))
-        numbers = body.numbers(lines, grid[:, features[~is_text]], names[~is_text])
-        yield _joined(numbers, body.spelling.texts(grid[:, features[is_text]]), is_text, index, names)
-
-
-def _turned(body: _Body, headed: bool, n_leading: int) -> Table:
-    """The rows as columns, all at once."""
-    place, request = body.place, body.request
-    naming, kept = split_columns(place, body.headings, body.column, request, n_leading)
-    columns = body.used[kept]
-    samples, pieces, count = body.named(columns), [], 0
-    for lines, grid in body.grids():
-        own = [[cell.strip() for cell in grid[:, body.used[j]]] for j in naming]
-        names = feature_names(*own) if naming else [str(count + j + 1) for j in range(len(grid))]
-        check_size(place, 8 * (count := count + len(grid)) * len(samples), request.options.max_size)
-        is_text = pd.Index(names).isin(request.verbatim) | request.describes
-        cells = grid[:, columns]
-        numbers, texts = (
-            body.numbers(lines[~is_text], cells[~is_text], samples),
-            body.spelling.texts(cells[is_text]),
-        )
-        pieces.append(_joined(numbers.T, texts.T, is_text, pd.RangeIndex(len(samples)), names))
-    frame = pd.concat(pieces, axis=1)
-    frame.columns = distinct_names(place, frame.columns.tolist(), request)
-    if headed:
-        frame.index = pd.Index(samples, dtype=object)
-    aside = tuple(np.delete(body.names, columns))
-    return Table(place, [frame], has_header=bool(naming), dropped=aside, orientation=Orientation.TURNED)
+    def texts(self, cells: np.ndarray) -> np.ndarray:
+        return self.spelling.texts(cells)
 
 
 def _names_and_body(
@@ -249,12 +200,9 @@ def read_grid(
     blank = [j for j in range(width) if not (header and names[j]) and not any(map(str.strip, grid[:, j]))]
     blank = blank if header else list(itertools.takewhile(lambda j: j in blank, range(width)))
     batches = itertools.chain([first], iter(lambda: _batch(rows, 1, _CHUNK_ROWS), []))
-    body = _Body(place, request, names, spelling, sep is None, blank, grid, batches)
+    body = _TextBody(place, names, spelling, request.features is not None, blank, grid, batches)
     orientation = orient(place, body.headings if header else [], body.column, request, form)
-    if orientation is Orientation.UNKNOWN:
-        return unread(place, body.headings, body.column)
-    if orientation is Orientation.TURNED:
-        return _turned(body, header is not None, n_leading)
-    if not request.options.precomputed:  # a kernel's headings are identifiers, which stay as typed
-        body = attrs.evolve(body, names=np.array([composed(name) for name in names], dtype=object))
-    return Table(place, _upright(body, n_leading), has_header=header is not None, orientation=orientation)
+    # Headings that are identifiers, as a kernel's are, stay as typed.
+    if orientation not in (Orientation.TRANSPOSED, Orientation.UNKNOWN) and not request.options.precomputed:
+        body = attrs.evolve(body, header=np.array([composed(name) for name in names], dtype=object))
+    return assemble(place, body, request, orientation, n_leading, header is not None)

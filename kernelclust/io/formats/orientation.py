@@ -34,10 +34,10 @@ _GENE_FAMILY = re.compile(r"(?i)(ABC[A-G]|ADAM|ANKRD|CCDC|C\d+orf|FAM|KRT|LINC|R
 _MAY_HEAD_FEATURES = re.compile(
     r"(?i)(feature|symbol|protein|peptide|metabolite|lipid|analyte|taxon|taxa|variable)s?([\W_]?(id|name))?"
 )
-TURN_OR_NOT = "pass --transpose if the samples are in columns, or --no-transpose if they are in rows"
+TRANSPOSE_OR_NOT = "pass --transpose if the samples are in columns, or --no-transpose if they are in rows"
 
 
-def say_turned(place: str, reason: str) -> None:
+def warn_transposed(place: str, reason: str) -> None:
     warn(f"{place} is turned so that its columns are the samples, as {reason} (--no-transpose prevents this)")
 
 
@@ -80,18 +80,18 @@ def orient(
 ) -> Orientation:
     """`form` names the file's format, if that has features in rows. `headings` is empty if there are none."""
     options = request.options
-    told = request.turned.get(place, options.transpose)
+    told = request.transposed.get(place, options.transpose)
     if told is not None or request.describes or options.precomputed:
-        return Orientation.TURNED if told else Orientation.UPRIGHT
+        return Orientation.TRANSPOSED if told else Orientation.UPRIGHT
     if form := form or (_format_of(place, headings) if headings else None):
-        say_turned(place, f"{form} tables have features in rows")
-        return Orientation.TURNED
+        warn_transposed(place, f"{form} tables have features in rows")
+        return Orientation.TRANSPOSED
     if len(headings) < 2 or options.no_ids or (request.features or set()) & set(headings):
         return Orientation.UPRIGHT
     first = naming_column(headings, column)
     if request.features and any(_lists_features(column(j), request.features) for j in (0, 1, first)):
-        say_turned(place, "its rows are the model's features")
-        return Orientation.TURNED
+        warn_transposed(place, "its rows are the model's features")
+        return Orientation.TRANSPOSED
     if asked_for(headings, request) is not None or {*request.label_columns, *options.categorical} & set(
         headings
     ):
@@ -100,8 +100,8 @@ def orient(
     if heading in options.drop or not reads_as_keys(rows):
         return Orientation.ASSUMED
     if reason := _by_accessions(_others(headings, first), rows):
-        say_turned(place, reason)
-        return Orientation.TURNED
+        warn_transposed(place, reason)
+        return Orientation.TRANSPOSED
     if _MAY_HEAD_FEATURES.fullmatch(heading) or (not heads_features(heading) and _has_gene_symbols(rows)):
         return Orientation.SUSPECT
     return Orientation.UNKNOWN if heads_features(heading) else Orientation.ASSUMED

@@ -14,7 +14,7 @@ from kernelclust._messages import examples, warn
 from kernelclust.data.align import is_row_numbers
 from kernelclust.data.annotated import NamedMatrix
 from kernelclust.io.formats.frames import as_cells, as_text, read_frames, read_matrix
-from kernelclust.io.formats.orientation import say_turned
+from kernelclust.io.formats.orientation import warn_transposed
 from kernelclust.io.options import Orientation, Request, Table
 from kernelclust.registry import unknown_name
 
@@ -107,7 +107,7 @@ def _view(place: str, value: Any, lengths: set[int], request: Request) -> Table:
     rows, columns = value.shape
     undecided = table.orientation in (Orientation.ASSUMED, Orientation.SUSPECT)
     if undecided and isinstance(value, NamedMatrix) and columns in lengths and rows not in lengths:
-        say_turned(place, f"the file describes {columns:,} samples")
+        warn_transposed(place, f"the file describes {columns:,} samples")
         return _table(place, value, request.with_options(transpose=True))
     return table
 
