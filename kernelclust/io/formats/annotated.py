@@ -60,5 +60,5 @@ def read_annotated(path: Path, request: Request) -> Iterator[Table]:
                 yield Table(f"{path}:{name}", [view], name if multimodal else request.select)
     wanted = [name for name in data.obs if request.describes or name in request.label_columns]
     if wanted:
-        obs = pd.DataFrame({name: as_text(data.obs[name]) for name in wanted}, data.obs_names, dtype=object)
-        yield Table(f"{path}:obs", [obs], "obs", "aside")
+        obs = {name: as_text(data.obs[name], request.options.encoding) for name in wanted}
+        yield Table(f"{path}:obs", [pd.DataFrame(obs, data.obs_names, dtype=object)], "obs", "aside")

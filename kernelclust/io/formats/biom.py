@@ -51,13 +51,16 @@ def read_biom(path: Path, request: Request) -> Iterator[Table]:
     table = _parsed(path, request.options.max_size)
     if table.is_empty():
         raise ValueError(f"{path} holds an empty table")
-    samples = as_cells(table.ids("sample"))
+    encoding = request.options.encoding
+    samples, features = (as_cells(table.ids(axis), encoding) for axis in ("sample", "observation"))
     if not request.describes:
         matrix = table.matrix_data
         matrix.check_format()
-        yield read_matrix(str(path), matrix, as_cells(table.ids("observation")), samples, request, "BIOM")
+        yield read_matrix(str(path), matrix, features, samples, request, "BIOM")
     if any(about := table.metadata(axis="sample") or ()):
-        frame = pd.DataFrame([dict(each or {}) for each in about], dtype=object).apply(as_cells)
+        frame = pd.DataFrame([dict(each or {}) for each in about], dtype=object).apply(
+            as_cells, encoding=encoding
+        )
         cells = Spelling(missing=request.options.missing).texts(frame.to_numpy(object))
         index = pd.Index(samples, dtype=object)
         yield Table(str(path), [pd.DataFrame(cells, index, frame.columns, dtype=object)], role="annotations")

@@ -8,9 +8,12 @@ from typing import Any
 import attrs
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 
+from kernelclust.data.align import is_row_numbers
 from kernelclust.data.annotated import NamedMatrix
+from kernelclust.data.convert import is_sparse_frame
 from kernelclust.io.formats.assembler import assemble
 from kernelclust.io.formats.cells import category, not_a_number, unlike_categories
 from kernelclust.io.formats.features import distinct_names, feature_names
@@ -21,26 +24,31 @@ from kernelclust.io.options import Orientation, ReadOptions, Request, Table
 HEAD_ROWS = 2000
 
 
-def as_text(column: Any) -> np.ndarray:
-    """Typed values as they would be written in a text file, with NaN for gaps."""
+def decoded(text: bytes, encoding: str) -> str:
+    try:
+        return text.decode(encoding)
+    except UnicodeError:
+        name = encoding.removesuffix("-sig")
+        raise ValueError(f"{text[:60]!r} is not {name} text; name its encoding with --encoding") from None
 
-    def text(value: Any) -> str:
+
+def as_text(column: ArrayLike, encoding: str) -> np.ndarray:
+    """Return typed values as a text file would hold them, with NaN for missing values."""
+
+    def text(value: object) -> str:
         if isinstance(value, bytes):
-            return value.decode(errors="replace")
+            return decoded(value, encoding)
         return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
     series = pd.Series(column)
-    values = (
-        series.astype(str) if series.dtype.kind == "M" else series
-    )  # a day is written without its midnight
-    cells = (
-        np.nan if gap else text(value) for value, gap in zip(values.tolist(), series.isna(), strict=True)
-    )
-    return np.fromiter(cells, dtype=object, count=len(series))
+    values = series.astype(str) if series.dtype.kind == "M" else series  # a day is written without 00:00
+    pairs = zip(values.tolist(), series.isna(), strict=True)
+    return np.fromiter((np.nan if missing else text(value) for value, missing in pairs), object, len(series))
 
 
-def as_cells(column: Any) -> list[str]:
-    return [cell if isinstance(cell, str) else "" for cell in as_text(column)]
+def as_cells(column: ArrayLike, encoding: str) -> list[str]:
+    """Return typed values as text, with "" for missing values."""
+    return [cell if isinstance(cell, str) else "" for cell in as_text(column, encoding)]
 
 
 def without_codes(values: np.ndarray, missing: Sequence[str]) -> np.ndarray:
@@ -49,8 +57,8 @@ def without_codes(values: np.ndarray, missing: Sequence[str]) -> np.ndarray:
         return values
     codes = pd.to_numeric(np.array(missing, dtype=object), errors="coerce").astype(float)
     with np.errstate(over="ignore"):
-        gaps = np.isin(values, codes.astype(values.dtype) if values.dtype.kind == "f" else codes)
-    return np.where(gaps, np.nan, values) if gaps.any() else values
+        is_code = np.isin(values, codes.astype(values.dtype) if values.dtype.kind == "f" else codes)
+    return np.where(is_code, np.nan, values) if is_code.any() else values
 
 
 def _is_numeric(dtype: np.dtype | pd.api.extensions.ExtensionDtype) -> bool:
@@ -68,7 +76,7 @@ def _values(column: pd.Series, as_numbers: bool, options: ReadOptions) -> np.nda
         return column.to_numpy()  # series and the like, for a plugin's kernel
     texts = (
         cell if not isinstance(cell, str) else np.nan if cell in options.missing else category(cell)
-        for cell in as_text(column)
+        for cell in as_text(column, options.encoding)
     )
     return np.fromiter(texts, dtype=object, count=len(column))
 
@@ -97,7 +105,7 @@ class _TypedBody:
         return np.array(self.headings, dtype=object)
 
     def column(self, j: int) -> list[str]:
-        return as_cells(self.head.iloc[:HEAD_ROWS, j])
+        return as_cells(self.head.iloc[:HEAD_ROWS, j], self.request.options.encoding)
 
     def blocks(self) -> Iterator[tuple[np.ndarray, pd.DataFrame]]:
         start = 1
@@ -105,10 +113,11 @@ class _TypedBody:
             yield np.arange(start, start := start + len(frame)), frame
 
     def strings(self, cells: pd.DataFrame, j: int) -> list[str]:
-        return as_cells(cells.iloc[:, j])
+        return as_cells(cells.iloc[:, j], self.request.options.encoding)
 
     def identifiers(self, lines: np.ndarray, cells: pd.DataFrame, j: int) -> pd.Index:
-        return _identifiers(self.place, as_text(cells.iloc[:, j]), self.headings[j], lines[0])
+        ids = as_text(cells.iloc[:, j], self.request.options.encoding)
+        return _identifiers(self.place, ids, self.headings[j], lines[0])
 
     def holds_text(self, columns: np.ndarray) -> np.ndarray:
         dtypes = self.head.dtypes.to_numpy()
@@ -127,7 +136,12 @@ class _TypedBody:
         return np.array(columns).reshape(cells.shape[::-1]).T
 
     def texts(self, cells: pd.DataFrame) -> np.ndarray:
-        columns = [_values(each, False, self.request.options) for _, each in cells.items()]
+        """A dropped column is not decoded, as it may hold bytes that are no text."""
+        request, blank = self.request, np.full(len(cells), np.nan)
+        unused = set() if request.describes else request.set_aside.difference(request.label_columns)
+        columns = [
+            blank if name in unused else _values(each, False, request.options) for name, each in cells.items()
+        ]
         return np.array(columns, dtype=object).reshape(cells.shape[::-1]).T
 
 
@@ -177,5 +191,21 @@ def read_matrix(
     )
     frame = NamedMatrix(values, index, names).to_frame()
     for j in np.flatnonzero(names.isin(request.verbatim) | request.describes):  # labels and categories
-        frame.isetitem(j, pd.Series(as_text(np.asarray(frame.iloc[:, j])), index, dtype=object))
+        texts = as_text(np.asarray(frame.iloc[:, j]), options.encoding)
+        frame.isetitem(j, pd.Series(texts, index, dtype=object))
     return Table(place, [frame], dropped=tuple(dropped), orientation=orientation)
+
+
+def read_in_memory(place: str, table: pd.DataFrame | NamedMatrix, request: Request) -> Table:
+    """Read a whole table. An index or columns of 0, 1, 2, … name nothing, and sparse values stay sparse."""
+    if isinstance(table, pd.DataFrame) and is_sparse_frame(table):
+        table = NamedMatrix(table.sparse.to_coo().tocsc(), table.index, table.columns)
+    if isinstance(table, NamedMatrix):
+        rows, columns = (
+            None if is_row_numbers(axis) else as_cells(axis, request.options.encoding)
+            for axis in (table.index, table.columns)
+        )
+        return read_matrix(place, table.values, rows, columns, request)
+    levels = [] if is_row_numbers(table.index) else [name or "" for name in table.index.names]
+    frame = table.reset_index(names=levels, allow_duplicates=True) if levels else table
+    return read_frames(place, iter([frame]), request, len(levels))

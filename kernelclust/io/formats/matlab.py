@@ -96,14 +96,14 @@ def _flattened(variables: dict[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def _loaded(path: Path, version: int) -> Iterator[tuple[str, Any]]:
+def _loaded(path: Path, version: int, encoding: str) -> Iterator[tuple[str, Any]]:
     """One variable at a time, because SciPy calls every object "None" and would keep only the last."""
     with open(path, "rb") as file:
         parts = [part for _, part in varmats_from_mat(file)] if version else [file]
         while parts:
             for name, value in scipy.io.loadmat(parts.pop(0), spmatrix=False).items():
                 if isinstance(value, MatlabOpaque):
-                    yield as_text([value[0][0]])[0] if name == "None" else name, None
+                    yield as_text([value[0][0]], encoding)[0] if name == "None" else name, None
                 elif not name.startswith("__"):
                     yield name, _from_scipy(value)
 
@@ -130,5 +130,5 @@ def read_matlab(path: Path, request: Request) -> Iterator[Table]:
             variables = _from_hdf5(file)
     else:
         check_size(path, _unpacked_size(path) if version else path.stat().st_size, request.options.max_size)
-        variables = dict(_loaded(path, version))
+        variables = dict(_loaded(path, version, request.options.encoding))
     yield from tables_of(path, _without_objects(path, _flattened(variables), request.select), request)

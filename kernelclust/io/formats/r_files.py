@@ -13,7 +13,7 @@ import pandas as pd
 from kernelclust._messages import examples, warn
 from kernelclust.data.align import is_row_numbers
 from kernelclust.data.annotated import NamedMatrix
-from kernelclust.io.formats.frames import as_cells, as_text, read_frames, read_matrix
+from kernelclust.io.formats.frames import as_cells, as_text, read_in_memory
 from kernelclust.io.formats.orientation import warn_transposed
 from kernelclust.io.options import Orientation, Request, Table
 from kernelclust.registry import unknown_name
@@ -75,7 +75,7 @@ def _objects(path: Path, request: Request) -> list[_Object]:
         from kernelclust.io.formats.r_objects import read_objects
     except ImportError:
         raise ValueError(f"{path} needs an extra: pip install 'kernelclust[r]'") from None
-    objects = list(_flattened(read_objects(path, request.options.max_size)))
+    objects = list(_flattened(read_objects(path, request.options)))
     lists = {each.route[:-1] for each in objects if each.is_chosen_by(request.select)}
     if request.select is not None and not lists:
         known = {name for each in objects for name in each.route}
@@ -88,16 +88,8 @@ def _objects(path: Path, request: Request) -> list[_Object]:
     ]
 
 
-def _names(index: pd.Index) -> list[str] | None:
-    return None if is_row_numbers(index) else as_cells(index)
-
-
-def _table(place: str, value: Any, request: Request) -> Table:
-    if isinstance(value, NamedMatrix):
-        return read_matrix(place, value.values, _names(value.index), _names(value.columns), request)
-    named = not is_row_numbers(value.index)
-    frame = value.reset_index(names="", allow_duplicates=True) if named else value
-    table = read_frames(place, iter([frame]), request, int(named))
+def _table(place: str, value: NamedMatrix | pd.DataFrame, request: Request) -> Table:
+    table = read_in_memory(place, value, request)
     return attrs.evolve(table, chunks=list(table.chunks))
 
 
@@ -117,13 +109,14 @@ def _annotations(place: str, name: str, value: Any, samples: pd.Index | None, re
     frame = value.to_frame(name) if isinstance(value, pd.Series) else value
     request = attrs.evolve(request.with_options(transpose=False), describes=True)
     if samples is not None:
-        known = set(as_cells(samples))
+        encoding = request.options.encoding
+        known = set(as_cells(samples, encoding))
         naming = (
             own
             for own in (frame.index, *(column for _, column in frame.items()))
-            if set(as_cells(own)) == known
+            if set(as_cells(own, encoding)) == known
         )
-        ids = pd.Index(as_text(next(naming, samples)), dtype=object)
+        ids = pd.Index(as_text(next(naming, samples), encoding), dtype=object)
         frame = frame.set_axis(samples if is_row_numbers(samples) else ids)
         request = request.with_options(no_ids=is_row_numbers(samples), id_column="1")
     return attrs.evolve(_table(place, frame, request), name=name, role="annotations")

@@ -13,7 +13,9 @@ from rdata import conversion, parser
 from scipy import sparse
 
 from kernelclust.data.annotated import NamedMatrix
+from kernelclust.io.formats.frames import decoded
 from kernelclust.io.limits import check_expansion, check_size
+from kernelclust.io.options import ReadOptions
 
 _OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _WORKSPACE = (b"RDX", b"RDA", b"RDB")
@@ -59,44 +61,54 @@ def _parsed(path: Path, max_size: Any) -> Any:
     return parser.parse_data(content, altrep_constructor_dict=known, extension=extension).object
 
 
-def _pairs(node: Any) -> Iterator[tuple[str, Any]]:
-    """The named members of a pairlist: an object's attributes, or the variables of a workspace."""
+def _string(node: parser.RObject, encoding: str) -> str | None:
+    """Return a string, or None for NA. `encoding` is for those that R has not marked with their own."""
+    text = conversion.convert_char(node, default_encoding="bytes")
+    return decoded(text, encoding) if isinstance(text, bytes) else text
+
+
+def _pairs(node: parser.RObject | None, encoding: str) -> Iterator[tuple[str, parser.RObject]]:
+    """Yield the named members of a pairlist: an object's attributes, or the variables of a workspace."""
     while node is not None and node.info.type is parser.RObjectType.LIST:
         if node.tag is not None:
-            yield str(conversion.convert(node.tag, default_encoding="utf-8")), node.value[0]
+            symbol = node.tag.referenced_object or node.tag
+            yield str(_string(symbol.value, encoding)), node.value[0]
         node = node.value[1]
 
 
-def _vector(node: Any) -> np.ndarray | None:
-    """Numbers, with NaN for NA, or strings, with None."""
-    kind = node.info.type.name if node is not None else None
-    if kind == "STR":
-        return np.array(
-            [conversion.convert_char(each, default_encoding="utf-8") for each in node.value], dtype=object
-        )
-    return np.ma.filled(node.value.astype(float), np.nan) if kind in ("LGL", "INT", "REAL") else None
+def _vector(node: parser.RObject | None, encoding: str) -> np.ndarray | None:
+    """Return numbers, with NaN for NA, or strings, with None."""
+    if node is None or node.info.type.name not in ("STR", "LGL", "INT", "REAL"):
+        return None
+    if node.info.type.name == "STR":
+        return np.array([_string(each, encoding) for each in node.value], dtype=object)
+    return np.ma.filled(node.value.astype(float), np.nan)
 
 
-def _names(node: Any, count: int) -> pd.Index:
+def _names(node: parser.RObject | None, count: int, encoding: str) -> pd.Index:
     """A RangeIndex if there are none. A data frame without row names holds just NA and their number."""
-    names = _vector(node)
+    names = _vector(node, encoding)
     if names is None or len(names) != count or (names.dtype != object and np.isnan(names).any()):
         return pd.RangeIndex(count)
     return pd.Index(names, dtype=object)
 
 
-def _matrix(values: Any, dimnames: Any) -> NamedMatrix:
+def _matrix(values: Any, dimnames: parser.RObject | None, encoding: str) -> NamedMatrix:
     rows, columns = (None, None) if dimnames is None else dimnames.value
-    return NamedMatrix(values, _names(rows, values.shape[0]), _names(columns, values.shape[1]))
+    return NamedMatrix(
+        values, _names(rows, values.shape[0], encoding), _names(columns, values.shape[1], encoding)
+    )
 
 
-def _sparse_matrix(slots: dict[str, Any]) -> NamedMatrix:
+def _sparse_matrix(slots: dict[str, parser.RObject], encoding: str) -> NamedMatrix:
     matrix = sparse.csc_array(tuple(slots[key].value for key in "xip"), shape=tuple(slots["Dim"].value))
     matrix.check_format()
-    return _matrix(matrix, slots["Dimnames"])
+    return _matrix(matrix, slots["Dimnames"], encoding)
 
 
-def _data_frame(members: list[tuple[str, Any]], row_names: Any) -> pd.DataFrame | None:
+def _data_frame(
+    members: list[tuple[str, Any]], row_names: parser.RObject | None, encoding: str
+) -> pd.DataFrame | None:
     columns = []
     for name, value in members:
         if isinstance(value, NamedMatrix):  # as the pls package keeps its spectra
@@ -108,42 +120,39 @@ def _data_frame(members: list[tuple[str, Any]], row_names: Any) -> pd.DataFrame 
     if not columns:
         return None
     frame = pd.concat(columns, axis=1)
-    return frame.set_axis(_names(row_names, len(frame)))
+    return frame.set_axis(_names(row_names, len(frame), encoding))
 
 
-def _converted(node: Any) -> Any:
+def _converted(node: parser.RObject, encoding: str) -> Any:
     """A NamedMatrix, a DataFrame, a Series, a list of names and members, or None for anything else."""
-    attributes = dict(_pairs(node.attributes))
-    classes = (
-        []
-        if "class" not in attributes
-        else conversion.convert(attributes["class"], default_encoding="utf-8").tolist()
-    )
+    attributes = dict(_pairs(node.attributes, encoding))
+    classes = [_string(each, encoding) for each in attributes["class"].value] if "class" in attributes else []
     if "dgCMatrix" in classes:
-        return _sparse_matrix(attributes)
+        return _sparse_matrix(attributes, encoding)
     if node.info.type is parser.RObjectType.VEC:
-        names = _names(attributes.get("names"), len(node.value))
+        names = _names(attributes.get("names"), len(node.value), encoding)
         members = [
-            (name if name and isinstance(name, str) else str(position), _converted(member))
+            (name if name and isinstance(name, str) else str(position), _converted(member, encoding))
             for position, (name, member) in enumerate(zip(names, node.value, strict=True), 1)
         ]
-        return _data_frame(members, attributes.get("row.names")) if "data.frame" in classes else members
-    values: Any = _vector(node)
+        rows = attributes.get("row.names")
+        return _data_frame(members, rows, encoding) if "data.frame" in classes else members
+    values: Any = _vector(node, encoding)
     if values is None:
         return None
     if "dim" in attributes and len(shape := attributes["dim"].value) > 1:
         if len(shape) > 2 or values.dtype == object:
             return None
-        return _matrix(values.reshape(shape, order="F"), attributes.get("dimnames"))
+        return _matrix(values.reshape(shape, order="F"), attributes.get("dimnames"), encoding)
     if "factor" in classes:
-        levels = np.append(np.array([None], dtype=object), _vector(attributes["levels"]))  # type: ignore[arg-type]
+        levels = np.append(np.array([None], dtype=object), _vector(attributes["levels"], encoding))  # type: ignore[arg-type]
         values = pd.Categorical(levels[np.nan_to_num(values).astype(int)])
     elif units := [unit for name, unit in _TIME_UNITS.items() if name in classes]:
         values = pd.to_datetime(values, unit=units[0])
-    return pd.Series(values, _names(attributes.get("names"), len(values)))
+    return pd.Series(values, _names(attributes.get("names"), len(values), encoding))
 
 
-def read_objects(path: Path, max_size: Any) -> list[tuple[str, Any]]:
+def read_objects(path: Path, options: ReadOptions) -> list[tuple[str, Any]]:
     """The variables of a workspace by name, or the one object of an .rds file under none."""
-    root = _parsed(path, max_size)
-    return [(name, _converted(node)) for name, node in list(_pairs(root)) or [("", root)]]
+    root, encoding = _parsed(path, options.max_size), options.encoding
+    return [(name, _converted(node, encoding)) for name, node in list(_pairs(root, encoding)) or [("", root)]]

@@ -119,15 +119,14 @@ def read_mtx(path: Path, request: Request) -> Iterator[Table]:
 
 
 def _h5_views(path: Path, group: Any, genome: str, request: Request) -> Iterator[Table]:
+    def texts(key: str) -> list[str]:
+        return as_cells(group[key][()], request.options.encoding)
+
     keys = ("features/name", "features/id") if "features" in group else ("gene_names", "genes")
-    names, barcodes = (
-        feature_names(*(as_cells(group[key][()]) for key in keys)),
-        as_cells(group["barcodes"][()]),
-    )
-    kinds = as_cells(group["features/feature_type"][()]) if "features" in group else [genome] * len(names)
-    if (shape := tuple(group["shape"][()].tolist())) != (len(names), len(barcodes)) or len(kinds) != len(
-        names
-    ):
+    names, barcodes = feature_names(*map(texts, keys)), texts("barcodes")
+    kinds = texts("features/feature_type") if "features" in group else [genome] * len(names)
+    shape = tuple(group["shape"][()].tolist())
+    if shape != (len(names), len(barcodes)) or len(kinds) != len(names):
         raise ValueError(
             f"{path} names {len(names):,} features and {len(barcodes):,} cells, but its matrix is "
             f"{' × '.join(map(str, shape))}"

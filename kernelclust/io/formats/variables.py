@@ -79,19 +79,18 @@ def _oriented(place: Path, views: dict[str, Any], n_samples: int | None, request
     return {name: view if view.shape[0] == n_samples else view.T for name, view in views.items()}
 
 
-def _with_ids(view: Any, ids: np.ndarray | None, is_kernel: bool) -> Any:
+def _with_ids(view: Any, ids: pd.Index | None, is_kernel: bool) -> Any:
     view = sparse.csr_array(view) if sparse.issparse(view) else view
     if ids is None or len(ids) != view.shape[0]:
         return view
-    index = pd.Index(as_text(ids), dtype=object)
     if sparse.issparse(view):
-        return sparse_frame(view, index)
-    return pd.DataFrame(view, index=index, columns=index if is_kernel and len(ids) == view.shape[1] else None)
+        return sparse_frame(view, ids)
+    return pd.DataFrame(view, index=ids, columns=ids if is_kernel and len(ids) == view.shape[1] else None)
 
 
 def tables_of(path: Path, variables: Mapping[str, Any], request: Request) -> Iterator[Table]:
     """`variables` holds arrays, sparse matrices, and lists of those for cell arrays."""
-    select = request.select
+    select, encoding = request.select, request.options.encoding
     if select is not None and select not in variables:
         raise ValueError(f"{path}: {unknown_name('variable', select, variables)}")
     views: dict[str, Any] = {}
@@ -123,21 +122,22 @@ def tables_of(path: Path, variables: Mapping[str, Any], request: Request) -> Ite
     def special(pattern: re.Pattern[str]) -> np.ndarray | None:
         return next((vectors.pop(name) for name in list(vectors) if pattern.fullmatch(name)), None)
 
-    ids, titles = special(_IDENTIFIERS), special(_VIEW_NAMES)
+    keys, titles = special(_IDENTIFIERS), special(_VIEW_NAMES)
+    ids = None if keys is None else pd.Index(as_text(keys, encoding), dtype=object)
     labelled = [name for name in vectors if _LABELS.fullmatch(name)]
     lengths = [len(each) for each in (ids, *(vectors[name] for name in labelled)) if each is not None]
     if views and not request.describes:
         for name, view in views.items():  # even an empty sparse matrix costs memory by its shape
             check_size(f"{path}:{name}", 8 * sum(view.shape), request.options.max_size)
         views = _oriented(path, views, lengths[0] if lengths else None, request)
-        named = titles is not None and len(titles) == len(views)
-        for (name, view), title in zip(views.items(), as_text(titles) if named else views, strict=True):
+        named = [] if titles is None or len(titles) != len(views) else as_text(titles, encoding).tolist()
+        for (name, view), title in zip(views.items(), named or views, strict=True):
             own_name = title if len(views) > 1 or select or named else None
             role: Any = "kernel" if name in kernels else "view"
             yield Table(f"{path}:{name}", [_with_ids(view, ids, name in kernels)], own_name, role)
     for name, vector in vectors.items():
         if not request.describes or select in (None, name):
-            frame = pd.DataFrame({name: as_text(vector)}, dtype=object)
+            frame = pd.DataFrame({name: as_text(vector, encoding)}, dtype=object)
             if ids is not None and len(ids) == len(frame):
-                frame.index = pd.Index(as_text(ids), dtype=object)
+                frame.index = ids
             yield Table(f"{path}:{name}", [frame], name, "labels" if name in labelled[:1] else "aside")
