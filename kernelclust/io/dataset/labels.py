@@ -9,7 +9,7 @@ import pandas as pd
 from kernelclust._messages import examples
 from kernelclust.io.dataset.loading import Loaded, Reading, load_source
 from kernelclust.io.dataset.matching import for_samples
-from kernelclust.io.dataset.sources import Source
+from kernelclust.io.dataset.sources import Source, has_parts
 from kernelclust.io.dataset.spellings import plain
 from kernelclust.io.options import Request, as_names
 from kernelclust.registry import unknown_name
@@ -79,8 +79,8 @@ def _from_file(option: str, source: Source, reading: Reading, samples: pd.Index)
     tables = _holding(source, reading)
     if column is None:
         tables = [table for table in tables if table.role == "labels"] or tables
-    elif any(table.name == column for table in tables) and source.has_parts:
-        tables, column = [table for table in tables if table.name == column], None
+    elif has_parts(source.reader) and (named := [table for table in tables if table.name == column]):
+        tables, column = named, column if column in named[0].data else None
     columns = [(table, name) for table in tables for name in table.data if column in (None, name)]
     if len(columns) != 1:
         names = [name for table in tables for name in table.data]

@@ -129,7 +129,7 @@ def _load(table: Table, source: Source, request: Request, collect: Collector) ->
 
 
 def load_source(source: Source, request: Request, collect: Collector = in_memory) -> list[Loaded]:
-    return [_load(table, source, request, collect) for table in open_tables(source, request)]
+    return [_load(table, source, request, collect) for table in open_tables(source, source.reader, request)]
 
 
 def _stacked(samples: list[tuple[Source, Loaded]]) -> Loaded:

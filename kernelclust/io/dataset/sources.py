@@ -1,48 +1,23 @@
 """From what the user typed, `[NAME=]FILE[:PART]`, to the tables in that file."""
 
 import os
-from collections.abc import Iterable, Iterator
-from importlib import import_module
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
+import pandas as pd
 
+from kernelclust import registry
 from kernelclust.io.formats.damage import blaming
-from kernelclust.io.options import Request, Table
+from kernelclust.io.formats.frames import read_in_memory
+from kernelclust.io.limits import check_size, check_text_file
+from kernelclust.io.options import Request, Table, as_names
+from kernelclust.io.readers import BuiltInReader, CellRanger
+from kernelclust.protocols import FileReader, describe
 
-_TEXT = ("delimited", "read_delimited")
-_FOLDER = "10x"
-# Imported on demand: a CSV file should not wait for h5py and openpyxl.
-_READERS = {
-    **dict.fromkeys([".csv", ".tsv", ".txt", ".tab", ".dat", ".data", ""], _TEXT),
-    **dict.fromkeys([".gct", ".counts", ".count", ".htseq"], _TEXT),
-    **dict.fromkeys([".rds", ".rda", ".rdata"], ("r_files", "read_r_file")),
-    **dict.fromkeys([".biom", ".qza"], ("biom", "read_biom")),
-    **dict.fromkeys([".xlsx", ".xlsm"], ("excel", "read_workbook")),
-    **dict.fromkeys([".parquet", ".pq"], ("parquet", "read_parquet")),
-    **dict.fromkeys([".h5ad", ".h5mu"], ("annotated", "read_annotated")),
-    ".npy": ("arrays", "read_npy"),
-    ".npz": ("arrays", "read_npz"),
-    ".mtx": ("tenx", "read_mtx"),
-    ".h5": ("tenx", "read_h5"),
-    _FOLDER: ("tenx", "read_folder"),
-    ".mat": ("matlab", "read_matlab"),
-}
-_WITH_PARTS = (
-    ".xlsx",
-    ".xlsm",
-    ".npz",
-    ".mat",
-    ".h5ad",
-    ".h5mu",
-    ".rds",
-    ".rda",
-    ".rdata",
-    ".mtx",
-    ".h5",
-    _FOLDER,
-)
+Item = TypeVar("Item")
+
 _TENX_FILES = ("*matrix.mtx*", "*barcodes.tsv*", "*features.tsv*", "*genes.tsv*")
 
 
@@ -99,30 +74,96 @@ class Source:
         return self.path.resolve().name if self.path.is_dir() else self._unzipped.stem
 
     @property
-    def format(self) -> str:
-        return _FOLDER if self.path.is_dir() else self._unzipped.suffix.lower()
+    def suffix(self) -> str:
+        return self._unzipped.suffix.lower()
 
     @property
-    def has_parts(self) -> bool:
-        return self.format in _WITH_PARTS
+    def reader(self) -> FileReader:
+        if self.path.is_dir():
+            return CellRanger()
+        try:
+            entry = reader_for(self.suffix)
+            return registry.part("reader", f"{entry.package}:{entry.cls.name}")
+        except ValueError as error:
+            raise ValueError(f"{self.path}: {error}") from None
 
     def is_called(self, name: str) -> bool:
         return name in (self.name, self.part, self.stem, self.path.name) or Path(name) == self.path
 
 
-def _guarded(source: Source, items: Iterable[Any]) -> Iterator[Any]:
-    kind = {"": "text", _FOLDER: "a 10x folder"}.get(source.format, f"a {source.format} file")
-    with blaming(source.path, kind, _members(source.path)):
-        yield from items
+def reader_for(suffix: str) -> registry.Entry:
+    """Return the reader of the files that end so. A built-in one keeps its suffixes against any plugin."""
+    installed = registry.installed()
+    readers = [entry for entry in installed.entries if entry.cls.kind == "reader"]
+    claims = [entry for entry in readers if suffix in as_names(entry.cls.suffixes)]
+    claims = [entry for entry in claims if entry.package == registry.GROUP] or claims
+    if len(claims) > 1:
+        rivals = " and ".join(f"{describe(entry.cls)} of {entry.package}" for entry in claims)
+        raise ValueError(f"{suffix} files are claimed by {rivals}; keep only one of them installed")
+    if not claims:
+        known = {each for entry in readers for each in as_names(entry.cls.suffixes) if each.startswith(".")}
+        notes = "".join(f". Note that {problem}" for problem in installed.problems)
+        raise ValueError(f"{suffix} files are not read; save it as one of {', '.join(sorted(known))}{notes}")
+    return claims[0]
 
 
-def open_tables(source: Source, request: Request) -> Iterator[Table]:
-    if source.format not in _READERS:
-        known = ", ".join(sorted(name for name in _READERS if name.startswith(".")))
-        raise ValueError(f"{source.path}: {source.format} files are not read; save it as one of {known}")
-    if source.part is not None and not source.has_parts:
-        raise ValueError(f"{source.path} holds one table, so :{source.part} chooses nothing")
-    module, function = _READERS[source.format]
-    reader = getattr(import_module(f"kernelclust.io.formats.{module}"), function)
-    for table in _guarded(source, reader(source.path, attrs.evolve(request, select=source.part))):
-        yield attrs.evolve(table, chunks=_guarded(source, table.chunks))
+def has_parts(reader: FileReader) -> bool:
+    """Can its files hold several tables, for FILE:PART to choose among?"""
+    return getattr(reader, "has_parts", True)
+
+
+def _plugin_frames(reader: FileReader, path: Path, request: Request) -> dict[str, pd.DataFrame]:
+    """Return what a plugin's reader finds in the file, or raise one error that names both."""
+    culprit = f"{path}: {describe(reader)}"
+    try:
+        found = reader.read(path, request)
+        frames = dict(found) if isinstance(found, Mapping) else None
+    except (MemoryError, Warning):
+        raise
+    except (Exception, SystemExit) as error:
+        raise ValueError(f"{culprit} failed: {type(error).__name__}: {error}") from error
+    wanted = "it must return a dict from names to DataFrames"
+    if frames is None:
+        raise ValueError(f"{culprit} returned {type(found).__name__}; {wanted}")
+    for name, frame in frames.items():
+        if not isinstance(name, str) or not isinstance(frame, pd.DataFrame):
+            raise ValueError(f"{culprit} returned {type(frame).__name__} under {name!r}; {wanted}")
+    if request.select is not None:
+        if request.select not in frames:
+            raise ValueError(f"{culprit}: {registry.unknown_name('table', request.select, frames)}")
+        frames = {request.select: frames[request.select]}
+    if not frames:
+        raise ValueError(f"{culprit} found no table")
+    if empty := [name for name, frame in frames.items() if frame.empty]:
+        raise ValueError(f"{culprit} found no values in the table {empty[0]!r}")
+    return frames
+
+
+def _tables(reader: FileReader, path: Path, request: Request) -> Iterator[Table]:
+    if isinstance(reader, BuiltInReader):
+        yield from reader.read(path, request)
+        return
+    check_text_file(path, request.options.max_size)
+    frames = _plugin_frames(reader, path, request)
+    check_size(path, sum(frame.memory_usage().sum() for frame in frames.values()), request.options.max_size)
+    named = len(frames) > 1 or request.select is not None
+    for name, frame in frames.items():
+        table = read_in_memory(f"{path}:{name}" if named else str(path), frame, request)
+        yield attrs.evolve(table, name=name if named else None)
+
+
+def open_tables(source: Source, reader: FileReader, request: Request) -> Iterator[Table]:
+    """Yield the file's tables. Whatever fails, now or as their chunks are read, names the file."""
+    path = source.path
+    if source.part is not None and not has_parts(reader):
+        raise ValueError(f"{path} holds one table, so :{source.part} chooses nothing")
+    kind = "a 10x folder" if path.is_dir() else f"a {source.suffix} file" if source.suffix else "text"
+    if not isinstance(reader, BuiltInReader):
+        kind += f" by {describe(reader)}"
+
+    def guarded(items: Iterable[Item]) -> Iterator[Item]:
+        with blaming(path, kind, _members(path)):
+            yield from items
+
+    for table in guarded(_tables(reader, path, attrs.evolve(request, select=source.part))):
+        yield attrs.evolve(table, chunks=guarded(table.chunks))

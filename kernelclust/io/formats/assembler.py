@@ -67,7 +67,8 @@ def _samples_in_rows(
     place: str, body: Body[Cells], request: Request, n_leading: int
 ) -> Iterator[pd.DataFrame]:
     if n_leading:
-        chosen, ignored = None if request.options.no_ids else 0, set(range(n_leading))
+        chosen = None if request.options.no_ids else 0
+        ignored = set(range(n_leading))
     else:
         chosen, ignored = find_identifier(place, body.headings, body.column, request)
     features = np.delete(np.arange(len(body.names)), [*ignored, *([] if chosen is None else [chosen])])
@@ -78,9 +79,8 @@ def _samples_in_rows(
         index = pd.RangeIndex(start, start := start + len(cells))
         index = index if chosen is None else body.identifiers(lines, cells, chosen)
         numbers = body.numbers(lines, cells.take(features[~is_text], axis=1), names[~is_text])
-        yield _joined(
-            numbers, body.texts(cells.take(features[is_text], axis=1)), is_text, index, names.tolist()
-        )
+        texts = body.texts(cells.take(features[is_text], axis=1))
+        yield _joined(numbers, texts, is_text, index, names)
 
 
 def _samples_in_columns(

@@ -95,7 +95,7 @@ def _read_members(path: Path, members: dict[str, Path | None], request: Request)
     yield from _views(path, matrix, barcodes, names, kinds, request)
 
 
-def read_folder(path: Path, request: Request) -> Iterator[Table]:
+def _read_folder(path: Path, request: Request) -> Iterator[Table]:
     matrices = sorted([*path.glob("*matrix.mtx"), *path.glob("*matrix.mtx.gz")])
     prefixes = sorted({each.name.rpartition("matrix.mtx")[0] for each in matrices})
     if len(prefixes) > 1:
@@ -136,7 +136,7 @@ def _h5_views(path: Path, group: Any, genome: str, request: Request) -> Iterator
     yield from _views(path, matrix, barcodes, names, kinds, request)
 
 
-def read_h5(path: Path, request: Request) -> Iterator[Table]:
+def _read_h5(path: Path, request: Request) -> Iterator[Table]:
     """Since Cell Ranger 3 there is one group, `matrix`; before, there was one for each genome."""
     with h5py.File(path) as file:
         check_hdf5(path, file, request.options.max_size)
@@ -149,3 +149,7 @@ def read_h5(path: Path, request: Request) -> Iterator[Table]:
             )
         genome = request.select if request.select in groups else groups[0]
         yield from _h5_views(path, file[genome], str(genome), request)
+
+
+def read_cell_ranger(path: Path, request: Request) -> Iterator[Table]:
+    return _read_folder(path, request) if path.is_dir() else _read_h5(path, request)
