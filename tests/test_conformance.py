@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import attrs
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import solver_names
 from hypothesis import given, settings
@@ -21,11 +22,11 @@ from kernelclust.parts.kernels import RBF, Linear
 from kernelclust.parts.searches import LeastConfident
 from kernelclust.parts.solvers import SMO
 from kernelclust.parts.weightings import NJW
-from kernelclust.protocols import BasisKernel, DualSolution, ViewPreparation
+from kernelclust.protocols import BasisKernel, DualSolution, FileReader, ViewPreparation
 from kernelclust.testing import assert_conforms, run_checks, strategies
 
 # The packages in plugins/ check themselves too; this also covers whatever else is installed.
-PARTS = [(row.kind, row.name) for row in registry.listing() if row.kind != "solver"]
+PARTS = [(row.kind, row.name) for row in registry.listing() if row.kind not in ("solver", "reader")]
 
 
 @pytest.mark.parametrize(("kind", "name"), PARTS)
@@ -35,6 +36,15 @@ def test_installed_part_conforms(kind, name):
     passed = {outcome.check for outcome in outcomes if outcome.status == "passed"}
     assert {"sparse views" if kind == "preparation" else "scale and norm invariance", "saved model"} <= passed
     assert not any("sparse" in outcome.message for outcome in outcomes)
+
+
+@pytest.mark.parametrize("name", kc.available("reader"))
+def test_installed_reader_conforms(name):
+    reader = kc.part("reader", name)
+    assert_conforms(reader)
+    passed = {outcome.check for outcome in run_checks(reader) if outcome.status == "passed"}
+    assert {"own suffixes", "foreign files"} <= passed
+    assert ("round trip" in passed) == hasattr(reader, "write_example")
 
 
 @pytest.mark.parametrize("name", solver_names())
@@ -159,7 +169,55 @@ def double_if_sparse(rows):
     return rows
 
 
+@attrs.define
+class Commas(FileReader):
+    name = "commas"
+    suffixes = (".commas",)
+
+    def read(self, path, request):
+        return {"all": pd.read_csv(path, dtype={"sample": str}).set_index("sample")}
+
+    def write_example(self, table, path):
+        table.to_csv(path)
+
+
+def reading(change):
+    return broken(Commas, read=lambda *given: {"all": change(Commas.read(*given)["all"])})
+
+
+def read_and_append(self, path, request):
+    tables = Commas.read(self, path, request)
+    path.write_text(path.read_text() + "\n")
+    return tables
+
+
+def read_otherwise_if_chosen(self, path, request):
+    return {"all": Commas.read(self, path, request)["all"] + bool(request.select)}
+
+
+def read_or_invent(self, path, request):
+    return Commas.read(self, path, request) if path.stat().st_size else {"all": pd.DataFrame([[0.5]])}
+
+
 BROKEN = {
+    "reader, one suffix": (broken(Commas, suffixes=".commas"), "`suffixes` must be a tuple"),
+    "reader, no dot": (broken(Commas, suffixes=("commas",)), "no file is matched to 'commas'"),
+    "reader, capitals": (broken(Commas, suffixes=(".Commas",)), "no file is matched to '.Commas'"),
+    "reader, bare frame": (broken(Commas, read=lambda *_: pd.DataFrame()), "returned DataFrame; it must"),
+    "reader, transposed": (reading(lambda table: table.T), "round trip: the table comes back with other"),
+    "reader, rounds": (reading(lambda table: table.round(2)), "round trip: the table comes back with other"),
+    "reader, identifiers": (
+        reading(lambda table: table.rename(index=lambda name: name.lstrip("0"))),
+        "the samples ['0024', '0023'] come back as ['24', '23']",
+    ),
+    "reader, fills": (reading(lambda table: table.fillna(0)), "does not come back as NaN"),
+    "reader, writes": (broken(Commas, read=read_and_append), "reading changed the file"),
+    "reader, random": (
+        reading(lambda table: table + 1e-9 * np.random.default_rng().random()),
+        "two readings",
+    ),
+    "reader, choice": (broken(Commas, read=read_otherwise_if_chosen), "another table when it is chosen"),
+    "reader, invents": (broken(Commas, read=read_or_invent), "it finds a table in an empty file"),
     "preparation, state": (broken(Roots, fit=lambda *_: {"f": len}), "savable state: state['f']"),
     "preparation, NaN": (transforming(lambda rows: np.sqrt(dense(rows) - 3)), "that have no gap get NaN"),
     "preparation, infinite": (transforming(lambda rows: np.log(dense(rows))), "infinity in features"),
@@ -359,6 +417,27 @@ def test_a_broken_part_fails_and_is_told_why(fault):
 
 def test_the_preparation_that_the_broken_ones_start_from_is_sound():
     assert_conforms(Roots)
+
+
+def test_the_reader_that_the_broken_ones_start_from_is_sound():
+    skipped = {outcome.check for outcome in run_checks(Commas) if outcome.status != "passed"}
+    assert skipped == {"own suffixes"}
+
+
+def test_a_reader_is_told_that_its_suffix_is_taken(monkeypatch):
+    monkeypatch.setattr(registry, "_current", None)
+    with pytest.raises(AssertionError, match=r"\.csv files go to the built-in reader 'text'"):
+        assert_conforms(kc.register(type(broken(Commas, suffixes=(".csv",)))))
+
+
+def test_a_format_without_missing_values_is_not_checked_on_them():
+    def write_example(self, table, path):
+        if table.isna().any(axis=None):
+            raise NotImplementedError("the format has no missing values")
+        table.to_csv(path)
+
+    outcomes = {each.check: each.status for each in run_checks(broken(Commas, write_example=write_example))}
+    assert (outcomes["missing values"], outcomes["round trip"]) == ("skipped", "passed")
 
 
 def test_a_broken_partner_gets_nobody_else_blamed(monkeypatch):

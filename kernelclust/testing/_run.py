@@ -13,6 +13,7 @@ from kernelclust.testing import (
     _combiners,
     _kernels,
     _preparations,
+    _readers,
     _searches,
     _solvers,
     _together,
@@ -27,7 +28,9 @@ _CHECKS: dict[str, list[Any]] = {
     "label_search": _searches.CHECKS,
     "weighting": _weightings.CHECKS,
     "preparation": _preparations.CHECKS,
+    "reader": _readers.CHECKS,
 }
+_PARTNERS = ("combiner", "solver", "label_search", "weighting")
 
 
 @attrs.frozen
@@ -85,9 +88,7 @@ def _sound_instance(cls: Any) -> Any:
 
 
 def scale_and_norm_invariance(case: Case) -> None:
-    classes = [
-        entry.cls for entry in registry.installed().entries if entry.cls.kind not in ("kernel", "preparation")
-    ]
+    classes = [entry.cls for entry in registry.installed().entries if entry.cls.kind in _PARTNERS]
     sound = [part for part in map(_sound_instance, classes) if part is not None]
     _together.scale_and_norm_invariance(
         case, {kind: [p for p in sound if p.kind == kind] for kind in _CHECKS}
@@ -103,7 +104,8 @@ def _check_part(part: Any, samples: Any, seed: int) -> Iterator[Outcome]:
         return
     alone = [_outcome(part, check, samples, seed) for check in [_together.parameters, *_CHECKS[part.kind]]]
     yield from alone
-    if all(outcome.status != "failed" for outcome in alone):  # or the same fault would be told again
+    # A fault is not told twice, and a reader has no place in a model.
+    if part.kind != "reader" and all(outcome.status != "failed" for outcome in alone):
         meets_kernels = part.kind != "preparation"
         for check in [scale_and_norm_invariance] * meets_kernels + [_together.saved_model]:
             yield _outcome(part, check, samples, seed)
