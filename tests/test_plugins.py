@@ -16,7 +16,13 @@ import kernelclust as kc
 from kernelclust.cli import main
 
 PLUGINS = Path(__file__).parents[1] / "plugins"
-PUBLIC = ("kernelclust", "kernelclust.protocols", "kernelclust.testing", "kernelclust.testing.strategies")
+PUBLIC = (
+    "kernelclust",
+    "kernelclust.io",
+    "kernelclust.protocols",
+    "kernelclust.testing",
+    "kernelclust.testing.strategies",
+)
 TRUTH = np.tile([0, 1], 15)
 
 
@@ -145,6 +151,8 @@ def test_in_a_recipe_on_the_command_line(tmp_path, monkeypatch):
 def test_the_command_line_lists_and_checks_them():
     listed = kernelclust("plugins")
     assert all(text in listed for text in ("spectrum", "kernelclust-bio", "k=3", "The cosine between"))
+    assert all(text in listed for text in ("reader", "mothur", "cell_ranger"))
+    assert "passed  reader 'mothur': round trip" in kernelclust("plugins", "check", "mothur")
     assert "passed  weighting 'diffusion': exact extension" in kernelclust("plugins", "check", "diffusion")
     assert "passed  preparation 'angles': sparse views" in kernelclust("plugins", "check", "angles")
 

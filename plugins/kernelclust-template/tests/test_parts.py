@@ -81,3 +81,31 @@ def test_diffusion_has_the_eigenvalues_of_its_random_walk():
     values = np.linalg.eigvals(flattened / flattened.sum(axis=1, keepdims=True)).real
     model = kc.WeightedKernelPCA(3, kernels="precomputed", weighting={"name": "diffusion", "alpha": 0.8})
     np.testing.assert_allclose(model.fit(kernel).eigenvalues_, np.sort(values)[:-4:-1])
+
+
+SHARED = """label\tGroup\tnumOtus\tOtu1\tOtu2\tOtu3
+0.03\t007\t3\t5\t0\t2\t
+0.03\tF3D1\t3\t1\t9\t4\t
+0.05\t007\t2\t5\t2\t
+0.05\tF3D1\t2\t10\t4\t
+"""
+
+
+def test_mothur_gives_a_view_for_each_label(tmp_path):
+    (path := tmp_path / "gut.shared").write_text(SHARED)
+    views = kc.io.read_views(path).views
+    assert views["0.03"].loc["007"].to_dict() == {"Otu1": 5, "Otu2": 0, "Otu3": 2}
+    assert views["0.05"].loc["F3D1"].to_dict() == {"Otu1": 10, "Otu2": 4}
+    assert list(kc.io.read_views(f"{path}:0.05").views) == ["0.05"]
+
+
+def test_mothur_refuses_a_line_that_is_cut_short(tmp_path):
+    (path := tmp_path / "gut.shared").write_text(SHARED[:-4])
+    with pytest.raises(ValueError, match=r"gut\.shared: reader 'mothur' .* line 5: 1 counts, for 2 OTUs"):
+        kc.io.read_views(path)
+
+
+def test_mothur_does_not_take_a_thousands_separator_for_a_decimal_point(tmp_path):
+    (path := tmp_path / "gut.shared").write_text(SHARED.replace("\t9\t", "\t1.400\t"))
+    with pytest.raises(ValueError, match=r"line 3: .*'1\.400'"):
+        kc.io.read_views(path)

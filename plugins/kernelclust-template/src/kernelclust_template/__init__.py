@@ -4,6 +4,7 @@ from kernelclust import hookimpl
 from kernelclust_template.combiner import Anova
 from kernelclust_template.kernel import Spearman
 from kernelclust_template.preparation import Angles
+from kernelclust_template.reader import MothurShared
 from kernelclust_template.search import Exchange
 from kernelclust_template.solver import ActiveSet
 from kernelclust_template.weighting import Diffusion
@@ -11,4 +12,4 @@ from kernelclust_template.weighting import Diffusion
 
 @hookimpl
 def kernelclust_parts() -> list[type]:
-    return [Angles, Spearman, Anova, ActiveSet, Exchange, Diffusion]
+    return [MothurShared, Angles, Spearman, Anova, ActiveSet, Exchange, Diffusion]
