@@ -66,10 +66,9 @@ def _joined(
 def _samples_in_rows(
     place: str, body: Body[Cells], request: Request, n_leading: int
 ) -> Iterator[pd.DataFrame]:
-    if n_leading:
-        chosen = None if request.options.no_ids else 0
-        ignored = set(range(n_leading))
-    else:
+    chosen: int | None = None if request.options.no_ids else 0
+    ignored: set[int] = set(range(n_leading))
+    if not n_leading:
         chosen, ignored = find_identifier(place, body.headings, body.column, request)
     features = np.delete(np.arange(len(body.names)), [*ignored, *([] if chosen is None else [chosen])])
     names, start = body.names[features], 0
