@@ -111,9 +111,7 @@ class InputFilter:
         )
 
 
-def find_fault(
-    part: ViewPreparation, view: View, skip_zero_rows: bool = False
-) -> tuple[int, int | None, str] | None:
+def find_fault(part: Any, view: View, skip_zero_rows: bool = False) -> tuple[int, int | None, str] | None:
     fault = part.fault(view.data) if hasattr(part, "fault") and view.present.any() else None
     if fault is None or not skip_zero_rows or not (empty := zero_rows(view.data))[fault[0]]:
         return fault
@@ -200,7 +198,7 @@ def fit_part(name: str, part: ViewPreparation, training: TrainingView) -> State:
     return state
 
 
-def is_dense(part: ViewPreparation) -> bool:
+def is_dense(part: ViewPreparation | None) -> bool:
     return bool(getattr(part, "makes_dense", False))
 
 

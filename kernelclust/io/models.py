@@ -80,7 +80,8 @@ def _estimator(entries: Mapping[str, Any]) -> Estimator:
     estimator = ESTIMATORS[entries["estimator"]]()  # a parameter added since keeps its default
     for name in (name for name in entries["parameters"] if name[0] == "_" or hasattr(type(estimator), name)):
         raise ValueError(f"it tries to replace {entries['estimator']}.{name}")
-    vars(estimator).update(entries["parameters"], _model=entries["model"])
+    for name, value in {**entries["parameters"], "_model": entries["model"]}.items():
+        setattr(estimator, name, value)
     if entries["output"]:
         estimator.set_output(**entries["output"])
     requests.restore(estimator, entries["requests"])

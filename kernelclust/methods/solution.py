@@ -71,12 +71,10 @@ class LearnedKernel:
         """Return the n × N kernel of a block of samples."""
         blocks = self.basis.blocks(block)
         if self.centring is not None:
-            if blocks.row_diagonals is None:
+            if (diagonals := blocks.row_diagonals) is None:
                 raise ValueError(needs_diagonals("SimpleMKKM"))
-            blocks = KernelBlocks(stacked(blocks), blocks.row_diagonals, blocks.column_diagonals)
-            for matrix, diagonal, own in zip(
-                blocks.matrices, blocks.row_diagonals, self.centring, strict=True
-            ):
+            blocks = KernelBlocks(stacked(blocks), diagonals, blocks.column_diagonals)
+            for matrix, diagonal, own in zip(blocks.matrices, diagonals, self.centring, strict=True):
                 unit_rows(matrix, diagonal, *own)
         return self.combine(blocks)
 

@@ -212,7 +212,7 @@ class KernelTraining:
         if self.steps.imputer is not None:
             return self.steps.imputer(to_points(self.steps.steps, some))
         graphs = {view.name: placed for view in self.views if (placed := geodesic_view(view, rows, seed))}
-        paths = {"kernels": [registry.part("kernel", "linear")], "scaling": "none"}
+        paths: dict[str, Any] = {"kernels": [registry.part("kernel", "linear")], "scaling": "none"}
         plans = [attrs.evolve(p, **paths) if p.name in graphs else p.as_coordinates() for p in self.plans]
         some = Views([graphs.get(view.name, view) for view in some], some.ids)
         points = fit_steps(plans, some, np.arange(len(rows)), self.shares, seed).points

@@ -178,7 +178,7 @@ def fit_model(X: Any, method: Any, settings: Settings, arguments: Mapping[str, A
             )
             if given.classes is None:
                 guards.warn_of_lone_split(reference)
-    for name, note in attributes.get("preparation_notes", {}).items() if settings.verbose else ():
+    for name, note in results.attributes.get("preparation_notes", {}).items() if settings.verbose else ():
         print(f"{name}: {note}", file=sys.stderr)
     features = attrs.evolve(data.steps, reference=reference).for_weights(solved.view_weights)
     return Model(features, solved.solution.without_unused_views(), results)

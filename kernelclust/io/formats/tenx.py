@@ -95,7 +95,7 @@ def _read_members(path: Path, members: dict[str, Path | None], request: Request)
     yield from _views(path, matrix, barcodes, names, kinds, request)
 
 
-def read_folder(path: Path, request: Request) -> Iterator[Table]:
+def _read_folder(path: Path, request: Request) -> Iterator[Table]:
     matrices = sorted([*path.glob("*matrix.mtx"), *path.glob("*matrix.mtx.gz")])
     prefixes = sorted({each.name.rpartition("matrix.mtx")[0] for each in matrices})
     if len(prefixes) > 1:
@@ -119,15 +119,14 @@ def read_mtx(path: Path, request: Request) -> Iterator[Table]:
 
 
 def _h5_views(path: Path, group: Any, genome: str, request: Request) -> Iterator[Table]:
+    def texts(key: str) -> list[str]:
+        return as_cells(group[key][()], request.options.encoding)
+
     keys = ("features/name", "features/id") if "features" in group else ("gene_names", "genes")
-    names, barcodes = (
-        feature_names(*(as_cells(group[key][()]) for key in keys)),
-        as_cells(group["barcodes"][()]),
-    )
-    kinds = as_cells(group["features/feature_type"][()]) if "features" in group else [genome] * len(names)
-    if (shape := tuple(group["shape"][()].tolist())) != (len(names), len(barcodes)) or len(kinds) != len(
-        names
-    ):
+    names, barcodes = feature_names(*map(texts, keys)), texts("barcodes")
+    kinds = texts("features/feature_type") if "features" in group else [genome] * len(names)
+    shape = tuple(group["shape"][()].tolist())
+    if shape != (len(names), len(barcodes)) or len(kinds) != len(names):
         raise ValueError(
             f"{path} names {len(names):,} features and {len(barcodes):,} cells, but its matrix is "
             f"{' × '.join(map(str, shape))}"
@@ -137,7 +136,7 @@ def _h5_views(path: Path, group: Any, genome: str, request: Request) -> Iterator
     yield from _views(path, matrix, barcodes, names, kinds, request)
 
 
-def read_h5(path: Path, request: Request) -> Iterator[Table]:
+def _read_h5(path: Path, request: Request) -> Iterator[Table]:
     """Since Cell Ranger 3 there is one group, `matrix`; before, there was one for each genome."""
     with h5py.File(path) as file:
         check_hdf5(path, file, request.options.max_size)
@@ -150,3 +149,7 @@ def read_h5(path: Path, request: Request) -> Iterator[Table]:
             )
         genome = request.select if request.select in groups else groups[0]
         yield from _h5_views(path, file[genome], str(genome), request)
+
+
+def read_cell_ranger(path: Path, request: Request) -> Iterator[Table]:
+    return _read_folder(path, request) if path.is_dir() else _read_h5(path, request)

@@ -170,13 +170,12 @@ class SpectralMethod(KernelMethod):
         )
 
     def _steps(self, shares: np.ndarray, resources: Resources) -> SpectralSteps:
-        parts = (
+        combiner, weighting = (
             registry.resolve("combiner", self.combiner),
-            shares,
             registry.resolve("weighting", self.weighting),
         )
         settings = self.center, self.extension, self.eigen_solver, self.n_components, self.n_init
-        return SpectralSteps(*parts, *settings, resources.seeds(1)[0])
+        return SpectralSteps(combiner, shares, weighting, *settings, resources.seeds(1)[0])
 
     def is_sparse(self, probe: BasisPlan) -> bool:
         kernel = LearnedKernel(

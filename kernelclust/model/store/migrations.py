@@ -50,6 +50,7 @@ def _projected(features: Record, axes: np.ndarray) -> Record:
 
 def _column_features(decided: Any, kept: np.ndarray | None, step: Record) -> Fields:
     """Return a preparation of format 1 as the fields of a `prepared_view` that gives the same features."""
+    floor: float | None
     own, log = step.fields, getattr(decided, "fields", decided)["log"]
     if step.tag == "frequencies":
         part, as_sparse, floor = _preparation("counts" if own["steps"] is None else "links"), own["thin"], 0.0
@@ -191,7 +192,7 @@ def migrate(estimator: Record, objects: list[Any]) -> Fields:
         _update(record)
     name, old = estimator.origin["type"], estimator.fields
     attributes = {key[:-1]: value for key, value in old.items() if key[0] != "_" == key[-1]}
-    samples = {
+    samples: Fields = {
         key: attributes.pop(key)
         for key in ("labels", "confidence", "membership", "embedding")
         if key in attributes
