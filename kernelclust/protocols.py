@@ -566,7 +566,8 @@ class FileReader(Part, Protocol):
     """Reads the files of one format.
 
     The optional method `write_example(table, path)` writes a DataFrame of numbers in the format, for the
-    conformance checks, and `examples(n_samples, rng)` gives its numbers. `has_parts = False` refuses FILE:PART.
+    conformance checks, and `examples(n_samples, rng)` gives its numbers. `has_parts = False` refuses
+    FILE:PART.
     """
 
     kind: ClassVar[str] = "reader"

@@ -65,7 +65,8 @@ def main() -> None:
     "-m",
     "--method",
     metavar="NAME",
-    help="auto (the default), wkpca, rmkc, kernel_kmeans, mvkkm, mvspec, simple_mkkm, itersvr, mmc, or a plugin's.",
+    help="auto (the default), wkpca, rmkc, kernel_kmeans, mvkkm, mvspec, simple_mkkm, itersvr, mmc, "
+    "or a plugin's.",
 )
 @options.training
 @click.option(

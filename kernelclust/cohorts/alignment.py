@@ -112,7 +112,7 @@ class _Pooled:
         )
 
     def offset(self, name: str) -> np.ndarray | None:
-        """Return the cohort's shift in each feature of a view; None if it has none, or must not be shifted."""
+        """Return the cohort's shift in each feature of a view; None if it must not be shifted."""
         reference, present, new = self.reference, self.presence[name], self.features[name]
         if not (reference.spaces[name].shifts and differ(self.blocks[name], self.batches[present])):
             return None
@@ -127,7 +127,7 @@ class _Pooled:
 
 
 def _one_batch(reference: ReferenceSet, name: str) -> np.ndarray:
-    """Return a mask of a view's reference samples to map onto, as several batches together spread too widely."""
+    """Return a mask of the reference samples to map onto, as all batches together spread too widely."""
     codes = reference.codes[reference.presence[name]]
     if name in reference.batches.offsets:
         _, groups, sizes = np.unique(codes, axis=0, return_inverse=True, return_counts=True)
@@ -159,7 +159,7 @@ def align(reference: ReferenceSet, cohort: Views) -> Alignment:
     presence = {view.name: view.present for view in views}
 
     def pool(weights: np.ndarray | None = None) -> _Pooled:
-        """Return both sides, with the foreign views mapped under weights on the reference and then the cohort."""
+        """Return both sides, with the foreign views mapped under the reference's and the cohort's weights."""
         for name in foreign:
             old, new = _sides(weights, reference.presence[name], presence[name])
             maps[name] = _quantile_map(reference, name, tables[name], old, new)

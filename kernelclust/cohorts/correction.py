@@ -40,7 +40,7 @@ _APART = 0.7  # of the way from mixed batches to separate ones
 
 
 def members_of(codes: np.ndarray, count: int) -> sparse.csr_array:
-    """Return samples × batches indicators, from a column of batch numbers for each kind of batch; −1 is none."""
+    """Return samples × batches indicators, from a column of numbers for each kind of batch; −1 is none."""
     known = codes >= 0
     cells = np.ones(known.sum()), codes[known], np.append(0, np.cumsum(known.sum(axis=1)))
     return sparse.csr_array(cells, shape=(len(codes), count))
@@ -148,7 +148,7 @@ def _warn_if_confounded(name: str, before: np.ndarray, after: np.ndarray, batche
 def _estimators(
     name: str, blocks: Mapping[str, np.ndarray], presence: Mapping[str, np.ndarray], batches: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """Return, for each view in which the batches differ, the batches × samples weights that give its shifts."""
+    """Return, for each view with batch effects, the batches × samples weights that give its shifts."""
     affected = [view for view, rows in blocks.items() if differ(rows, batches[presence[view]])]
     if not affected:
         return {}
@@ -209,7 +209,7 @@ def _check_spaces(
     views: Views, spaces: Mapping[str, FeatureSpace], n_rows: int, resources: Resources
 ) -> None:
     if fixed := [name for name in views.names if name not in spaces or not spaces[name].shifts]:
-        problem = f"the kernels of view {examples(fixed)} take it as it is, so batch effects cannot be removed from it; "
+        problem = f"the kernels of view {examples(fixed)} take it as it is, so batches cannot be corrected; "
         message = Advised.of(problem, "AutoCluster can do that", "--method auto can do that")
         if fixed == views.names:
             raise ValueError(message)

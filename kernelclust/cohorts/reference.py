@@ -176,7 +176,7 @@ class ReferenceSet:
         return np.concatenate(found)
 
     def newcomers(self, views: Views, are_aligned: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Return a mask of the new samples that are in groups of a new kind, and the directions of them all."""
+        """Return a mask of the new samples in groups of a new kind, and the directions of them all."""
         blocks = [views.take(block) for block in row_blocks(views.n_samples, 1, _FEWEST_ROWS)]
         rows = np.vstack([directions(own) for block in blocks for own, _ in self._blocks(block)])
 

@@ -107,7 +107,7 @@ class ViewSamples:
 
 
 def feature_sums(view: ViewSummary | ViewSamples, weights: np.ndarray) -> np.ndarray:
-    """Return r × all the features, for r × n weights. Beyond its `rows`, a sample counts as its group's mean."""
+    """Return r × all the features, for r × n weights. Beyond `rows`, a sample is its group's mean."""
     sums, own = (
         view.group_sums(np.array([np.bincount(view.groups, row) for row in weights])),
         view.standardizer,

@@ -75,7 +75,7 @@ def _in_hidden_order(name: str, fingerprint: Fingerprint, table: Any) -> Any:
     if (positions := fingerprint.positions(table.columns)) is None:
         raise ValueError(
             Advised.of(
-                f"view {name!r} needs one column for each of the {len(fingerprint.order):,} training samples and "
+                f"view {name!r} needs a column for each of {len(fingerprint.order):,} training samples and "
                 "no other, as the model was saved without their identifiers. To match only some columns, ",
                 "save it with identifiers=True",
                 "fit it with --identifiers",

@@ -80,7 +80,8 @@ class Resources:
             )
         if asked is None and count < n_samples:
             warn(
-                f"an exact fit of {n_samples:,} samples computes {human_size(pair * n_samples**2)} of matrices, "
+                f"an exact fit of {n_samples:,} samples computes "
+                f"{human_size(pair * n_samples**2)} of matrices, "
                 f"more than memory_budget={self.memory_budget!r}, so it works on {count:,} landmarks"
             )
         return count if count < n_samples else None

@@ -126,7 +126,7 @@ class Views:
     def map_blocks(
         self, score: Callable[["Views"], Mapping[str, np.ndarray]], row_entries: int, n_jobs: int | None
     ) -> dict[str, np.ndarray]:
-        """Return the arrays that `score` gives for blocks of samples, joined. It holds `row_entries` a row."""
+        """Return the arrays that `score` gives for blocks of samples, joined. A row takes `row_entries`."""
         blocks, joined = list(row_blocks(self.n_samples, row_entries)), {}
         results = stream_all(lambda block: score(self.take(block)), blocks, n_jobs)
         for block, result in zip(blocks, results, strict=True):

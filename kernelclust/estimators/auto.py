@@ -72,7 +72,7 @@ class AutoCluster(Embedding, ClusterMixin, Guided):
     verbose: bool = False
 
     def at(self, n_clusters: int) -> Self:
-        """Return a fitted model with this many clusters, of the same prepared samples. This one is not changed.
+        """Return a fitted model with this many clusters, of the same samples. This one is not changed.
 
         Any number will do, not only those in `levels_`. Its `markers_` come from a summary of the data.
         """
@@ -94,7 +94,7 @@ class AutoCluster(Embedding, ClusterMixin, Guided):
         return self._score(X, "embedding", None, batch)
 
     def cluster_stability(self, n_resamples: int = 10) -> np.ndarray:
-        """Return each cluster's mean Jaccard index with its best match, when 80 % of the samples are reclustered.
+        """Return each cluster's mean Jaccard index with its best match in refits on 80 % of the samples.
 
         The match may be at any resolution. The preparation and the weights are held fixed, and known labels
         are not used.

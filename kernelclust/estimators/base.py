@@ -1,4 +1,4 @@
-"""What every estimator does: fit one model, and ask it for its attributes and for the scores of new samples."""
+"""What every estimator does: fit one model, and ask it for attributes and the scores of new samples."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
@@ -59,7 +59,7 @@ class Estimator(PartParameters):
             return dask.score_lazily(model, X, batch, output)
         views, cohort = model.admit(X, diagonals, batch)
         values = model.score(views, {output}, cohort, self.n_jobs)[output]
-        # scikit-learn finds the identifiers only in a single frame, but keeps the index of one that it is given.
+        # scikit-learn finds identifiers only in a single frame, but keeps the index of one it is given.
         form = getattr(self, "_sklearn_output_config", {}).get(
             "transform", sklearn.get_config()["transform_output"]
         )

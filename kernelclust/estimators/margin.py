@@ -13,7 +13,7 @@ from kernelclust.model.dask import holds_dask
 
 class _Decides(Estimator):
     def decision_function(self, X: Any, *, diagonals: Any = None, batch: Any = None) -> np.ndarray:
-        """Return, for two groups, f(x): positive for the second and ±1 on the margins. For more, each one's votes."""
+        """Return f(x), positive for the second of two groups and ±1 on the margins; for more, the votes."""
         return self._score(X, "decision", diagonals, batch)
 
 

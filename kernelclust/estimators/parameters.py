@@ -55,7 +55,7 @@ def _replaced(kind: str, spec: Any, path: str, value: Any) -> Any:
 def with_parameters(cls: type[Estimator]) -> type[Estimator]:
     """Write the `__init__` that scikit-learn expects, from the class's annotated attributes.
 
-    A dataclass will not do: Dask tells two of those apart by their fields alone, whatever they were fitted on.
+    A dataclass will not do: Dask tells two of those apart by their fields alone, however they were fitted.
     """
 
     def by_keyword(_: type, fields: list[Any]) -> list[Any]:

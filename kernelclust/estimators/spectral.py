@@ -67,7 +67,7 @@ class WeightedKernelPCA(Embedding, Guided, KernelClusterer):
         return self._score(X, "embedding", diagonals, batch)
 
     def decision_function(self, X: Any, *, diagonals: Any = None, batch: Any = None) -> np.ndarray:
-        """Return, for two clusters, the score less the threshold; else a column per cluster, the largest best."""
+        """Return the score less the threshold for two clusters; else a column for each, largest best."""
         return self._score(X, "decision", diagonals, batch)
 
     def membership(self, X: Any, *, diagonals: Any = None, batch: Any = None) -> np.ndarray:

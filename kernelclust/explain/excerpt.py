@@ -51,7 +51,7 @@ class Excerpt:
     def of(
         cls, views: Views, nodes: np.ndarray, levels: np.ndarray, resampled: np.ndarray, gauges: Gauges
     ) -> "Excerpt":
-        """Summarise samples that belong to these `nodes`. `levels` and `resampled` are partitions of the nodes."""
+        """Summarise the samples of these `nodes`. `levels` and `resampled` are partitions of the nodes."""
         tables = {}
         for view in filter(has_columns, views):
             columns = _telling_columns(view, levels[:, nodes], gauges)
@@ -60,7 +60,7 @@ class Excerpt:
         return cls(tables, None, nodes, np.arange(len(nodes))).pooled(levels, resampled)
 
     def pooled(self, levels: np.ndarray, resampled: np.ndarray) -> "Excerpt":
-        """Return it with samples pooled that share their cluster at every level, and in as many resamples as can be."""
+        """Return it with samples pooled that share a cluster at every level and in most resamples."""
         if self.spreads is not None:
             return self
         groups = large_groups(np.unique(levels[:, self.nodes], axis=1, return_inverse=True)[1].ravel())

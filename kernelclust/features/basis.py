@@ -182,7 +182,7 @@ class Basis:
         return self.n_samples * len(self.kernels) + int(sum(widths))
 
     def warn_of_narrow_kernels(self) -> None:
-        """Warn of kernels that are nearly the identity, unless they are the narrow end of a range of widths."""
+        """Warn of kernels that are nearly the identity, unless they are the narrowest of several widths."""
         wide = {(kernel.view, type(kernel.part)) for kernel in self.kernels if not kernel.narrow}
         for kernel in (k for k in self.kernels if (k.view, type(k.part)) not in wide):
             remedy = "give it a larger sigma" if hasattr(kernel.part, "sigma") else "use a wider one"

@@ -1,4 +1,4 @@
-"""The parameters `preparation` and `scaling`: what was asked for each view, and the choice that "auto" stands for."""
+"""The parameters `preparation` and `scaling`: what each view is to get, and what "auto" chooses."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
@@ -82,7 +82,7 @@ def _offers(view: View, training: TrainingView, zero_rows_may_go: bool) -> list[
 
 
 def _chosen(view: View, training: TrainingView, zero_rows_may_go: bool) -> tuple[Any, str]:
-    """Return the most suitable preparation, and why. Among equals, that under which the columns best agree."""
+    """Return the most suitable preparation, and why. Ties go to that whose columns agree best."""
     offers, few = (
         _offers(view, training, zero_rows_may_go),
         attrs.evolve(training, rows=training.rows[:_TRIAL]),
@@ -147,7 +147,7 @@ class ViewPlan:
     def fit(
         self, view: View, rows: np.ndarray, ids: np.ndarray | None
     ) -> tuple[PreparedView | KernelFeatures, str]:
-        """Return the preparation as learned from these rows, not yet denoised, and why its kind was chosen."""
+        """Return the preparation learned from these rows, not yet denoised, and why it was chosen."""
         if self.kernels:
             return KernelFeatures.fit(view.take(rows), self.kernels, self.scaling), ""
         return self._fit_part(view, self._affordable(view, rows), ids)

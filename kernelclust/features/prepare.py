@@ -207,7 +207,8 @@ def _refuse_undenoised(name: str, n: int, width: int, resources: Resources) -> N
     needed = 8 * COPIES * n * width
     if n > resources.rows_to_prepare(8 * width, COPIES):
         raise ValueError(
-            f"{problem} needs {human_size(needed)}, more than memory_budget={resources.memory_budget!r}; raise that, "
+            f"{problem} needs {human_size(needed)}, more than "
+            f"memory_budget={resources.memory_budget!r}; raise that, "
             f"allow denoising, or {FEWER_COLUMNS}"
         )
     require_free(needed, problem, f"allow denoising, or {FEWER_COLUMNS}")

@@ -69,7 +69,8 @@ def _document(path: Any, archive: zipfile.ZipFile, max_size: Any) -> dict[str, A
     if version > store.FORMAT_VERSION:
         raise ValueError(
             f"{path} is in a newer format (version {version}, from kernelclust "
-            f"{document.get('kernelclust')}); this release reads up to version {store.FORMAT_VERSION}: upgrade it"
+            f"{document.get('kernelclust')}); "
+            f"this release reads up to version {store.FORMAT_VERSION}: upgrade it"
         )
     return document
 

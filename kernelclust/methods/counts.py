@@ -136,7 +136,7 @@ def _warn_of_doubts(survey: Survey, keeps_partitions: bool) -> None:
 
 
 def chosen(survey: Survey, keeps_partitions: bool) -> tuple[int, dict[str, Any]]:
-    """Return the best number of clusters and the fitted attributes that hold its evidence, and warn of doubts."""
+    """Return the best number of clusters and the attributes with its evidence, and warn of doubts."""
     _warn_of_doubts(survey, keeps_partitions)
     evidence = {"levels": levels_table(survey), "selection": _selection_table(survey)}
     return survey.levels[0].clustering.n_clusters, evidence

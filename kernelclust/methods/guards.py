@@ -34,7 +34,7 @@ def check_distinct(groups: np.ndarray, names: list[str], n_clusters: int) -> Non
 
 
 def usable_kernels(basis: Basis, groups: np.ndarray, n_clusters: int, guard_discrete: bool) -> np.ndarray:
-    """Return a mask of the kernels that may take weight: no constant one, nor a few-valued view beside richer."""
+    """Return a mask of the kernels that may take weight: not constant, nor few-valued beside richer."""
     basis.warn_of_narrow_kernels()
     usable = np.array([not kernel.constant for kernel in basis.kernels])
     owners, counts = basis.view_of_kernel, groups.max(axis=1) + 1

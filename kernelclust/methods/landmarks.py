@@ -41,7 +41,7 @@ def _squared_distances(blocks: KernelBlocks) -> np.ndarray:
 
 
 def _small_clusters(sampler: Sampler, rulers: Kernels, prepare: Callable[[Views], Views]) -> list[np.ndarray]:
-    """Return groups of samples that are far from a few pilots but close to one another, the clearest first."""
+    """Return groups of samples far from a few pilots but close to one another, the clearest first."""
     views, pilots = (
         sampler.views,
         np.union1d(sampler.pool[:_PILOTS], interleaved(sampler.of_views, _PER_CLUSTER)),

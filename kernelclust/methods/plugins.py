@@ -86,7 +86,8 @@ def _theta(
         theta.min() >= 0 < theta.sum() < np.inf
     ):
         raise ValueError(
-            f"{describe(method)} must return weights by the names in `features` or `kernels`, from 0 up and not all 0"
+            f"{describe(method)} must return weights by the names in `features` or `kernels`, "
+            "from 0 up and not all 0"
         )
     return theta / theta.sum()
 
@@ -104,7 +105,8 @@ def solve_plain(method: Method, data: "KernelTraining", n_clusters: int) -> Solv
     labels = checked_labels(method, found.labels, basis.n_samples)
     if not 0 <= labels.min() <= labels.max() < n_clusters:
         raise ValueError(
-            f"{describe(method)} returned labels from {labels.min()} to {labels.max()}; expected 0 to {n_clusters - 1}"
+            f"{describe(method)} returned labels from {labels.min()} to {labels.max()}; "
+            f"expected 0 to {n_clusters - 1}"
         )
     labels = labels if data.known_labels is not None else np.unique(labels, return_inverse=True)[1]
     kernel = LearnedKernel(basis, linear, _theta(method, found.weights, basis, usable))

@@ -1,4 +1,4 @@
-"""What a method hands back: a frozen solution that scores new samples, and its results for the training ones."""
+"""What a method hands back: a frozen solution that scores new samples, and its training results."""
 
 from collections.abc import Set
 from typing import Any, ClassVar, Protocol, Self
@@ -48,7 +48,7 @@ class Solved:
 
 
 def stacked(blocks: KernelBlocks) -> np.ndarray:
-    """Return the blocks as one V × n × N array. A basis builds them afresh each time, so it may be overwritten."""
+    """Return the blocks as one V × n × N array. They are built afresh, so it may be overwritten."""
     matrices = blocks.matrices
     return matrices if isinstance(matrices, np.ndarray) else np.array([dense(each) for each in matrices])
 
@@ -61,7 +61,7 @@ class LearnedKernel:
     combiner: KernelCombiner
     theta: np.ndarray
     centring: np.ndarray | None = None
-    """V × 2 × N column means and squared lengths, if each kernel is first centred and brought to unit diagonal."""
+    """V × 2 × N column means and squared lengths, if each kernel is centred and given a unit diagonal."""
 
     def combine(self, blocks: KernelBlocks) -> Matrix:
         combined = self.combiner.combine(blocks, self.theta)

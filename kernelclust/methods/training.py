@@ -94,9 +94,9 @@ class KernelTraining:
         return BasisPlan.make(ready, self.parts, scalings, self.settings.normalize_kernels)
 
     def with_landmarks(self, method: Any) -> "KernelTraining":
-        """Return it with landmarks, some of each known label, if the matrices of all the samples are too large.
+        """Return it with landmarks, some of each known label, if all the samples' matrices are too large.
 
-        A method that can work on a sparse graph instead has `is_sparse(probe)` and `affords_graph(data, probe)`.
+        A method that can use a sparse graph instead has `is_sparse(probe)` and `affords_graph(data, probe)`.
         """
         n, resources = self.views.n_samples, self.settings.resources
         probe = self.plan(
@@ -154,7 +154,7 @@ class KernelTraining:
             )
 
     def usable(self, basis: Basis, blocks: KernelBlocks, combiner: KernelCombiner) -> np.ndarray:
-        """Return a mask of the kernels that may take weight, once the samples and the combiner are checked."""
+        """Return a mask of the kernels that may take weight, after checking samples and combiner."""
         self._check_definite(basis)
         groups = guards.view_groups(basis, blocks)
         if self.given.classes is None:

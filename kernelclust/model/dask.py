@@ -140,7 +140,7 @@ def _row_bytes(array: Any) -> float:
 
 
 def _cohort(model: Model, X: Any, arrays: list[Any], batches: pd.DataFrame | None) -> Cohort | None:
-    """Assess new samples here and once, so that the caller sees the warnings and every chunk is treated alike."""
+    """Assess new samples once and here, so that warnings are seen and every chunk is treated alike."""
     if batches is None:
         edges = np.cumsum((0, *arrays[0].chunks[0]))
         rows = np.concatenate([np.arange(edges[n], edges[n + 1]) for n in _few_chunks(arrays[0])])
@@ -156,7 +156,7 @@ def _cohort(model: Model, X: Any, arrays: list[Any], batches: pd.DataFrame | Non
 
 
 def score_lazily(model: Model, X: Any, batch: Any, output: str) -> Any:
-    """Return a lazy Dask array of one of the model's scores. A few rows are computed at once, to check them."""
+    """Return a lazy Dask array of one of the model's scores. A few rows are computed now, as a check."""
     import dask.array
 
     arrays = _row_chunked(X)

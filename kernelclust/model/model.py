@@ -25,7 +25,7 @@ class Results:
 
     n_samples: int
     ids: np.ndarray | Fingerprint | None
-    """The samples' identifiers: a fingerprint once the model is saved without them, and None if they had none."""
+    """The samples' identifiers: a fingerprint once saved without them, and None if they had none."""
     samples: Scores
     """Their "labels", and whatever else the solution says of each."""
     attributes: dict[str, Any]
@@ -68,7 +68,7 @@ class Model:
     def admit(
         self, X: Any, diagonals: Any = None, batch: Any = None, cohort: Cohort | None = None
     ) -> tuple[Views, Cohort]:
-        """Return new samples ready to be scored, and what was decided about them, unless a `cohort` gives that."""
+        """Return new samples ready to be scored, and what was decided of them, unless `cohort` says."""
         views = self.features.read(*self.features.schema.split(X), diagonals)
         batches = batch_table(batch, views.ids, views.n_samples)
         cohort = cohort or self.features.assess(views, batches)
@@ -77,7 +77,7 @@ class Model:
     def score(
         self, views: Views, wanted: Set[str], cohort: Cohort | None = None, n_jobs: int | None = None
     ) -> Scores:
-        """Return the `wanted` scores, computed a block at a time. Only the samples of a `cohort` can be novel."""
+        """Return the `wanted` scores, a block at a time. Only the samples of a `cohort` can be novel."""
 
         def of_block(block: Views) -> Scores:
             scores, reference = self.solution.score(self.features(block), wanted), self.features.reference

@@ -121,7 +121,7 @@ def foreign_files(case: Case) -> None:
         require(not tables, f"it finds a table in {what}; raise ValueError")
 
 
-CHECKS = [
+CHECKS: list[Any] = [
     suffixes,
     own_suffixes,
     round_trip,

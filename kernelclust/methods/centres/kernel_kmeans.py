@@ -59,7 +59,7 @@ def starting_runs(problem: KMeans, init: str, n_init: int, resources: Resources)
 def best_centres(
     kernel: LearnedKernel, problem: KMeans, runs: list[KMeansRun], wider: LowRank | None, n_jobs: int | None
 ) -> tuple[Centres, KMeansRun]:
-    """Return the centres of the best run. Runs on landmarks first go on in the `problem` of the `wider` samples."""
+    """Return the centres of the best run. Runs on landmarks go on in the `wider` samples' `problem`."""
     if wider is not None:
         runs = run_all(problem.refine, (wider.spread(run.labels, problem) for run in runs), n_jobs)
     best = lowest_variance(runs)

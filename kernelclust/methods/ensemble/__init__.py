@@ -1,4 +1,4 @@
-"""AutoCluster's method: a vote among several partitions, and the numbers of clusters that the data support."""
+"""AutoCluster's method: a vote among partitions, and the numbers of clusters that the data support."""
 
 from kernelclust import hookimpl
 

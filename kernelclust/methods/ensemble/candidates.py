@@ -1,4 +1,4 @@
-"""The parameter `candidates`: the ensemble's members are the usual ones with plugins' offers, or the user's."""
+"""The parameter `candidates`: the usual members of the ensemble with plugins' offers, or the user's."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -24,7 +24,8 @@ def resolve_candidate(spec: Any) -> Any:
     if isinstance(spec, Mapping) and "name" not in spec:
         if not {"method", "kernel"} & set(spec):
             raise ValueError(
-                "a candidate is a member's name, a dict of 'method' and its parameters, a dict of 'kernel' and, "
+                "a candidate is a member's name, a dict of 'method' and its parameters, "
+                "a dict of 'kernel' and, "
                 f"if not 'njw', 'weighting', or a scikit-learn clusterer; got {spec!r}"
             )
         spec = {"name": spec.get("method", "spectral")} | {k: v for k, v in spec.items() if k != "method"}
@@ -59,7 +60,7 @@ def _offered(ensemble: Ensemble, n_samples: int, n_clusters: int) -> list[Any]:
 
 
 def default(ensemble: Ensemble, n_samples: int, n_clusters: int) -> list[Any]:
-    """Return graphs for manifolds and hubs, centres for small and overlapping clusters, and plugins' offers."""
+    """Return graphs for manifolds and hubs, centres for small or overlapping clusters, and offers."""
     on_samples = isinstance(ensemble.graphs, SampleGraphs)
     narrow, wide = (8, int(np.clip(len(ensemble.rows) // n_clusters, 10, 30))) if on_samples else (3, 8)
     members: list[Any] = [

@@ -126,7 +126,7 @@ class Ensemble:
         return [graphs.with_neighbors(graphs.usual) for graphs in self._geometries.values()]
 
     def leakage(self, labels: np.ndarray) -> float:
-        """Return a partition's cut in the geometry that suits it best. It may be lopsided if it has an island."""
+        """Return a partition's cut in the geometry that suits it best. An island lets it be lopsided."""
         cut = min(leakage(graph, labels, _FLOOR) for graph in self.judges)
         shares = np.bincount(labels, self.mass) / self.mass.sum()
         evenness = float(1 - shares @ shares) / max(1 - 1 / len(shares), 1e-9)
@@ -150,7 +150,7 @@ class Ensemble:
         )
 
     def cluster_stability(self, labels: np.ndarray, n_clusters: int, n_resamples: int) -> np.ndarray:
-        """Return each cluster's mean Jaccard index with its best match in a replicate; NaN for an empty one."""
+        """Return each cluster's mean Jaccard index with its best match in a replicate; NaN if empty."""
         found = (
             [*each.extended(each.partitions), each.with_count(n_clusters)] for each in self.draw(n_resamples)
         )

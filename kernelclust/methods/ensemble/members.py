@@ -63,7 +63,7 @@ def mixture_labels(
 
 
 def spectral_labels(spectrum: Spectrum, n_clusters: int, mass: np.ndarray, seed: int) -> np.ndarray:
-    """Return k-means' clusters of the embedding, from a start by pivoted QR (Damle et al., 2019) or at random."""
+    """Return k-means' clusters of the embedding, started by pivoted QR (Damle et al., 2019) or at random."""
     vectors = spectrum.vectors[:, :n_clusters]
     pivots = linalg.qr(vectors.T, pivoting=True, mode="r")[1][:n_clusters]
     left, _, right = linalg.svd(vectors[pivots].T)

@@ -62,7 +62,7 @@ class NodeProblem:
         return self.ensemble.cluster(members, n_clusters, self.nodes.known)
 
     def numbers(self, found: Clustering) -> np.ndarray:
-        """Return each cluster's number: they count up as the samples meet them, unless known labels name them."""
+        """Return each cluster's number: in the order of the samples, unless known labels name them."""
         every, first = np.arange(found.n_clusters), found.labels[self.samples["homes"][:, 0]]
         return every if "known" in self.samples else np.argsort(pd.unique(np.append(first, every)))
 

@@ -62,12 +62,12 @@ class Nodes:
         return found, found.smoothing() if self.smooth else found.interpolation()
 
     def compact(self, found: Nearest, shares: np.ndarray) -> Scores:
-        """Return the votes in few bytes, without the farthest node, which only marks where they fall to zero."""
+        """Return the votes in few bytes, without the farthest node, which only marks their zero."""
         homes = found.indices[:, : self.voters].astype(np.min_scalar_type(len(self.points)))
         return {"homes": homes, "shares": shares[:, : self.voters].astype(np.float32)}
 
     def counted(self, homes: np.ndarray, shares: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """Return wide votes cut to as many nodes as the nearest one's cluster has, lest a small one be outvoted."""
+        """Return votes cut to the size of the nearest node's cluster, lest a small one be outvoted."""
         sizes = np.bincount(labels)[labels]
         if not self.smooth or sizes.min() >= homes.shape[1]:
             return shares

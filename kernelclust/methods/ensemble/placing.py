@@ -25,7 +25,7 @@ _GRAPH_BYTES, _FEATURE_COPIES = 12_000, 8  # for each sample: its links and labe
 
 
 def _is_low_dimensional(points: Points) -> bool:
-    """Do points, in random order, lie along a curve or a sheet? There, farther neighbours are much farther."""
+    """Do shuffled points lie along a curve or a sheet? There, farther neighbours are much farther."""
     distances = own_neighbors(points.take(slice(_LANDMARKS)).blocks, _AROUND).distances
     return bool(np.mean(distances[:, -1] >= SMOOTHING * distances[:, 0]) > 0.5)
 
@@ -49,7 +49,7 @@ class Placing:
     def __init__(
         self, views: Views, known: np.ndarray | None, fewest: int, sparse_members: bool, resources: Resources
     ) -> None:
-        """`fewest` is the least number of clusters, and `sparse_members` says that none compares all pairs."""
+        """`fewest` is the least number of clusters. With `sparse_members`, none compares all pairs."""
         self.views, self.known, self.fewest, self.resources = views, known, fewest, resources
         given = isinstance(resources.random_state, int | np.integer)
         self.seed = int(resources.random_state) if given else resources.seeds(1)[0]
@@ -69,7 +69,7 @@ class Placing:
             self.rows = self.sampler.typical()
 
     def _affords_graph(self, n_features: int) -> bool:
-        """Is there room and time for the neighbour graphs of all the samples, but not for all their distances?"""
+        """Is there room and time for all the samples' neighbour graphs, but not for all distances?"""
         n, holds = self.views.n_samples, self.resources.holds
         fits = holds(n * (_GRAPH_BYTES + 8 * _FEATURE_COPIES * n_features)) and not holds(8 * n**2)
         return fits and n <= _MOST_IN_GRAPH and all(view.form != "kernel" for view in self.views)
@@ -78,7 +78,8 @@ class Placing:
         count = self.resources.landmarks(self.views.n_samples, 1, self.usual)
         if count is not None and count < 2 * self.fewest:
             raise ValueError(
-                f"{count:,} landmarks are too few for {self.fewest} clusters; raise n_landmarks or memory_budget"
+                f"{count:,} landmarks are too few for {self.fewest} clusters; "
+                "raise n_landmarks or memory_budget"
             )
         return count
 

@@ -134,7 +134,7 @@ class MKLMethod(_MarginMethod):
 
 @attrs.frozen
 class _MarginClustering(_MarginMethod):
-    """Searches for labels. Its subclasses differ in the objective, the label step and whether weights move."""
+    """Searches for labels. Subclasses differ in the objective, the label step and whether weights move."""
 
     ratio: ClassVar[bool] = False
     loss: ClassVar[Literal["hinge", "absolute"]] = "hinge"

@@ -165,7 +165,7 @@ class SpectralMethod(KernelMethod):
             matrices=1,
             landmarks=1000,
             view_weights=self.view_weights,
-            # A sum of graphs links two groups that any one view confuses; a joint graph, only if all views do.
+            # A sum of graphs links two groups that any one view confuses; a joint graph, only if all do.
             joined=self.combiner == "linear",
         )
 

@@ -24,7 +24,7 @@ def is_affordable(
     blocks_of: Callable[[np.ndarray], KernelBlocks],
     resources: Resources,
 ) -> bool:
-    """Is there room and time for sparse kernels on `width` features in all? `blocks_of` fits them on some rows."""
+    """Is there room and time for sparse kernels on `width` features? `blocks_of` fits them on some rows."""
     n = views.n_samples
     if n**2 * (width + _SCAN * n_kernels) > _MOST_WORK:
         return False

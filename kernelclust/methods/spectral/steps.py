@@ -92,7 +92,7 @@ class SpectralSteps:
         factor: Matrix | None = None,
         graph: Matrix | None = None,
     ) -> tuple[Spectrum, Partition, np.ndarray]:
-        """Return the solution, its clusters and the embedding. `solved` is taken over if it has enough vectors.
+        """Return the solution, its clusters and the embedding. `solved` is reused if it has enough vectors.
 
         With `factor`, the kernel is against the landmarks; `graph`, if given, is solved in its place.
         """

@@ -20,7 +20,7 @@ _VALIDATION_SHARE = 0.25
 
 
 def _candidates(plan: BasisPlan, varied: bool) -> list[Kernels]:
-    """Return the candidates from narrow to wide. Each takes the same step along every kernel's own versions."""
+    """Return the candidates from narrow to wide. Each takes the same step along every kernel's widths."""
     versions = {
         inputs.name: [
             k.candidates(inputs.training[k.takes]) if varied and hasattr(k, "candidates") else [k]

@@ -187,7 +187,7 @@ def _parameters(old: Fields) -> Fields:
 
 
 def migrate(estimator: Record, objects: list[Any]) -> Fields:
-    """Return the entries of format 4 for an old estimator. `objects` are all of its file's, in their order."""
+    """Return the entries of format 4 for an old estimator. `objects` are all its file's, in order."""
     for record in (each for each in objects if isinstance(each, Record)):
         _update(record)
     name, old = estimator.origin["type"], estimator.fields

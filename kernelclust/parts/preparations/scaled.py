@@ -27,7 +27,7 @@ def _without_gross_outliers(training: Matrix) -> Matrix:
 
 @attrs.define
 class Scaled(ViewPreparation):
-    """Columns centred and scaled, and nothing else. Sparse columns are not centred, so that they stay sparse."""
+    """Columns centred and scaled, and nothing else. Sparse ones are not centred, and so stay sparse."""
 
     name = "scaled"
     scaling: str = attrs.field(
