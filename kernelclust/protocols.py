@@ -224,6 +224,10 @@ class TrainingView:
     """The columns' names, if they have any."""
     indicators: np.ndarray | None = None
     """If the view has categories, which columns are the 0/1 indicators of their levels."""
+    types: list[str] | None = None
+    """Unless all are plain numbers, each column's type as in `column_types`; "auto" for plain numbers."""
+    sources: np.ndarray | None = None
+    """With `types`, the position of each column in the user's table. A category's levels share one."""
 
 
 class Part(Protocol):

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import peak_bytes
+from kernelclust.data.categories import Categories
 from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score
@@ -14,7 +15,6 @@ from kernelclust._numeric.arrays import pooled_moments
 from kernelclust._numeric.denoise import Denoiser
 from kernelclust.cohorts.correction import weighted_sums
 from kernelclust.data import free_memory
-from kernelclust.data.categories import Categories
 from kernelclust.data.table import View
 from kernelclust.features.imputation import fill
 from kernelclust.features.points import Points

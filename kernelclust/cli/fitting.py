@@ -64,7 +64,7 @@ def run(
         workers(scheduler, jobs) as n_jobs,
     ):
         with console.waiting("Reading"):
-            data, outcome = read_views(*views, **reading), None
+            data, outcome = read_views(*views, column_types=unfitted.column_types, **reading), None
             if survival is not None:
                 outcome = Survival.read(str(survival), data.annotations)
                 data = outcome.kept_out_of(data)

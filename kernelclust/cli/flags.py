@@ -44,6 +44,12 @@ def with_flags(
     recipe: Recipe, method: str | None, seed: int | None, settings: Iterable[str], **flags: Any
 ) -> Recipe:
     """The recipe, overridden by the options that were given. A dotted name in --set reaches into a table."""
+    if types := [text.rpartition("=") for text in flags.pop("column_types", None) or ()]:
+        for _, _, text in (each for each in types if not each[0]):
+            raise ValueError(f"--type takes COLUMN=TYPE, not {text!r}")
+        flags["column_types"] = recipe.parameters.get("column_types", {}) | {
+            name: kind for name, _, kind in types
+        }
     parameters = recipe.parameters | {name: value for name, value in flags.items() if value is not None}
     for name in parameters.keys() & {"combiner", "weighting", "solver", "label_search"}:
         parameters[name] = parameters[name] if flags.get(name) is None else part_spec(flags[name])

@@ -125,6 +125,13 @@ training = _together(
         metavar="[VIEW=]NAME",
         help="auto, or a kind such as counts. With it, any method takes gaps, absent views and categories.",
     ),
+    click.option(
+        "--type",
+        "column_types",
+        multiple=True,
+        metavar="COLUMN=TYPE",
+        help="What a column holds, such as category, text or date-dmy; describe keeps it for the profiles only.",
+    ),
     click.option("--scheduler", metavar="ADDRESS", help="Run restarts and candidates on this Dask cluster."),
     _reading(
         "--labels",

@@ -83,7 +83,7 @@ def run(
             f"Read {plural(len(new.samples), 'sample')}; all views share {n_shared:,}:\n{aligned(rows, '  ')}"
         )
         unused = model_of(estimator).features.unused
-        for name in (name for name in new.schema.names if name not in [*new.rows, *unused]):
+        for name in (each.name for each in new.schema.inputs if each.name not in [*new.rows, *unused]):
             console.warn(f"no file was given for the view {name!r}, so the samples are placed without it")
         with console.progress("Predicting", len(new.samples), "sample") as bar:
             own = None if diagonals is None else _diagonals(diagonals, new, options)

@@ -11,7 +11,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from kernelclust.cli.console import printable
-from kernelclust.cli.training import Fit, Training, text_columns
+from kernelclust.cli.training import Fit, Training
 from kernelclust.explain.profiles import COLUMNS, Profiles
 from kernelclust.io.dataset.sources import Source
 from kernelclust.io.models import write_model
@@ -58,8 +58,7 @@ def _for_prediction(training: Training, reading: Mapping[str, Any]) -> dict[str,
     columns = [source.part if (source := Source.find(given)) else given for given in _named_aside(reading)]
     features = {name for view in training.views.values() for name in getattr(view, "columns", ())}
     return {
-        "common": lasting(reading)
-        | {"categorical": [c for view in training.views.values() for c in text_columns(view)]},
+        "common": lasting(reading),
         "label_columns": [name for name in columns if name and name not in features],
         "per_file": {Path(file).name: lasting(own) for file, own in reading.get("per_file", {}).items()},
     }

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from kernelclust._messages import examples
-from kernelclust.data.categories import as_text
+from kernelclust.data.columns.cells import as_text
 from kernelclust.data.read import by_identifier, name_samples
 
 

@@ -78,14 +78,6 @@ def as_numbers(name: str, table: Any) -> Any:
     return sparse.csr_array(values) if sparse.issparse(values) else values
 
 
-def as_mixed(name: str, table: Any) -> Any:
-    """As `as_numbers`, but a frame with text or categories becomes a two-dimensional array of objects."""
-    frame = table.to_frame() if isinstance(table, pd.Series) else table
-    if isinstance(frame, pd.DataFrame) and not all(map(pd.api.types.is_numeric_dtype, set(frame.dtypes))):
-        return frame.to_numpy(dtype=object)
-    return as_numbers(name, table)
-
-
 def as_objects(name: str, items: Any) -> np.ndarray:
     """A one-dimensional array with one object per sample."""
     if isinstance(items, pd.DataFrame | pd.Series):
@@ -105,8 +97,6 @@ def empty_rows(values: Any) -> np.ndarray:
     """Which samples have nothing in this view: None for an object, NaN throughout for numbers."""
     if values.ndim == 1:
         return pd.isna(values)
-    if values.dtype == object:
-        return pd.isna(values).all(axis=1)
     empty = np.zeros(values.shape[0], dtype=bool)
     if sparse.issparse(values):
         for row in np.flatnonzero(np.diff(values.indptr) == values.shape[1]):

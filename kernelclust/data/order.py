@@ -1,43 +1,59 @@
 """A random order of the samples that their own values settle.
 
-Reordering the rows or changing a unit then changes nothing, and leaving out a few samples leaves the
-rest in the order that they had.
+Reordering the rows or the columns, adding a constant column or changing a column's unit then changes nothing.
 """
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from kernelclust._numeric.arrays import row_blocks, without_nan
+from kernelclust._numeric.arrays import dense, mapped, reciprocal, row_blocks, without_nan
 from kernelclust.data.table import View, Views
+from kernelclust.protocols import Matrix
 
-_DIGITS = 1e9  # of a direction, which rounding errors do not reach
+_BLOCK = 1 << 19  # numbers
 
 
-def _projections(view: View) -> np.ndarray:
-    """Two numbers for each sample, zeros if it is absent; rows that differ almost surely differ in them."""
-    if view.form == "objects":
-        hashes = pd.util.hash_array(np.array([repr(item) for item in view.data], dtype=object))
-        pairs = np.column_stack([hashes / 2.0**64, np.ones(len(hashes))])
-    elif view.form == "kernel":  # its columns move with its rows, so they must all count alike
-        pairs = np.column_stack([view.data.values.sum(axis=1, dtype=float), view.data.diagonal])
+def _table_keys(table: Matrix) -> np.ndarray:
+    """Return a sum of each row's cells, brought to run from 0 to 1, under weights that the columns settle."""
+    blocks = list(row_blocks(table.shape[0], table.size // table.shape[0] + 1, _BLOCK))
+    if sparse.issparse(table):
+        least, most = (dense(end(axis=0)).ravel().astype(float) for end in (table.nanmin, table.nanmax))
     else:
-        table, axes = view.data, np.random.default_rng(0).random((view.data.shape[1], 2)) + 0.1
-        blocks = row_blocks(table.shape[0], table.size // table.shape[0], 1 << 20)
-        pairs = np.vstack([without_nan(table[block]) @ axes for block in blocks])
-    return pairs if view.source is None else pairs[view.source] * view.present[:, None]
+        least, most = (end.reduce(table, axis=0).astype(float) for end in (np.fmin, np.fmax))
+    factors = reciprocal(without_nan(most - least))
+
+    def sums(rows: Matrix, weights: np.ndarray) -> np.ndarray:
+        if not sparse.issparse(rows):
+            return without_nan(rows - least) @ (factors * weights)
+        offsets = without_nan(least) * factors * weights
+        return without_nan(rows) @ (factors * weights) - offsets.sum() + mapped(rows, np.isnan) @ offsets
+
+    # Columns that differ in their mean, or in how they go with the others, get unrelated weights.
+    moments, total = np.zeros(table.shape[1]), 0.0
+    for rows in (table[block] for block in blocks):
+        sizes = 1 + sums(rows, np.ones(len(factors)))
+        if sparse.issparse(rows):
+            moments += sizes @ without_nan(rows) - least * (sizes.sum() - sizes @ mapped(rows, np.isnan))
+        else:
+            moments += sizes @ without_nan(rows - least)
+        total += sizes.sum()
+    weights = 2 + np.cos(1000 * without_nan(moments) * factors / total)
+    return np.concatenate([sums(table[block], weights) for block in blocks])
+
+
+def _keys(view: View) -> np.ndarray:
+    """Return a number for each sample, 0 if it is absent. Rows that differ almost surely differ in it."""
+    if view.form == "objects":
+        keys = pd.util.hash_array(np.array([repr(item) for item in view.data], dtype=object)) / 2.0**64
+    elif view.form == "kernel":
+        keys = view.data.values.sum(axis=1, dtype=float) + np.pi * view.data.diagonal
+    else:
+        keys = _table_keys(view.data)
+    keys = keys / (np.abs(keys).max() or 1.0)
+    return keys if view.source is None else keys[view.source] * view.present
 
 
 def shuffled_by_values(views: Views, seed: int) -> np.ndarray:
-    directions, sizes = np.zeros((2, views.n_samples))
-    for view in views:
-        first, second = _projections(view).T
-        directions += np.arctan2(first, second)
-        sizes += first / (np.abs(first).max() or 1.0)
-    codes = np.rint(directions * _DIGITS).astype(np.int64)
-    # Samples of one direction, as all are in a single column, are told apart by their rank in size.
-    tied = np.flatnonzero(pd.Series(codes).duplicated(keep=False))
-    tied = tied[np.argsort(sizes[tied], kind="stable")]
-    codes[tied] += pd.Series(codes[tied]).groupby(codes[tied]).cumcount().to_numpy() << 40
-    return np.argsort(
-        pd.util.hash_array(codes ^ np.random.default_rng(seed).integers(1 << 62)), kind="stable"
-    )
+    ranked = np.argsort(np.sum([_keys(view) for view in views], axis=0), kind="stable")
+    return ranked[np.random.default_rng(seed).permutation(views.n_samples)]

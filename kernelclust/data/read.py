@@ -1,7 +1,7 @@
 """The one door through which users' data enter: split, check, align."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import attrs
@@ -12,7 +12,10 @@ from scipy import sparse
 from kernelclust._messages import Advised, examples, warn
 from kernelclust.data.align import align, is_row_numbers
 from kernelclust.data.annotated import NamedMatrix
-from kernelclust.data.convert import as_mixed, as_numbers, as_objects, check_finite, empty_rows, identifiers
+from kernelclust.data.columns.column import Cells
+from kernelclust.data.columns.table import Columns, as_frame, is_numeric
+from kernelclust.data.columns.views import TypedView
+from kernelclust.data.convert import as_numbers, as_objects, check_finite, empty_rows, identifiers
 from kernelclust.data.identifiers import Fingerprint
 from kernelclust.data.precomputed import training_rows
 from kernelclust.data.table import View, ViewLayout, Views
@@ -49,13 +52,14 @@ def _shared_columns(layout: ViewLayout, table: Any) -> np.ndarray:
     """Return a mask of the model's columns that the table has."""
     wanted = pd.Index(layout.columns, tupleize_cols=False)
     shared = wanted.isin(table.columns)
-    if shared.all():
+    needed = np.ones(len(wanted), dtype=bool) if shared.all() else layout.types.needed(len(wanted))
+    if not (lacking := needed & ~shared).any():
         return shared
     problem = (
-        f"view {layout.name!r} lacks columns that the model was fitted on: {examples(wanted[~shared])} "
-        f"({np.sum(~shared):,} of {len(wanted):,})"
+        f"view {layout.name!r} lacks columns that the model was fitted on: {examples(wanted[lacking])} "
+        f"({lacking.sum():,} of {needed.sum():,})"
     )
-    if shared.mean() < _LEAST_SHARED:
+    if shared[needed].mean() < _LEAST_SHARED and layout.source is None:
         raise ValueError(
             f"{problem}. It needs a tenth of them, under the same names; its own columns are "
             f"{examples(table.columns, 3)}"
@@ -101,7 +105,7 @@ def _read_view(name: str, form: str, table: Any, training: bool) -> View:
         same_names = set(table.index) == set(table.columns)
         table = _with_columns(name, table, table.index.tolist()) if same_names else table
     columns = None if form == "objects" else _columns(table)
-    values = {"objects": as_objects, "mixed": as_mixed}.get(form, as_numbers)(name, table)
+    values = as_objects(name, table) if form == "objects" else as_numbers(name, table)
     empty = empty_rows(values)
     data = values
     if form in ("numbers", "mixed"):
@@ -117,6 +121,14 @@ def _read_view(name: str, form: str, table: Any, training: bool) -> View:
     return View(
         name, form, data, columns, np.where(empty, -1, np.arange(len(empty))) if empty.any() else None
     )
+
+
+def _read_typed(name: str, types: Columns, frame: pd.DataFrame, known: Mapping[int, Cells] | None) -> View:
+    """Convert a view that is more than plain numbers."""
+    found = (types.relearned(frame) if types.forgotten else types).encode(name, frame, known)
+    check_finite(name, found.values, frame.index, found.names, found.empty, allow_nan=True)
+    source = np.where(found.empty, -1, np.arange(len(frame))) if found.empty.any() else None
+    return View(name, "mixed", found.values, found.names, source, leaders=found.leaders, texts=found.texts)
 
 
 def _aligned(views: list[View], tables: Mapping[str, Any], training: bool) -> Views:
@@ -158,15 +170,32 @@ def _checked_presence(views: Views, training: bool, allow_absent: bool) -> Views
     return views
 
 
-def read_training_views(tables: Mapping[str, Any], forms: Mapping[str, str], allow_absent: bool) -> Views:
-    views = [_read_view(name, forms[name], table, training=True) for name, table in tables.items()]
-    return _checked_presence(_aligned(views, tables, True), True, allow_absent)
+def read_training_views(
+    tables: Mapping[str, Any], typed: Mapping[str, TypedView], forms: Mapping[str, str], allow_absent: bool
+) -> tuple[Views, list[ViewLayout]]:
+    """Return the views of the training samples, and what those of new samples must look like."""
+    views, layouts, tables = [], [], {name: tables[own.source] for name, own in typed.items()}
+    for name, own in typed.items():
+        if own.columns.special:
+            frame = as_frame(name, tables[name])
+            view, width, columns = (
+                _read_typed(name, own.columns, frame, own.cells),
+                frame.shape[1],
+                _columns(frame),
+            )
+        else:
+            view = _read_view(name, forms[name], tables[name], training=True)
+            width, columns = None if view.form == "objects" else view.data.shape[1], view.columns
+        source = None if own.source == name else own.source
+        views.append(view)
+        layouts.append(ViewLayout(name, view.form, width, columns, types=own.columns, source=source))
+    return _checked_presence(_aligned(views, tables, True), True, allow_absent), layouts
 
 
 def _named_as_fitted(
     tables: Mapping[str, Any], named: bool, layouts: list[ViewLayout], allow_absent: bool
 ) -> dict[str, Any]:
-    names = [layout.name for layout in layouts]
+    names = [layout.name for layout in layouts if layout.source is None]
     if not named and len(tables) == len(names):
         return dict(zip(names, tables.values(), strict=True))
     if named and (set(tables) == set(names) or (allow_absent and set(tables) < set(names))):
@@ -197,6 +226,31 @@ def _with_diagonals(views: list[View], diagonals: Any) -> list[View]:
     return completed
 
 
+def _new_view(layout: ViewLayout, table: Any, model_name: str) -> View:
+    """Read one view, with its columns matched to the training ones by name if both have names."""
+    shared = None
+    if layout.hidden_columns is not None and _columns(table) is not None:
+        table = _in_hidden_order(layout.name, layout.hidden_columns, table)
+    if layout.columns is not None and _columns(table) is not None:
+        shared = _shared_columns(layout, table)
+        table = _with_columns(layout.name, table, [*itertools.compress(layout.columns, shared)])
+        shared = None if shared.all() else shared
+    if is_typed := bool(layout.types.special) or (layout.form == "mixed" and not is_numeric(table)):
+        view = table = as_frame(layout.name, table)
+    else:
+        view = _read_view(layout.name, layout.form, table, training=False)
+    width = None if layout.width is None else (table if is_typed else view.data).shape[1]
+    if shared is None and width != layout.width:
+        raise ValueError(
+            f"view {layout.name!r}: X has {width} features, but {model_name} is expecting "
+            f"{layout.width} features as input" + ", one per training sample" * (layout.form == "kernel")
+        )
+    if is_typed:
+        table = table if shared is None else table.reindex(columns=layout.columns)
+        return _read_typed(layout.name, layout.types, table, None)
+    return view if shared is None else _widened(view, shared, layout.columns or [])
+
+
 def read_new_views(
     tables: Mapping[str, Any],
     named: bool,
@@ -204,29 +258,23 @@ def read_new_views(
     allow_absent: bool,
     model_name: str,
     diagonals: Any = None,
+    unused: Collection[str] = (),
 ) -> Views:
-    """Read views for prediction, matching views and columns to the training ones by name."""
+    """Read views for prediction, matched to the training ones by name. The `unused` come back absent."""
     imputes = any(layout.form == "mixed" for layout in layouts)
     tables = _named_as_fitted(tables, named, layouts, allow_absent or imputes)
-    views = []
-    for layout in (layout for layout in layouts if layout.name in tables):
-        table = tables[layout.name]
-        if layout.hidden_columns is not None and _columns(table) is not None:
-            table = _in_hidden_order(layout.name, layout.hidden_columns, table)
-        if layout.columns is not None and _columns(table) is not None:
-            shared = _shared_columns(layout, table)
-            table = _with_columns(layout.name, table, list(itertools.compress(layout.columns, shared)))
-            view = _read_view(layout.name, layout.form, table, training=False)
-            view = view if shared.all() else _widened(view, shared, layout.columns)
-        else:
-            view = _read_view(layout.name, layout.form, table, training=False)
-        if layout.width is not None and view.data.shape[1] != layout.width:
-            raise ValueError(
-                f"view {layout.name!r}: X has {view.data.shape[1]} features, but {model_name} is expecting "
-                f"{layout.width} features as input" + ", one per training sample" * (layout.form == "kernel")
-            )
-        views.append(view)
+    tables |= {layout.name: tables[layout.source] for layout in layouts if layout.source in tables}
+    views = [
+        View(layout.name, "mixed", np.empty((len(table), 0)))  # only its identifiers count
+        if layout.name in unused and layout.types.special
+        else _new_view(layout, table, model_name)
+        for layout in layouts
+        if (table := tables.get(layout.name)) is not None
+    ]
     joined = _aligned(views if diagonals is None else _with_diagonals(views, diagonals), tables, False)
     given = {view.name: view for view in joined}
     every = Views([given.get(each.name) or each.absent(joined.n_samples) for each in layouts], joined.ids)
-    return _checked_presence(every, False, allow_absent)
+    pairs = zip(layouts, _checked_presence(every, False, allow_absent), strict=True)
+    return Views(
+        [own.absent(every.n_samples) if own.name in unused else view for own, view in pairs], every.ids
+    )

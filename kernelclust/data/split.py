@@ -4,6 +4,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -15,11 +16,13 @@ from kernelclust.data.annotated import NamedMatrix, is_annotated, is_multimodal,
 def _is_table(item: Any) -> bool:
     if isinstance(item, list | tuple):
         return len(item) > 0 and np.ndim(item[0]) == 1
-    return is_annotated(item) or getattr(item, "ndim", 0) == 2
+    return is_annotated(item) or len(getattr(item, "shape", ())) == 2
 
 
-def _computed(table: Any) -> Any:
-    """A Dask DataFrame as a pandas one, so that its identifiers and column names count."""
+def as_pandas(table: Any) -> Any:
+    """Return a Dask, polars or Arrow frame as a pandas one, so that its names and types count."""
+    if nw.dependencies.is_polars_dataframe(table) or nw.dependencies.is_pyarrow_table(table):
+        return nw.from_native(table).to_pandas()
     frames = sys.modules.get("dask.dataframe")  # if it was never imported, nobody holds one
     if frames is None or not isinstance(table, frames.DataFrame | frames.Series):
         return table
@@ -47,7 +50,7 @@ def _column_group(table: Any, name: str, columns: Any) -> Any:
 
 def split_views(X: Any, groups: Mapping[str, Any] | None, precomputed: bool) -> tuple[dict[str, Any], bool]:
     """The views by name, and whether the user gave those names."""
-    X = _computed(X)
+    X = as_pandas(X)
     if is_multimodal(X):
         if groups is not None:
             raise ValueError("views= needs one two-dimensional X; the views of a MuData are its modalities")
@@ -79,4 +82,4 @@ def split_views(X: Any, groups: Mapping[str, Any] | None, precomputed: bool) -> 
         views, named = {f"view{position}": item for position, item in enumerate(items)}, False
     if not views:
         raise ValueError("X holds no view")
-    return {name: matrix_of(name, v) if is_annotated(v) else _computed(v) for name, v in views.items()}, named
+    return {name: matrix_of(name, v) if is_annotated(v) else as_pandas(v) for name, v in views.items()}, named

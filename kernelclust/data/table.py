@@ -9,6 +9,7 @@ from scipy import sparse
 
 from kernelclust._numeric.arrays import dense, has_gaps, mapped, row_blocks
 from kernelclust._numeric.threads import stream_all
+from kernelclust.data.columns.table import Columns
 from kernelclust.data.identifiers import Fingerprint
 from kernelclust.protocols import Matrix, Samples
 
@@ -42,6 +43,8 @@ class View:
     leaders: np.ndarray | None = None
     """Of a view with categories: for each column, the first that stands for the same category. Its `data` are
     sparse and mark a missing value only there, but are read as dense rows with NaN in every level."""
+    texts: np.ndarray | None = None
+    """Of a view of words: the text behind each row of `data`."""
 
     @property
     def n_samples(self) -> int:
@@ -69,7 +72,8 @@ class View:
         if isinstance(samples, slice) and samples == slice(None):
             return self
         if isinstance(samples, slice):
-            return attrs.evolve(self, data=self.data[samples])
+            texts = None if self.texts is None else self.texts[samples]
+            return attrs.evolve(self, data=self.data[samples], texts=texts)
         return attrs.evolve(self, source=samples)
 
     def with_rows(self, rows: Matrix) -> "View":
@@ -147,10 +151,9 @@ class ViewLayout:
     columns: list[Any] | None
     hidden_columns: Fingerprint | None = None
     """In place of `columns`, if those are samples' identifiers and the model was saved without them."""
-
-    @classmethod
-    def of(cls, view: View) -> "ViewLayout":
-        return cls(view.name, view.form, None if view.form == "objects" else view.data.shape[1], view.columns)
+    types: Columns = attrs.field(factory=Columns)
+    source: str | None = None
+    """The view whose table it shares, if it is a column of text or of vectors in that."""
 
     def absent(self, n_samples: int) -> View:
         """Return a view of this layout from which all the samples are absent."""

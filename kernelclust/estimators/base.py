@@ -25,6 +25,7 @@ class Estimator(PartParameters):
     _method_class: ClassVar[Any]
     kernels: Any = None
     views: Any = None
+    column_types: Any = None
     preparation: Any = None
     scaling: Any = "auto"
     memory_budget: Any = "2GB"

@@ -110,7 +110,7 @@ def contrast(view: View, partitions: list[np.ndarray], gauges: Gauges = None) ->
 
 
 def has_columns(view: View) -> bool:
-    return view.form in ("numbers", "mixed") and view.data.dtype != object and bool(view.present.any())
+    return view.form in ("numbers", "mixed") and bool(view.present.any())
 
 
 def feature_names(view: View) -> np.ndarray:

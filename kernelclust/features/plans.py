@@ -9,10 +9,9 @@ import numpy as np
 
 from kernelclust import registry
 from kernelclust._messages import examples, warn
-from kernelclust.data.categories import Categories
 from kernelclust.data.checks import check_choice, per_view
 from kernelclust.data.resources import Resources, require_free
-from kernelclust.data.table import View
+from kernelclust.data.table import View, ViewLayout
 from kernelclust.features.basis import Kernels, form_for
 from kernelclust.features.kernel_features import KernelFeatures
 from kernelclust.features.prepare import (
@@ -116,7 +115,8 @@ class ViewPlan:
     kernels: list[BasisKernel]
     """If there are any, the view goes to them with no more than its `scaling`."""
     resources: Resources = attrs.field(factory=Resources)
-    categories: Categories = attrs.field(factory=lambda: Categories([]))
+    layout: ViewLayout | None = None
+    """Known once the view has been read."""
 
     @property
     def form(self) -> str:
@@ -128,16 +128,14 @@ class ViewPlan:
             return self
         return attrs.evolve(self, kernels=[registry.part("kernel", "linear")])
 
-    def with_categories(self, view: View, table: Any) -> "ViewPlan":
-        every_column = getattr(self.part, "name", None) == "categorical"
-        return attrs.evolve(self, categories=Categories.find(view, table, every_column))
-
     def _part_for(self, view: View, training: TrainingView) -> tuple[Any, str]:
         found = registry.installed().identify(self.part)
-        # A column of text is a category, whichever built-in kind was named for all the views.
-        overruled = training.indicators is not None and found and found[1].package == registry.GROUP
-        if self.part is not None and not overruled:
+        # Categories and words are what they are, whichever built-in kind was named for all the views.
+        is_typed = training.indicators is not None or view.texts is not None
+        if self.part is not None and not (is_typed and found and found[1].package == registry.GROUP):
             return self.part, "this was asked for"
+        if view.texts is not None:
+            return registry.part("preparation", "counts"), "the column holds free text"
         if training.indicators is None and (self.options.log or self.scaling != "auto"):
             return registry.part("preparation", "continuous", scaling=self.scaling), "this was asked for"
         part, evidence = _chosen(view, training, self.options.zeros in ("auto", "absent"))
@@ -165,8 +163,10 @@ class ViewPlan:
 
     def _fit_part(self, view: View, rows: np.ndarray, ids: np.ndarray | None) -> tuple[PreparedView, str]:
         values = view.take(rows).read()
-        inputs = InputFilter.fit(values, self.options)
-        training = inputs.training_view(view, values, self.categories.indicators)
+        assert self.layout is not None
+        origins = self.layout.types.origins(self.layout.width or 0) if self.layout.types.special else None
+        inputs = InputFilter.fit(values, self.options, origins)
+        training = inputs.training_view(view, values, origins)
         del values
         if self.options.zeros == "auto":
             warn_of_unmeasured_zeros(view.name, training.rows)
@@ -200,7 +200,7 @@ def decision_for(
     asked = {key: value for key, value in attrs.asdict(options).items() if value != getattr(Options(), key)}
     steps = ["zeros taken for gaps"] * (options.zeros == "missing") + ["logarithms taken"] * options.log
     steps += ["rows of zeros taken for absent"] * (options.zeros == "absent")
-    if prepared.inputs.kept is not None:
+    if prepared.inputs.kept is not None and len(prepared.inputs.kept) == options.n_features:
         steps.append(f"the {options.n_features:,} most variable columns kept")
     if hasattr(part, "describe"):
         steps.append(part.describe(state))
@@ -248,6 +248,13 @@ def _plan(name: str, setting: Any, scaling: str, kernels: list[BasisKernel]) -> 
     if kind == "kernel" and not kernels:
         kernels = [registry.part("kernel", "precomputed")]
     return ViewPlan(name, attrs.evolve(part, **given) if given else part, options, scaling, kernels)
+
+
+def asks_for_categories(preparation: Any, name: str) -> bool:
+    """Is "categorical" the preparation of this view?"""
+    kind = preparation.get(name, preparation) if isinstance(preparation, Mapping) else preparation
+    kind = kind.get("kind", kind.get("name")) if isinstance(kind, Mapping) else kind
+    return getattr(kind, "name", kind) == "categorical"
 
 
 def view_kernels(names: list[str], kernels: Any, default: list[str]) -> dict[str, list[BasisKernel]]:

@@ -23,6 +23,7 @@ from kernelclust._numeric.arrays import (
 )
 from kernelclust._numeric.denoise import WIDE, Denoiser
 from kernelclust._numeric.validators import counting
+from kernelclust.data.columns.table import Origins
 from kernelclust.data.resources import Resources, require_free
 from kernelclust.data.table import Shift, View
 from kernelclust.protocols import Matrix, State, TrainingView, ViewPreparation, blaming, checked, describe
@@ -81,18 +82,28 @@ class InputFilter:
     as_sparse: bool
     """Are they handed over as CSR? The values decide, so that the user's storage never matters."""
     kept: np.ndarray | None = None
-    """The columns that `n_features` lets through."""
+    """The columns that are used, if some only describe or `n_features` leaves some out."""
     floor: float | None = None
     """If set, as in models of format 1, missing values become 0 and lower values are raised to this."""
 
     @classmethod
-    def fit(cls, rows: Matrix, options: Options) -> "InputFilter":
-        mostly_zero = 2 * np.count_nonzero(cells(rows)) < rows.shape[0] * rows.shape[1]
-        inputs = cls(options, bool(mostly_zero and rows.shape[1] > WIDE and options.zeros != "missing"))
-        if options.n_features is None or options.n_features >= rows.shape[1]:
+    def fit(cls, rows: Matrix, options: Options, origins: Origins | None = None) -> "InputFilter":
+        used = np.array([not (own and own.describes) for _, own in origins or ()])
+        kept = None if used.all() else np.flatnonzero(used)
+        values = rows if kept is None else rows[:, kept]
+        mostly_zero = 2 * np.count_nonzero(cells(values)) < values.shape[0] * values.shape[1]
+        # Categories stay dense, as they are prepared column by column.
+        as_sparse = mostly_zero and values.shape[1] > WIDE and options.zeros != "missing"
+        inputs = cls(
+            options,
+            as_sparse
+            and not any(own and own.has_indicators and not own.describes for _, own in origins or ()),
+            kept,
+        )
+        if options.n_features is None or options.n_features >= values.shape[1]:
             return inputs
-        kept = np.argsort(-column_moments(inputs(rows))[1], kind="stable")[: options.n_features]
-        return cls(options, inputs.as_sparse and len(kept) > WIDE, np.sort(kept))
+        best = np.sort(np.argsort(-column_moments(inputs(rows))[1], kind="stable")[: options.n_features])
+        return cls(options, inputs.as_sparse and len(best) > WIDE, best if kept is None else kept[best])
 
     def __call__(self, rows: Matrix) -> Matrix:
         rows = _stored(rows if self.kept is None else rows[:, self.kept], self.as_sparse)
@@ -102,12 +113,16 @@ class InputFilter:
             rows = mapped(rows, lambda values: np.nan_to_num(values).clip(min=floor))
         return mapped(rows, signed_log) if self.options.log else rows
 
-    def training_view(self, view: View, rows: Matrix, indicators: np.ndarray | None) -> TrainingView:
-        if self.kept is None:
-            return TrainingView(self(rows), view.data, view.columns, indicators)
-        columns = view.columns and [view.columns[column] for column in self.kept]
+    def training_view(self, view: View, rows: Matrix, origins: Origins | None) -> TrainingView:
+        kept = range(rows.shape[1]) if self.kept is None else self.kept
+        columns = view.columns and [view.columns[column] for column in kept]
+        if origins is None:
+            return TrainingView(self(rows), view.data, columns)
+        sources, own = zip(*(origins[column] for column in kept), strict=True)
+        indicators = np.array([each is not None and each.has_indicators for each in own])
+        types = [each.type if each and (each.asked or each.type != "number") else "auto" for each in own]
         return TrainingView(
-            self(rows), view.data, columns, None if indicators is None else indicators[self.kept]
+            self(rows), view.data, columns, indicators if indicators.any() else None, types, np.array(sources)
         )
 
 

@@ -64,6 +64,8 @@ class Request:
     label_columns: tuple[str, ...] = ()
     features: frozenset[Any] | None = None
     """The columns that a fitted model uses, when reading for a prediction."""
+    typed: frozenset[str] = frozenset()
+    """The columns whose types will be named, and are other than numbers."""
     describes: bool = False
     """Is it a file of labels or annotations? Then every cell stays as typed."""
     transposed: Mapping[str, bool] = attrs.field(factory=dict)
@@ -85,7 +87,7 @@ class Request:
     @property
     def verbatim(self) -> set[str]:
         """Columns to keep as text, whatever they hold."""
-        return {*self.set_aside, *self.options.categorical}
+        return {*self.set_aside, *self.options.categorical, *self.typed}
 
 
 class Orientation(enum.Enum):

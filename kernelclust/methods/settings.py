@@ -22,6 +22,7 @@ class Settings:
     max_clusters: int | None = None
     kernels: Any = None
     views: Any = None
+    column_types: Any = None
     preparation: Any = None
     scaling: Any = "auto"
     normalize_kernels: bool = True

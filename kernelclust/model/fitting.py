@@ -9,19 +9,22 @@ import attrs
 import numpy as np
 from tqdm.auto import tqdm
 
+from kernelclust._messages import Advised
 from kernelclust._numeric.threads import single_threaded
 from kernelclust.cohorts.reference import ReferenceSet
 from kernelclust.data.checks import any_precomputed
+from kernelclust.data.columns.views import typed_views
 from kernelclust.data.per_sample import PerSample
 from kernelclust.data.read import read_training_views
 from kernelclust.data.sampling import Sampler
 from kernelclust.data.schema import Schema, as_frames
-from kernelclust.data.split import split_views
-from kernelclust.data.table import ViewLayout, Views
+from kernelclust.data.split import as_pandas, split_views
+from kernelclust.data.table import Views
 from kernelclust.features.basis import Kernels, form_for
+from kernelclust.features.column_table import column_table
 from kernelclust.features.fitting import Prepared, feature_spaces, fit_steps
 from kernelclust.features.pipeline import LEAST_WEIGHT, Features, Imputer, to_points
-from kernelclust.features.plans import ViewPlan, view_kernels, view_plans
+from kernelclust.features.plans import ViewPlan, asks_for_categories, view_kernels, view_plans
 from kernelclust.graphs.kmeans import with_known
 from kernelclust.methods import counts, guards
 from kernelclust.methods.ensemble.method import EnsembleMethod, NodeTraining
@@ -47,42 +50,47 @@ class _Input:
     attributes: dict[str, Any]
 
 
-def _read(X: Any, method: Any, settings: Settings) -> _Input:
-    tables, named = split_views(X, settings.views, any_precomputed(settings.kernels))
-    names, needs, preparation = list(tables), method.needs, settings.preparation
+def _kernels(names: list[str], method: Any, settings: Settings) -> tuple[Kernels, Kernels]:
+    """Return each view's kernels, and those of the views that go to them unprepared."""
     if isinstance(method, EnsembleMethod):  # a view that is given kernels is seen through them
-        kernels = direct = view_kernels(names, settings.kernels, [])
-        preparation = preparation or {name: "auto" if kernels[name] else "scaled" for name in names}
-    else:
-        kernels = view_kernels(
-            names, settings.kernels, [needs.kernel or ("linear" if names[1:] else "rbf_bank")]
-        )
-        unprepared = ("kernel", "objects") if preparation else ("kernel", "objects", "scaled", "raw")
-        direct = {name: own for name, own in kernels.items() if any(k.takes in unprepared for k in own)}
-    if (
-        not named
-        and len(names) > 1
-        and all(own and form_for(n, own) == "objects" for n, own in kernels.items())
-    ):
+        kernels = view_kernels(names, settings.kernels, [])
+        return kernels, {name: own for name, own in kernels.items() if own}
+    usual = method.needs.kernel or ("linear" if names[1:] else "rbf_bank")
+    kernels = view_kernels(names, settings.kernels, [usual])
+    unprepared = ("kernel", "objects") if settings.preparation else ("kernel", "objects", "scaled", "raw")
+    return kernels, {name: own for name, own in kernels.items() if any(k.takes in unprepared for k in own)}
+
+
+def _read(X: Any, method: Any, settings: Settings) -> _Input:
+    X, needs, preparation = as_pandas(X), method.needs, settings.preparation
+    tables, named = split_views(X, settings.views, any_precomputed(settings.kernels))
+    direct = _kernels(list(tables), method, settings)[1]
+    objects = [name for name, own in direct.items() if form_for(name, own) == "objects"]
+    if not named and len(objects) == len(tables) > 1:
         raise ValueError(
-            f"X is a list of {len(names)} arrays, which could be views or one view's samples; "
+            f"X is a list of {len(tables)} arrays, which could be views or one view's samples; "
             "put each view of objects in a dict, as in {'series': X}"
         )
-    plans = view_plans(names, preparation, settings.scaling, direct, settings.resources)
+    if settings.column_types and len(direct) == len(tables):
+        problem = "the types of columns count only in a view that is prepared; "
+        raise ValueError(Advised.of(problem, 'pass preparation="auto"', "add --preparation auto"))
+    if isinstance(method, EnsembleMethod) and not preparation:
+        preparation = {name: "auto" if name in direct else "scaled" for name in tables}
+    tables = as_frames(tables, direct)
+    categorical = [name for name in tables if asks_for_categories(preparation, name)]
+    typed = typed_views(tables, direct, settings.column_types, categorical)
+    kernels, direct = _kernels(list(typed), method, settings)
+    plans = view_plans(list(typed), preparation, settings.scaling, direct, settings.resources)
     for plan in (plan for plan in plans if plan.kernels and kernels[plan.name] and plan.name not in direct):
         raise ValueError(f"view {plan.name!r}: the preparation 'kernel' needs kernels='precomputed' for it")
-    tables = as_frames(tables) if preparation else tables
-    views = read_training_views(tables, {plan.name: plan.form for plan in plans}, needs.absent_views)
-    plans = [plan.with_categories(view, tables[view.name]) for plan, view in zip(plans, views, strict=True)]
-    layouts = [ViewLayout.of(view) for view in views]
-    schema = Schema(
-        layouts, [p.categories for p in plans], settings.views, needs.absent_views, settings.estimator
-    )
+    views, layouts = read_training_views(tables, typed, {p.name: p.form for p in plans}, needs.absent_views)
+    plans = [attrs.evolve(plan, layout=layout) for plan, layout in zip(plans, layouts, strict=True)]
+    schema = Schema(layouts, settings.views, needs.absent_views, settings.estimator)
     is_table = len(getattr(X, "shape", ())) >= 2
-    attributes = {"n_features_in": X.shape[1] if is_table else sum(layout.width or 1 for layout in layouts)}
+    attributes = {"n_features_in": X.shape[1] if is_table else sum(each.width or 1 for each in schema.inputs)}
     if hasattr(X, "columns") and all(isinstance(column, str) for column in X.columns):
         attributes["feature_names_in"] = np.array(X.columns, dtype=object)
-    return _Input(schema.encode(views, tables), schema, plans, kernels, attributes)
+    return _Input(views, schema, plans, kernels, attributes)
 
 
 def _on_nodes(read: _Input, given: PerSample, method: Any, settings: Settings) -> tuple[Training, Prepared]:
@@ -160,6 +168,7 @@ def fit_model(X: Any, method: Any, settings: Settings, arguments: Mapping[str, A
             "view_weights": solved.view_weights,
         }
         attributes |= read.attributes | prepared.attributes(settings.preparation is not None) | evidence
+        attributes["columns"] = column_table(data.steps, solved.view_weights)
         results = Results(read.views.n_samples, read.views.ids, {}, attributes | solved.attributes)
         model, labels = Model(data.steps, solved.solution, results), given.known_labels
         if given.classes is None:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from kernelclust.io.formats.cells import Spelling
+from kernelclust.data.columns.cells import Spelling
 from kernelclust.metrics.chance import Outcome, are_few, by_distribution, by_permutation
 from kernelclust.metrics.classes import is_measurement
 

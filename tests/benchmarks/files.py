@@ -17,8 +17,8 @@ import pyarrow.parquet
 from harness import run_sections, table, timed
 
 import kernelclust as kc
+from kernelclust.data.columns.cells import Spelling
 from kernelclust.io import read_views
-from kernelclust.io.formats.cells import Spelling
 
 PROGRAM = [sys.executable, "-m", "kernelclust"]
 

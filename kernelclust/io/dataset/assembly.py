@@ -1,7 +1,7 @@
 """Several files as one data set."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -10,6 +10,7 @@ import pandas as pd
 
 from kernelclust._messages import examples, warn
 from kernelclust.data.annotated import sparse_frame
+from kernelclust.data.columns.column import NUMERIC
 from kernelclust.data.convert import is_sparse_frame as is_sparse_frame
 from kernelclust.io.dataset.labels import (
     columns_named,
@@ -59,17 +60,17 @@ def take_samples(view: Any, rows: np.ndarray, is_kernel: bool) -> Any:
     return view.iloc[rows]
 
 
-def _with_categories(table: Loaded) -> Any:
-    """Text that repeats is marked as categories, so that "1" and "3a" are not taken for a slip."""
+def _with_categories(table: Loaded, typed: Collection[str]) -> Any:
+    """Return the table with the columns that were named as categorical marked so."""
     if not isinstance(table.data, pd.DataFrame):
         return table.data
-    frame = table.data.copy(deep=False)
-    for position in np.flatnonzero([pd.api.types.is_string_dtype(dtype) for dtype in frame.dtypes]):
-        column = frame.iloc[:, position].dropna()
-        is_text = pd.api.types.infer_dtype(column) == "string"
-        if is_text and (column.name in table.columns_met or not column.is_unique):
-            frame.isetitem(position, frame.iloc[:, position].astype("category"))
-    return frame
+    named = table.data.columns[table.data.columns.isin(table.columns_met.difference(typed))]
+    return table.data.astype(dict.fromkeys(named, "category")) if len(named) else table.data
+
+
+def _non_numeric(column_types: Mapping[str, Any]) -> Iterator[str]:
+    for name, kind in column_types.items():
+        yield from _non_numeric(kind) if isinstance(kind, Mapping) else [str(name)] * (kind not in NUMERIC)
 
 
 def _check_pattern(tables: Sequence[Loaded]) -> None:
@@ -109,6 +110,7 @@ def read_views(
     annotations: Any = None,
     batch: Any = None,
     shared_only: bool = False,
+    column_types: Mapping[str, Any] | None = None,
     per_file: Mapping[str, Mapping[str, Any]] | None = None,
     **options: Any,
 ) -> Dataset:
@@ -116,6 +118,7 @@ def read_views(
 
     `labels`, `known_labels` and `batch` (one, or a list) each name a column of the views, which is then no
     feature, a column of the `annotations` file, or a file.
+    `column_types` is as in the estimators, and keeps those columns as text that are not to be numbers.
     `options` are the command line's reading options (`transpose=True`, `id_column="patient"`), and
     `per_file` maps a file's name to options for it alone. Raises ValueError naming the file and the place.
     """
@@ -127,7 +130,9 @@ def read_views(
     reading.check_files(sources)
     label_columns = columns_named(named, files)
     sheets = sheets_named(named, annotations, files, reading)
-    tables = load_all(files, reading, Request(ReadOptions(), label_columns=label_columns), described=sheets)
+    typed = frozenset(_non_numeric(column_types or {}))
+    request = Request(ReadOptions(), label_columns=label_columns, typed=typed)
+    tables = load_all(files, reading, request, described=sheets)
     # A sheet that was named as labels or annotations is not a view as well.
     described = {f"{source.path}:{source.part}" for source in sources[len(files) :]}
     views = [table for table in tables if table.is_view and table.place not in described]
@@ -155,7 +160,7 @@ def read_views(
             and table.data.columns[0] not in label_columns
         ):
             warn(f"{table.place} is a single column and is left out; to make it a view, add {table.place}")
-    data = {view.name: _with_categories(view) for view in views}
+    data = {view.name: _with_categories(view, typed) for view in views}
     kernels = [view.name for view in views if view.role == "kernel"]
     if not isinstance(samples, pd.RangeIndex):
         for view in (view for view in views if view.ids is None and isinstance(view.data, pd.DataFrame)):

@@ -13,6 +13,7 @@ from kernelclust._messages import examples
 from kernelclust._numeric.arrays import row_blocks
 from kernelclust.cohorts.admission import studied_rows
 from kernelclust.data.batches import batch_table
+from kernelclust.data.columns.cells import composed
 from kernelclust.data.convert import is_sparse_frame
 from kernelclust.data.schema import Schema
 from kernelclust.data.table import ViewLayout, Views
@@ -21,7 +22,6 @@ from kernelclust.io.dataset.labels import columns_named, read_batch, sheets_name
 from kernelclust.io.dataset.loading import Loaded, Reading, load_all
 from kernelclust.io.dataset.matching import check_complete, in_every_view, match_samples
 from kernelclust.io.dataset.sources import Source
-from kernelclust.io.formats.cells import composed
 from kernelclust.io.formats.features import numbered
 from kernelclust.io.options import ReadOptions, Request
 from kernelclust.model.model import COLUMNS, model_of, score_columns
@@ -133,20 +133,27 @@ class NewSamples:
 
         reading.check_files([*map(Source.parse, files), *filter(None, map(Source.find, batch))])
         schema = model_of(model).features.schema
-        features = frozenset(str(name) for layout in schema.layouts for name in layout.columns or ())
-        request = Request(ReadOptions(), label_columns=columns_named(batch, files), features=features)
+        columns = [
+            (str(name), layout.types.special.get(place))
+            for layout in schema.layouts
+            for place, name in enumerate(layout.columns or ())
+        ]
+        features = frozenset(name for name, own in columns if not own or own.type != "identifier")
+        typed = frozenset(name for name, own in columns if own and own.type not in ("identifier", "number"))
+        labels = columns_named(batch, files)
+        request = Request(ReadOptions(), label_columns=labels, features=features, typed=typed)
         loaded = load_all(files, reading, request, collect, sheets_named(batch, None, files, reading))
         tables = [table for table in loaded if table.is_view]
         wide = schema.groups is not None and len(tables) == 1  # fitted on column groups of one table
         if wide:
-            tables = [attrs.evolve(tables[0], name=name) for name in model.view_names_]
-        _name_as_fitted(tables, schema.layouts)
+            tables = [attrs.evolve(tables[0], name=layout.name) for layout in schema.inputs]
+        _name_as_fitted(tables, schema.inputs)
         samples, rows = match_samples(tables)
         if shared_only:
             shared = in_every_view(samples, rows)
             samples, rows = samples[shared], {name: at[shared] for name, at in rows.items()}
         if not schema.allows_absent:
-            if lacking := [name for name in model.view_names_ if name not in rows]:
+            if lacking := [layout.name for layout in schema.inputs if layout.name not in rows]:
                 raise ValueError(f"the model also needs a file for the view {examples(lacking)}")
             check_complete(samples, rows, schema.estimator)
         return cls(model, tables, samples, rows, wide, read_batch(batch, reading, samples, loaded))

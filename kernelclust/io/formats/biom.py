@@ -12,7 +12,7 @@ import biom
 import h5py
 import pandas as pd
 
-from kernelclust.io.formats.cells import Spelling
+from kernelclust.data.columns.cells import Spelling
 from kernelclust.io.formats.frames import as_cells, read_matrix
 from kernelclust.io.limits import check_archive, check_hdf5, check_text_file
 from kernelclust.io.options import Request, Table

@@ -13,7 +13,7 @@ import attrs
 import openpyxl
 
 from kernelclust._messages import warn
-from kernelclust.io.formats.cells import Stored
+from kernelclust.data.columns.cells import Stored
 from kernelclust.io.formats.published import read_rows
 from kernelclust.io.limits import check_archive, check_size
 from kernelclust.io.options import Request, Table

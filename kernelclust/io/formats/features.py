@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from kernelclust._messages import examples, warn
-from kernelclust.io.formats.cells import CENSORED, MISSING_NUMBER, composed, is_number
-from kernelclust.io.formats.identifiers import asked_for, find_identifier, heads_features, names_samples
+from kernelclust.data.columns.cells import CENSORED, MISSING_NUMBER, composed, is_number
+from kernelclust.data.columns.inference import names_samples
+from kernelclust.io.formats.identifiers import asked_for, find_identifier, heads_features
 from kernelclust.io.formats.remarks import count_summaries
 from kernelclust.io.options import Request
 

@@ -13,9 +13,9 @@ from scipy import sparse
 
 from kernelclust.data.align import is_row_numbers
 from kernelclust.data.annotated import NamedMatrix
+from kernelclust.data.columns.cells import category
 from kernelclust.data.convert import is_sparse_frame
 from kernelclust.io.formats.assembler import assemble
-from kernelclust.io.formats.cells import category, not_a_number, unlike_categories
 from kernelclust.io.formats.features import distinct_names, feature_names
 from kernelclust.io.formats.orientation import orient
 from kernelclust.io.limits import check_size, check_width
@@ -120,15 +120,9 @@ class _TypedBody:
         return _identifiers(self.place, ids, self.headings[j], lines[0])
 
     def holds_text(self, columns: np.ndarray) -> np.ndarray:
-        dtypes = self.head.dtypes.to_numpy()
-        is_text = np.array([not _is_numeric(dtype) for dtype in dtypes[columns]], dtype=bool)
-        for j in columns[is_text] if self.request.features is None else ():
-            if not isinstance(dtypes[j], pd.CategoricalDtype):
-                cells = self.column(j)
-                words = [cell for cell in cells if cell and cell not in self.request.options.missing]
-                if word := unlike_categories(words):
-                    raise not_a_number(f"{self.place}, row {cells.index(word) + 1}", self.headings[j], word)
-        return is_text
+        return np.array(
+            [not _is_numeric(dtype) for dtype in self.head.dtypes.to_numpy()[columns]], dtype=bool
+        )
 
     def numbers(self, lines: np.ndarray, cells: pd.DataFrame, names: np.ndarray) -> np.ndarray:
         """A column of text stays text, which happens only among the samples of a transposed table."""
@@ -151,7 +145,18 @@ def read_frames(place: str, frames: Iterator[pd.DataFrame], request: Request, n_
     orientation = orient(place, body.headings, body.column, request)
     index_decides = options.no_ids or (body.headings[0] and not options.id_column)
     n_leading = n_index if index_decides and orientation is not Orientation.TRANSPOSED else 0
-    return assemble(place, body, request, orientation, n_leading, headed=True)
+    table = assemble(place, body, request, orientation, n_leading, headed=True)
+    scales = {
+        name: pd.CategoricalDtype(
+            [*map(category, as_cells(dtype.categories, options.encoding))], ordered=True
+        )
+        for name, dtype in zip(body.headings, body.head.dtypes, strict=True)
+        if getattr(dtype, "ordered", False) and not request.describes and name not in request.set_aside
+    }
+    chunks = (
+        chunk.astype({name: scales[name] for name in scales if name in chunk}) for chunk in table.chunks
+    )
+    return attrs.evolve(table, chunks=chunks) if scales else table
 
 
 def read_matrix(

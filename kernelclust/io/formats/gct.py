@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from kernelclust.io.formats.cells import Spelling
+from kernelclust.data.columns.cells import Spelling
 from kernelclust.io.formats.grid import padded, read_grid
 from kernelclust.io.formats.header import Row, filled, reach
 from kernelclust.io.formats.remarks import is_remark

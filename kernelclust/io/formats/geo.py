@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from kernelclust.io.formats.cells import Spelling
+from kernelclust.data.columns.cells import Spelling
 from kernelclust.io.formats.grid import read_grid
 from kernelclust.io.formats.header import Row, filled
 from kernelclust.io.options import Request, Table

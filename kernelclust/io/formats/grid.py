@@ -10,17 +10,24 @@ import numpy as np
 import pandas as pd
 
 from kernelclust._messages import warn
-from kernelclust.io.formats.assembler import assemble
-from kernelclust.io.formats.cells import (
+from kernelclust.data.columns.cells import (
     INTEGER,
-    QUANTITY,
     Spelling,
     composed,
     decimal_mark,
-    not_a_number,
-    unlike_categories,
 )
-from kernelclust.io.formats.header import Row, count_titles, filled, has_header, is_one_name_short, reach
+from kernelclust.data.columns.parsing import quantities
+from kernelclust.io.formats.assembler import assemble
+from kernelclust.io.formats.header import (
+    Row,
+    count_titles,
+    filled,
+    further_headers,
+    has_header,
+    is_one_name_short,
+    joined_headings,
+    reach,
+)
 from kernelclust.io.formats.orientation import orient
 from kernelclust.io.formats.remarks import without_remarks
 from kernelclust.io.limits import check_width
@@ -55,7 +62,6 @@ class _TextBody:
     header: np.ndarray
     """The headings of all columns, or their numbers."""
     spelling: Spelling
-    predicting: bool
     blank: list[int]
     head: np.ndarray
     batches: Iterator[list[Row]]
@@ -106,29 +112,26 @@ class _TextBody:
         return pd.Index(ids, dtype=object, name=self.header[column])
 
     def holds_text(self, columns: np.ndarray) -> np.ndarray:
-        """Measurements with a unit or a stray word are not text: they must raise an error.
-
-        In a prediction it is the model that knows whether it took dates and the like for categories.
-        """
+        """Numbers with a stray word among them are not text: they must raise an error that has its line."""
         cells = self.head[:, self.used[columns]]
         values, is_text = self.spelling.numbers(cells)
-        result = is_text.sum(axis=0) > np.isfinite(values).sum(axis=0)
-        for j in np.flatnonzero(result):
-            words = [cell.strip() for cell in cells[is_text[:, j], j]]
-            numbers = cells[np.isfinite(values[:, j]), j]
-            with_units = sum(bool(QUANTITY.fullmatch(word)) for word in words) > 0.8 * len(words)
-            has_fractions = not all(INTEGER.fullmatch(cell.strip()) for cell in numbers)
-            result[j] = not (
-                with_units or has_fractions or (not self.predicting and unlike_categories(words))
-            )
+        result = is_text.any(axis=0)
+        for j in np.flatnonzero(result & np.isfinite(values).any(axis=0)):
+            numbers, words = cells[np.isfinite(values[:, j]), j], cells[is_text[:, j], j]
+            are_codes = len(words) > len(numbers) and all(INTEGER.fullmatch(cell.strip()) for cell in numbers)
+            result[j] = are_codes or all(quantities(words, self.spelling.decimal)[1])
         return result
 
     def numbers(self, lines: np.ndarray, cells: np.ndarray, names: np.ndarray) -> np.ndarray:
         values, is_text = self.spelling.numbers(cells)
         if is_text.any():
             row, column = divmod(int(is_text.argmax()), is_text.shape[1])
-            how = f" (with --decimal {self.spelling.decimal!r})"
-            raise not_a_number(f"{self.place}, line {lines[row]}", names[column], cells[row, column], how)
+            raise ValueError(
+                f"{self.place}, line {lines[row]}, column {names[column]!r}: {cells[row, column].strip()[:60]!r} "
+                f"is not a number (with --decimal {self.spelling.decimal!r}); correct it, or pass --missing with "
+                "that text if it is a gap, --categorical with the name if these are categories, or --drop with "
+                "the name to leave it out"
+            )
         return values
 
     def texts(self, cells: np.ndarray) -> np.ndarray:
@@ -158,7 +161,14 @@ def _names_and_body(
     if not headed:
         return None, head, width, spelling
     names = [""] * short + [cell.strip() for cell in first[: max(reach(first), width - short)]]
-    return names, head[1:], len(names), spelling
+    if (
+        further := 0
+        if options.skip_rows is not None or request.describes
+        else further_headers(grid[1:], spelling)
+    ):
+        warn(f"{place}: line {head[further][0]} is taken for a further row of headings")
+        names = joined_headings([names, *(cells for _, cells in head[1 : further + 1])])
+    return names, head[further + 1 :], len(names), spelling
 
 
 def _head(place: str, rows: Iterator[Row], request: Request) -> tuple[list[Row], Iterator[Row]]:
@@ -200,7 +210,7 @@ def read_grid(
     blank = [j for j in range(width) if not (header and names[j]) and not any(map(str.strip, grid[:, j]))]
     blank = blank if header else list(itertools.takewhile(lambda j: j in blank, range(width)))
     batches = itertools.chain([first], iter(lambda: _batch(rows, 1, _CHUNK_ROWS), []))
-    body = _TextBody(place, names, spelling, request.features is not None, blank, grid, batches)
+    body = _TextBody(place, names, spelling, blank, grid, batches)
     orientation = orient(place, body.headings if header else [], body.column, request, form)
     # Headings that are identifiers, as a kernel's are, stay as typed.
     if orientation not in (Orientation.TRANSPOSED, Orientation.UNKNOWN) and not request.options.precomputed:

@@ -6,8 +6,9 @@ from statistics import median_low
 
 import numpy as np
 
-from kernelclust.io.formats.cells import Spelling
-from kernelclust.io.formats.identifiers import heads_identifiers, names_samples
+from kernelclust.data.columns.cells import Spelling
+from kernelclust.data.columns.inference import names_samples
+from kernelclust.io.formats.identifiers import heads_identifiers
 
 Row = tuple[int, list[str]]
 """A line number and its cells."""
@@ -137,3 +138,22 @@ def has_header(place: str, line: int, grid: np.ndarray, spelling: Spelling) -> b
             "are the names of the columns or the first sample; pass --header or --no-header"
         )
     return False
+
+
+def further_headers(body: np.ndarray, spelling: Spelling) -> int:
+    """Return how many of the first two rows are headings too: text above every column of numbers, if several."""
+    values, is_text = spelling.numbers(body)
+    numeric = np.isfinite(values[2:]).any(axis=0) & ~is_text[2:].any(axis=0)
+    headings = ~np.isfinite(values[:2, numeric]).any(axis=1) & (is_text[:2, numeric].sum(axis=1) > 1)
+    return int(np.cumprod(headings).sum())
+
+
+def joined_headings(rows: list[list[str]]) -> list[str]:
+    """Return a name for each column. A question that spans several stands only above the first of them."""
+    names = list(rows[0])
+    spans = [not name or (j + 1 < len(names) and not names[j + 1]) for j, name in enumerate(names)]
+    questions = list(itertools.accumulate(names, lambda last, name: name or last))
+    for j, part in enumerate(rows[1][: len(names)]):
+        if spans[j] and part.strip():
+            names[j] = f"{questions[j]} [{part.strip()}]".lstrip()
+    return names

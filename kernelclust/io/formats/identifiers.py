@@ -4,17 +4,14 @@ import re
 from collections.abc import Callable, Collection, Sequence
 
 import attrs
+import pandas as pd
 
 from kernelclust._messages import warn
-from kernelclust.io.formats.cells import INTEGER, MISSING_NUMBER, is_number
+from kernelclust.data.columns.cells import INTEGER, MISSING_NUMBER, is_number
+from kernelclust.data.columns.column import Cells
+from kernelclust.data.columns.inference import guess, names_samples
 from kernelclust.io.options import Request
 
-_SUBJECTS = "sample|patient|subject|participant|specimen|person|individual|donor|mouse|animal|customer|user"
-_ENDS_IN_ID = re.compile(r"(?i:(.*[\W_])?(id|identifier|uid|uuid))|.*[a-z](ID|Id)")
-_NAMES_A_SAMPLE = re.compile(
-    rf"(?i)#?\s*(({_SUBJECTS})s?[\W_]?(id|name|no\.?|nr\.?|number|code|#)?|ids|barcode|mrn|accession|"
-    r"row\.?names|obs_names)"
-)
 # These are also the names of measurements, so they count only over text or whole numbers.
 _MAY_NAME = re.compile(r"(?i)name|case|code|key|record|item|cell|gene|probe|feature|symbol")
 _COUNTER = re.compile(r"(?i)|unnamed: 0|\.\.\.1|index|row|no\.?|nr\.?|#")
@@ -25,11 +22,6 @@ _NAMES_A_FEATURE = re.compile(
 )
 _SEARCHED = 30  # columns from the left in which an identifier without a telling name is looked for
 _LONGEST = 60  # longer text is a sequence or a comment
-
-
-def names_samples(name: str) -> bool:
-    """Is this a column heading such as `id`, `patient` or `Sample Name`?"""
-    return bool(_ENDS_IN_ID.fullmatch(name) or _NAMES_A_SAMPLE.fullmatch(name))
 
 
 def heads_features(name: str) -> bool:
@@ -106,7 +98,11 @@ class _Columns:
     def holds_names(self, j: int, may_repeat: bool) -> bool:
         cells = self.cells(j)
         short = j == 0 or (len(cells) > 2 and max(map(len, cells)) <= _LONGEST)
-        return short and _reads_as_names(cells) and _distinct(cells, 0.6 if may_repeat else 1.0)
+        if not (short and _reads_as_names(cells) and _distinct(cells, 0.6 if may_repeat else 1.0)):
+            return False
+        # A first column may name its samples by their dates or by titles.
+        kinds = ("identifier", "category", *(("date", "text") if j == 0 and len(self.names) > 2 else ()))
+        return guess(Cells(pd.Series(cells))) in kinds
 
     def opens_with_row_numbers(self) -> bool:
         return 0 in self.free and heads_row_numbers(self.names[0]) and _whole(self.cells(0))

@@ -162,6 +162,7 @@ class NodeTraining:
             "kernels": "precomputed" if all_precomputed(self.settings.kernels) else kernels or None,
             "view_weights": dict(self.problem.weights),
             "views": self.settings.views,
+            "column_types": self.settings.column_types,
             "memory_budget": self.settings.resources.memory_budget or math.inf,
             "n_landmarks": self.placed.n_landmarks,
             "random_state": self.placed.nodes.seed,

@@ -24,8 +24,9 @@ from kernelclust.model.store.migrations import Record
 RECORDS = {
     "basis": "features.basis.Basis",
     "batching": "cohorts.correction.BatchOffsets",
-    "categories": "data.categories.Categories",
     "centres": "methods.centres.kernel_kmeans.Centres",
+    "column": "data.columns.column.Column",
+    "columns": "data.columns.table.Columns",
     "denoiser": "_numeric.denoise.Denoiser",
     "districts": "methods.ensemble.landmarks.Districts",
     "excerpt": "explain.excerpt.Excerpt",

@@ -27,7 +27,8 @@ from kernelclust.parts.preparations.evidence import (
     Glimpse,
     NonNegative,
 )
-from kernelclust.parts.preparations.measurements import fit_columns, scale_columns, scaling_field
+from kernelclust.parts.preparations.measurements import scaling_field
+from kernelclust.parts.preparations.scaling import fit_columns, scale_columns
 from kernelclust.protocols import Matrix, State, TrainingView, ViewPreparation
 
 _CONSTRAINED = 0.25  # of the variance that the totals of unrelated columns would have

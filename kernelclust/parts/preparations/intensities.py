@@ -13,7 +13,7 @@ from kernelclust.parts.preparations.evidence import (
     NonNegative,
     is_whole,
 )
-from kernelclust.parts.preparations.measurements import fit_columns, scale_columns
+from kernelclust.parts.preparations.scaling import fit_columns, scale_columns
 from kernelclust.parts.preparations.sequencing import FEWEST_GENES
 from kernelclust.protocols import Matrix, State, TrainingView, ViewPreparation
 

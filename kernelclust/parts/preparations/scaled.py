@@ -7,7 +7,7 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from kernelclust._numeric.arrays import column_moments, dense, has_gaps, with_column_means
 from kernelclust._numeric.scales import automatic_scaling, magnified, scale_factors
-from kernelclust.parts.preparations.measurements import describe_scaling
+from kernelclust.parts.preparations.scaling import describe_scaling
 from kernelclust.protocols import Matrix, State, TrainingView, ViewPreparation
 
 _GROSS = 20  # a value this many central ranges outside the central range is a gross outlier

@@ -7,10 +7,11 @@ from typing import Any
 
 import attrs
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kernelclust.data.categories import OTHER_SPACES
+OTHER_SPACES = str.maketrans("\u00a0\u202f\u2007\u2009", "    ", "\u200b\ufeff")
 
 # Among categories "None" and "-" are often real values, so fewer spellings count there.
 MISSING_TEXT: tuple[str, ...] = (
@@ -35,25 +36,11 @@ _SPACERS = " '’\u00a0\u202f\u2009"
 _WORDS = {"true": 1.0, "false": 0.0, "inf": np.inf, "+inf": np.inf, "-inf": -np.inf}
 
 INTEGER = re.compile(r"[+-]?\d+(\.0+)?")
-QUANTITY = re.compile(
-    r"[<>≤≥~($€£¥]\s?[-+]?[\d.,]*\d\)?|[-+]?[\d.,]*\d(\s?[%$€£¥°*]+|\s\S{1,8})|-?\d+[.,]\d+\D*"
-)
-"""A number with a unit, a currency or a detection limit attached."""
 CENSORED = re.compile(
-    r"(?i)[<>≤≥]\s?(l?lo[dq]|uloq|m?dl|limit.*)|n[./]?[dq]\.?|b[dq]l|blo?[dq]|l?lo[dq]|trace|undetermined|"
-    r"not? (detected|detectable|quantified)|(below|above) .*(limit|lo[dq]|detection).*"
+    r"(?i)[<>≤≥]\s?(l?lo[dq]|uloq|m?dl|limit.*|[\d.,]+)|n[./]?[dq]\.?|b[dq]l|blo?[dq]|l?lo[dq]|trace|"
+    r"undetermined|not? (detected|detectable|quantified)|(below|above) .*(limit|lo[dq]|detection).*"
 )
 """A measurement that was out of the instrument's range."""
-# Other letters after a number make a category: stage 3a, chromosome arm 5q.
-_WITH_UNIT = re.compile(
-    r"[-+]?[\d.,]*\d((?i:[kmµμunpdc]?(g|l|m|mol)|lbs?|oz|ft|in|m?s|sec|min|h|hrs?|d|wks?|mo|y|yrs?|"
-    r"(day|week|month|year)s?|°[cf]|mmhg|bpm|k?cal|k?hz|k?pa|iu|ppm|[kmg]?bp?)(/\w+)?)"
-)
-_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE = re.compile(
-    rf"(\d{{4}}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d\d){{1,2}}|\d\d?[- ]?{_MONTH}[- ]?(\d\d){{1,2}}|"
-    rf"{_MONTH} \d\d?,? \d{{4}})([T ]\d\d?:.*)?"
-)
 _ANY_NUMBER = re.compile(r"[-+−]?[\d.,\s']*\d[.,]?([eE][+-]?\d+)?|(?i:true|false|-?inf)")
 
 
@@ -68,24 +55,14 @@ def is_number(cell: str) -> bool:
     return bool(_ANY_NUMBER.fullmatch(cell))
 
 
-def unlike_categories(words: Sequence[str]) -> str | None:
-    """One of the words, if most are dates, or measurements with a unit or beyond a limit."""
-    kinds = QUANTITY, _WITH_UNIT, CENSORED, _DATE
-    words = [word for word in words if not is_number(word)]
-    odd = [word for word in words if any(kind.fullmatch(word) for kind in kinds)]
-    # "not detected" beside "detected" is a category, however rare the other is.
-    is_censored = all(map(CENSORED.fullmatch, odd))
-    return (
-        odd[0] if odd and (len(odd) == len(words) if is_censored else len(odd) > 0.8 * len(words)) else None
-    )
+def as_text(column: pd.Series) -> np.ndarray:
+    """Return each cell as text, or None. 2 and 2.0 are one, since a gap turns whole numbers into floats."""
+    codes, levels = pd.factorize(column)
+    return np.array([*map(spelled, levels), None], dtype=object)[codes]
 
 
-def not_a_number(where: str, name: str, cell: str, how: str = "") -> ValueError:
-    return ValueError(
-        f"{where}, column {name!r}: {cell.strip()[:60]!r} is not a number{how}; correct it, or pass "
-        "--missing with that text if it is a gap, --categorical with the name if these are categories, or "
-        "--drop with the name to leave it out"
-    )
+def spelled(value: object) -> str:
+    return str(int(value)) if isinstance(value, float | np.floating) and value.is_integer() else str(value)
 
 
 def composed(cell: str) -> str:
