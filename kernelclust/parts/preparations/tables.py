@@ -92,19 +92,21 @@ def fit(view: TrainingView) -> State:
         # Its two values are then as far apart as two levels of a category.
         state["factor"][place] = np.sqrt(2) * reciprocal(np.ptp(known[place])) if known[place].size else 0
     scaled = without_nan(_scaled(rows, state))
-    steps = types == "flag"
-    counts = np.flatnonzero(types == "count")
-    if counts.size:
-        reach = np.sqrt(np.median(own_neighbors([scaled[:_PROBE]], min(10, len(rows) - 1)).distances[:, -1]))
-        for place in counts:
-            steps[place] = np.diff(np.unique(scaled[:, place])).min(initial=9) > K("REACH", 0.5) * reach
-    sources = np.where(
-        np.array(given) == "options",
-        -1 - np.arange(width),
-        np.arange(width) if view.sources is None else view.sources,
-    )
+    steps = (types == "flag") | (types == "count")
+    sources = np.where(np.array(given) == "options", -1 - np.arange(width), np.arange(width) if view.sources is None else view.sources)
     groups = [np.flatnonzero(sources == source) for source in pd.unique(sources[steps])]
-    mixing = _predictions(scaled, groups)[:, steps] if groups else np.empty((width, 0))
+    mixing = _predictions(scaled, groups) if groups else np.zeros((width, width))
+    if groups:
+        own = np.ones(width)
+        predicted = np.square(scaled @ mixing).sum(axis=0)
+        for g in groups:
+            own[g] = np.sqrt(predicted[g].sum() * reciprocal(np.square(scaled[:, g]).sum())) ** (K("FP", 1) if types[g[0]] == "flag" else K("CP", 0))
+        reach = np.sqrt(np.median(own_neighbors([scaled[:_PROBE] * own], min(10, len(rows) - 1)).distances[:, -1]))
+        for g in groups:
+            step = own[g[0]] * (np.sqrt(2) if types[g[0]] == "flag" else np.diff(np.unique(scaled[:, g[0]])).min(initial=9))
+            if step < K("REACH", 0.5) * reach:
+                mixing[:, g] = np.eye(width)[:, g] * own[g]
+    mixing = mixing[:, steps]
     if not mixing.any() and not scaled[:, ~steps].any():
         steps[:], mixing = False, mixing[:, :0]
     state |= {"steps": steps, "mixing": mixing, "types": types.tolist()}
