@@ -8,3 +8,5 @@ import lazy_loader
 
 __version__ = "0.4.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+# A star import must not hide the standard library's `io`, or load Matplotlib.
+__all__ = [name for name in __all__ if name not in ("io", "metrics", "plot", "protocols", "testing")]

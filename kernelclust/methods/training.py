@@ -43,7 +43,7 @@ def asked_weights(needs: Needs, settings: Settings, names: list[str]) -> np.ndar
     asked = needs.view_weights
     if asked is None:
         asked = "equal" if settings.preparation is None else "auto"
-    if isinstance(asked, str):
+    if isinstance(asked, str) and asked in ("equal", "auto"):
         return np.ones(len(names)) if asked == "equal" else None
     return given_weights(asked, names)
 

@@ -101,6 +101,8 @@ class MKLMethod(_MarginMethod):
     """Learns kernel weights and hyperplanes for labels that are all given."""
 
     name = "mkl"
+    max_iter: int = 500
+    tol: float = 1e-5
     objective: str = "margin"
     norm: float | None = 1
 

@@ -94,7 +94,8 @@ class Writer:
         if isinstance(value, list):
             return [self.write(item, where) for item in value]
         if isinstance(value, Mapping) and not sparse.issparse(value):
-            return {"tag": "dict", "items": self.write([[key, item] for key, item in value.items()], where)}
+            items = [self.write([key, item], f"{where}.{key}") for key, item in value.items()]
+            return {"tag": "dict", "items": items}
         for tag, collection in _COLLECTIONS.items():
             if isinstance(value, collection):
                 return {"tag": tag, "items": self.write(list(value), where)}
