@@ -455,8 +455,11 @@ class Needs:
     definite: bool = True
     """Must the kernels be positive semi-definite?"""
     absent_views: bool = False
-    """Does it take samples that are absent from a view? Otherwise they are imputed, or refused."""
-    arguments: tuple[str, ...] = ()
+    """Does it take samples that are absent from an unprepared view? Their kernel entries are then zero."""
+    arguments: tuple[str, ...] = attrs.field(
+        default=(),
+        validator=attrs.validators.deep_iterable(attrs.validators.in_(("known_labels", "sample_weight"))),
+    )
     """Which of "known_labels" and "sample_weight" it uses."""
     matrices: float = 3
     """How many N × N arrays it holds beside the kernels. With the budget, this decides on landmarks."""
@@ -494,6 +497,10 @@ class Training(Protocol):
         """By kernel name, such as "genes:rbf", the N × N basis kernels."""
 
     @property
+    def view_weights(self) -> Mapping[str, float]:
+        """By view name, the weights that `Needs.view_weights` asked for. They sum to 1."""
+
+    @property
     def known_labels(self) -> np.ndarray | None:
         """N clusters, with −1 for unknown."""
 
@@ -507,7 +514,7 @@ class Clusters:
 
     labels: np.ndarray
     weights: Mapping[str, float] | None = None
-    """By the name of a view or of a kernel, how much it counted; by default all count alike."""
+    """By the name of a view or of a kernel, how much it counted; by default `Training.view_weights`."""
     attributes: State = attrs.field(factory=dict)
     """Further results. "objective" becomes the estimator's `objective_`, and so on."""
 
@@ -516,7 +523,11 @@ class Method(Part, Protocol):
     """A whole clustering method. New samples are assigned by a vote of their nearest training samples."""
 
     kind: ClassVar[str] = "method"
-    needs: ClassVar[Needs] = Needs()
+
+    @property
+    def needs(self) -> Needs:
+        """A class attribute serves, unless it depends on the parameters."""
+        return Needs()
 
     @abstractmethod
     def fit(self, data: Training, n_clusters: int, resources: Resources) -> np.ndarray | Clusters:
@@ -632,7 +643,9 @@ def blaming(part: Any, view: str | None = None, errors: type[Exception] = ValueE
 
 def checked_labels(part: Any, labels: Any, n: int) -> np.ndarray:
     """Return the n whole numbers that a part gave as labels, or an error that blames it."""
-    labels = checked(part, "labels", np.array(labels) if isinstance(labels, list) else labels, (n,))
+    with blaming(part):  # for a ragged list
+        labels = np.array(labels) if isinstance(labels, list) else labels
+    labels = checked(part, "labels", labels, (n,))
     if (labels != labels.astype(int)).any():
         raise ValueError(f"{describe(part)} returned labels that are not whole numbers")
     return labels.astype(int)

@@ -11,6 +11,7 @@ from helpers import solver_names
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
+from sklearn.cluster import AgglomerativeClustering
 from sklearn.datasets import make_circles
 from sklearn.neighbors import NearestNeighbors
 
@@ -22,7 +23,16 @@ from kernelclust.parts.kernels import RBF, Linear
 from kernelclust.parts.searches import LeastConfident
 from kernelclust.parts.solvers import SMO
 from kernelclust.parts.weightings import NJW
-from kernelclust.protocols import BasisKernel, DualSolution, FileReader, ViewPreparation
+from kernelclust.protocols import (
+    BasisKernel,
+    Clusters,
+    DualSolution,
+    EnsembleMember,
+    FileReader,
+    Method,
+    Needs,
+    ViewPreparation,
+)
 from kernelclust.testing import assert_conforms, run_checks, strategies
 
 # The packages in plugins/ check themselves too; this also covers whatever else is installed.
@@ -34,7 +44,8 @@ def test_installed_part_conforms(kind, name):
     outcomes = run_checks(kc.part(kind, name))
     assert [str(outcome) for outcome in outcomes if outcome.status == "failed"] == []
     passed = {outcome.check for outcome in outcomes if outcome.status == "passed"}
-    assert {"sparse views" if kind == "preparation" else "scale and norm invariance", "saved model"} <= passed
+    last = {"preparation": "sparse views", "method": "landmarks", "member": "landmarks"}
+    assert {last.get(kind, "scale and norm invariance"), "saved model"} <= passed
     assert not any("sparse" in outcome.message for outcome in outcomes)
 
 
@@ -199,7 +210,76 @@ def read_or_invent(self, path, request):
     return Commas.read(self, path, request) if path.stat().st_size else {"all": pd.DataFrame([[0.5]])}
 
 
+def ward(rows, n_clusters):
+    return AgglomerativeClustering(n_clusters).fit_predict(rows)
+
+
+@attrs.define
+class Tree(Method):
+    name = "tree"
+
+    def fit(self, data, n_clusters, resources):
+        return ward(np.hstack(list(data.features.values())), n_clusters)
+
+
+@attrs.define
+class TreeMember(EnsembleMember):
+    name = "tree_member"
+
+    def partition(self, nodes, n_clusters):
+        return ward(nodes.rows, n_clusters)
+
+
+def clustering(function):
+    """A method and a member, which both cluster their rows by this function."""
+    return {
+        "method": broken(Tree, fit=lambda _, d, k, r: function(np.hstack(list(d.features.values())), k)),
+        "member": broken(TreeMember, partition=lambda _, nodes, k: function(nodes.rows, k)),
+    }
+
+
+CLUSTERING_FAULTS = {
+    "short": (lambda rows, k: ward(rows, k)[1:], "labels of shape (23,); expected (24,)"),
+    "few clusters": (lambda rows, k: np.arange(3)[ward(rows, k)], "any count: ValueError"),
+    "wide only": (lambda rows, k: ward(rows + 0 * rows[:, [1]], k), "one column: ValueError"),
+    "unseeded": (lambda rows, k: np.random.default_rng().permutation(ward(rows, k)), "one seed gave two"),
+    "blind": (
+        lambda rows, k: np.arange(len(rows)) * k // len(rows),
+        "on landmarks, it misses three plain clusters",
+    ),
+    "one view": (lambda rows, k: ward(rows[:, -1:], k), "on two views, it misses three plain clusters"),
+}
+
+
+def spoil_mass(self, nodes, n_clusters):
+    nodes.mass /= 2
+    return ward(nodes.rows, n_clusters)
+
+
 BROKEN = {
+    **{
+        f"{kind}, {fault}": (part, reason)
+        for fault, (function, reason) in CLUSTERING_FAULTS.items()
+        for kind, part in clustering(function).items()
+    },
+    "method, needs": (broken(Tree, needs={"kernel": "rbf"}), "it must be a protocols.Needs"),
+    "method, writes": (
+        broken(Tree, fit=lambda _, data, *__: next(iter(data.kernels.values())).fill(0)),
+        "may not write to its inputs",
+    ),
+    "method, deaf": (
+        broken(Tree, needs=Needs(arguments=("known_labels",))),
+        "its clusters are not numbered as the known labels are",
+    ),
+    "method, weights": (
+        broken(
+            Tree,
+            needs=Needs(arguments=("sample_weight",)),
+            fit=lambda self, d, k, r: Tree.fit(self, d, k, r) * (d.sample_weight is None),
+        ),
+        "with weights, it misses",
+    ),
+    "member, writes": (broken(TreeMember, partition=spoil_mass), "it wrote to `nodes.mass`"),
     "reader, one suffix": (broken(Commas, suffixes=".commas"), "`suffixes` must be a tuple"),
     "reader, no dot": (broken(Commas, suffixes=("commas",)), "no file is matched to 'commas'"),
     "reader, capitals": (broken(Commas, suffixes=(".Commas",)), "no file is matched to '.Commas'"),
@@ -415,8 +495,16 @@ def test_a_broken_part_fails_and_is_told_why(fault):
     assert f"{part.name!r}" in str(failure.value)
 
 
-def test_the_preparation_that_the_broken_ones_start_from_is_sound():
-    assert_conforms(Roots)
+@pytest.mark.parametrize("part", [Roots, Tree, TreeMember])
+def test_the_part_that_the_broken_ones_start_from_is_sound(part):
+    assert_conforms(part)
+
+
+def test_a_method_whose_results_cannot_be_saved_fails(monkeypatch):
+    monkeypatch.setattr(registry, "_current", None)
+    part = broken(Tree, fit=lambda *given: Clusters(Tree.fit(*given), attributes={"rule": len}))
+    with pytest.raises(AssertionError, match="saved model: ValueError: cannot save"):
+        assert_conforms(kc.register(type(part)))
 
 
 def test_the_reader_that_the_broken_ones_start_from_is_sound():

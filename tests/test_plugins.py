@@ -148,6 +148,35 @@ def test_in_a_recipe_on_the_command_line(tmp_path, monkeypatch):
     assert "kernelclust-timeseries" in Path("run/recipe.toml").read_text()
 
 
+@pytest.mark.parametrize("options", ["-k 2", "-k auto", "-k 2 --set n_landmarks=16"])
+def test_the_templates_method_on_the_command_line(options, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    site = np.arange(60) // 30
+    for seed, name in enumerate(["old", "new"]):  # the sites lie further apart than the clusters
+        values = np.random.default_rng(seed).normal(size=(60, 4)) + 20 * site[:, None]
+        table = pd.DataFrame(values + 8 * np.eye(2, 4)[np.tile(TRUTH, 2)]).add_prefix("x").assign(site=site)
+        Path(name).mkdir()
+        table.rename(index=f"{name}{{}}".format).to_csv(f"{name}/blood.csv", index_label="sample")
+    kernelclust(*f"fit old/blood.csv -m k_medoids --set restarts=2 --batch site {options} --out run".split())
+    kernelclust("fit", "--recipe", "run/recipe.toml", "--no-report", "--out", "again")
+    kernelclust("predict", "run/model.kcm", "new/blood.csv", "--batch", "site", "--out", "later")
+    first, *others = (pd.read_csv(f"{folder}/labels.csv")["cluster"] for folder in ("run", "again", "later"))
+    assert adjusted_rand_score(np.tile(TRUTH, 2), first) == 1
+    assert all(first.equals(labels) for labels in others)
+    assert all(text in Path("again/recipe.toml").read_text() for text in ("restarts = 2", "-template"))
+    assert "k_medoids" in Path("run/report.html").read_text("utf-8")
+    compared = kernelclust("compare", "old/blood.csv", "-m", "k_medoids,wkpca", "--batch=site", "-k2")
+    assert ["k_medoids", "1.00", "1.00"] in [line.split() for line in compared.splitlines()]
+
+
+def test_the_templates_member_in_a_saved_model(tmp_path):
+    model = kc.AutoCluster(2, candidates=["ward", {"name": "density_peaks", "quantile": 0.1}])
+    kc.save(model.fit(samples(0)["gut"]), tmp_path / "model.kcm")
+    loaded = kc.load(tmp_path / "model.kcm")
+    assert loaded.candidates_.set_index("candidate")["agreement"]["density_peaks(quantile=0.1)"] == 1
+    assert adjusted_rand_score(TRUTH, loaded.predict(samples(1)["gut"])) == 1
+
+
 def test_the_command_line_lists_and_checks_them():
     listed = kernelclust("plugins")
     assert all(text in listed for text in ("spectrum", "kernelclust-bio", "k=3", "The cosine between"))

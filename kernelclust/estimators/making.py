@@ -11,7 +11,7 @@ from kernelclust.estimators.centres import MVKKM, KernelKMeans, MVSpec, SimpleMK
 from kernelclust.estimators.margin import MMC, RMKC, IterSVR, MKLClassifier
 from kernelclust.estimators.parameters import with_parameters
 from kernelclust.estimators.spectral import WeightedKernelPCA
-from kernelclust.protocols import describe
+from kernelclust.protocols import Needs, describe
 
 
 @with_parameters
@@ -31,7 +31,15 @@ class Clusterer(KernelClusterer):
     preparation: Any = "auto"
 
     def _method(self) -> Any:
-        return registry.resolve("method", self.method)
+        method = registry.resolve("method", self.method)
+        # `make`, recipes and the command line give both sets of parameters side by side.
+        if taken := sorted(registry.parameters_of(method).keys() & {*self.get_params(deep=False), "seed"}):
+            raise ValueError(
+                f"{describe(method)} may not have a parameter {taken[0]}: every method gets that one"
+            )
+        if not isinstance(method.needs, Needs):
+            raise ValueError(f"{describe(method)} has needs = {method.needs!r}; it must be a protocols.Needs")
+        return method
 
     def _title(self) -> str:
         return self._method().name
@@ -44,10 +52,9 @@ class Clusterer(KernelClusterer):
         `known_labels` and `sample_weight` are for methods that take them. `batch` names each sample's batch.
         """
         given, method = {"known_labels": known_labels, "sample_weight": sample_weight}, self._method()
-        for name in (
-            name for name, own in given.items() if own is not None and name not in method.needs.arguments
-        ):
-            raise ValueError(f"{describe(method)} takes no {name}")
+        for name, own in given.items():
+            if own is not None and name not in method.needs.arguments:
+                raise ValueError(f"{describe(method)} takes no {name}")
         return self._fit(X, batch=batch, **given)
 
 
@@ -67,8 +74,10 @@ def method_name(given: Any) -> str:
     def plain(name: Any) -> str:
         return str(name).lower().replace("_", "").replace("-", "")
 
-    spellings = {plain(cls.__name__): cls._method_class.name for cls in _OWN}
-    name = (spellings | {plain(name): name for name in method_names()}).get(plain(given), given)
+    names = method_names()
+    spellings = {plain(name): name for name in reversed(names)}  # so that the built-in ones keep theirs
+    spellings |= {plain(cls.__name__): cls._method_class.name for cls in _OWN}
+    name = given if given in names else spellings.get(plain(given), given)
     registry.installed().find("method", name)
     return name
 

@@ -12,6 +12,7 @@ from kernelclust.protocols import KernelclustWarning, describe
 from kernelclust.testing import (
     _combiners,
     _kernels,
+    _methods,
     _preparations,
     _readers,
     _searches,
@@ -28,6 +29,8 @@ _CHECKS: dict[str, list[Any]] = {
     "label_search": _searches.CHECKS,
     "weighting": _weightings.CHECKS,
     "preparation": _preparations.CHECKS,
+    "method": _methods.METHOD_CHECKS,
+    "member": _methods.MEMBER_CHECKS,
     "reader": _readers.CHECKS,
 }
 _PARTNERS = ("combiner", "solver", "label_search", "weighting")
@@ -106,7 +109,7 @@ def _check_part(part: Any, samples: Any, seed: int) -> Iterator[Outcome]:
     yield from alone
     # A fault is not told twice, and a reader has no place in a model.
     if part.kind != "reader" and all(outcome.status != "failed" for outcome in alone):
-        meets_kernels = part.kind != "preparation"
+        meets_kernels = part.kind in ("kernel", *_PARTNERS)
         for check in [scale_and_norm_invariance] * meets_kernels + [_together.saved_model]:
             yield _outcome(part, check, samples, seed)
 

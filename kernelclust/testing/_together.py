@@ -15,6 +15,7 @@ from kernelclust.methods.margin.objective import MarginObjective, MarginSettings
 from kernelclust.methods.spectral.spectrum import fit_spectrum
 from kernelclust.protocols import KernelBlocks, KernelRows, describe
 from kernelclust.testing._case import Case, Inapplicable, require, require_close
+from kernelclust.testing._methods import estimator
 from kernelclust.testing._searches import N_SEARCHED, searched
 
 _USUAL = {"combiner": "linear", "solver": "smo", "label_search": "least_confident", "weighting": "njw"}
@@ -112,11 +113,15 @@ def saved_model(case: Case) -> None:
         model: Any = kernelclust.RMKC(kernels="rbf", n_init=1)
     elif part.kind == "preparation":
         model = kernelclust.AutoCluster(2)
+    elif part.kind in ("method", "member"):
+        model = estimator(part, 2)
     else:
         model = kernelclust.WeightedKernelPCA(kernels="rbf", weighting="identity", criterion=None)
-    model.set_params(random_state=0, **{"kernels" if part.kind == "kernel" else part.kind: part}).fit(X)
+    if part.kind != "member":
+        model.set_params(random_state=0, **{"kernels" if part.kind == "kernel" else part.kind: part})
+    model.fit(X)
     with tempfile.TemporaryDirectory() as folder:
         kernelclust.save(model, Path(folder, "model.kcm"))
         loaded = kernelclust.load(Path(folder, "model.kcm"))
-    method = "transform" if part.kind == "preparation" else "decision_function"
+    method = next(name for name in ("decision_function", "transform", "predict") if hasattr(model, name))
     require_close(getattr(loaded, method)(X), getattr(model, method)(X), "a saved model scores differently")

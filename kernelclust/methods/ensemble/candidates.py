@@ -11,7 +11,7 @@ from kernelclust._messages import warn
 from kernelclust.graphs.neighbor_graphs import SampleGraphs
 from kernelclust.methods.ensemble.ensemble import Clustering, Ensemble
 from kernelclust.methods.ensemble.members import Communities, Mixture, ScikitLearn, Spectral, Ward
-from kernelclust.protocols import EnsembleMember, is_neighbor_kernel
+from kernelclust.protocols import EnsembleMember, describe, is_neighbor_kernel
 
 _MOST_FOR_DENSE = 16_000  # nodes, for an offer that holds a number for every pair
 _TRIAL = 50  # samples on which a plugin's offer is tried
@@ -50,8 +50,10 @@ def _offered(ensemble: Ensemble, n_samples: int, n_clusters: int) -> list[Any]:
     offers, few = [], ensemble.rows[:_TRIAL]
     for package, spec in registry.installed().candidates(n_samples=n_samples, n_clusters=n_clusters):
         try:
-            trial = Ensemble(SampleGraphs(few, np.ones(len(few))), ensemble.seed)
+            trial = Ensemble(SampleGraphs(few.copy(), np.ones(len(few))), ensemble.seed)
             trial.partition(offer := resolve_candidate(spec), min(n_clusters, 2))
+            if not (np.array_equal(trial.rows, few) and (trial.mass == 1).all()):
+                raise ValueError(f"{describe(offer)} wrote to the nodes, which all the members share")
         except Exception as error:  # a stranger's package must not break every default fit
             warn(f"package {package} offers a candidate that fails, which is left out: {error}")
         else:

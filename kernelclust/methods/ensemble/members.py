@@ -178,8 +178,9 @@ class ScikitLearn(EnsembleMember):
         model = self._unfitted()
         own = model.get_params()
         counts = [key for key in own if key.endswith("n_clusters") and own[key] is not None]
-        if not counts and isinstance(model, mixture.GaussianMixture | mixture.BayesianGaussianMixture):
-            counts = ["n_components"]
+        for prefix, step in {"": model, **{f"{key}__": value for key, value in own.items()}}.items():
+            if isinstance(step, mixture.GaussianMixture | mixture.BayesianGaussianMixture):
+                counts.append(f"{prefix}n_components")
         seeds = [key for key in own if key.endswith("random_state") and own[key] is None]
         model.set_params(**dict.fromkeys(counts, n_clusters), **dict.fromkeys(seeds, nodes.seed))
         weights = {"sample_weight": nodes.mass} if has_fit_parameter(model, "sample_weight") else {}

@@ -3,6 +3,7 @@
 import itertools
 import runpy
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -109,3 +110,20 @@ def test_mothur_does_not_take_a_thousands_separator_for_a_decimal_point(tmp_path
     (path := tmp_path / "gut.shared").write_text(SHARED.replace("\t9\t", "\t1.400\t"))
     with pytest.raises(ValueError, match=r"line 3: .*'1\.400'"):
         kc.io.read_views(path)
+
+
+def test_k_medoids_reaches_the_best_pair_of_medoids():
+    x = np.random.default_rng(0).normal(size=20) + 4 * (np.arange(20) % 2)
+    weights, distances = np.arange(1.0, 21.0), np.abs(x[:, None] - x) / x.std()
+    best = min(weights @ distances[:, pair].min(axis=1) for pair in itertools.combinations(range(20), 2))
+    model = kc.make("k_medoids", preparation=None, random_state=0).fit(x[:, None], sample_weight=weights)
+    assert model.objective_ == pytest.approx(best)
+
+
+def test_density_peaks_counts_the_samples_that_a_node_stands_for():
+    def labels(mass):
+        nodes = SimpleNamespace(rows=np.array([[0.0], [1.0], [3.0], [6.0]]), mass=np.array(mass))
+        return kc.part("member", "density_peaks").partition(nodes, 2).tolist()
+
+    assert labels([9, 1, 1, 8]) == [0, 0, 0, 1]
+    assert labels([9, 1, 8, 1]) == [0, 0, 1, 1]
