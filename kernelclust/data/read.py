@@ -145,7 +145,9 @@ def _checked_presence(views: Views, training: bool, allow_absent: bool) -> Views
             raise ValueError(
                 Advised.of(
                     f"view {view.name!r} has no data (absent, or NaN throughout) for "
-                    f"{name_samples(ids, ~view.present)}; keep the samples that all views share, or use ",
+                    f"{name_samples(ids, ~view.present)}"
+                    + ", and a precomputed kernel or a view of objects is not filled in" * (not fillable)
+                    + "; keep the samples that all views share, or use ",
                     "AutoCluster, which takes missing views" + ', or fit with preparation="auto"' * fillable,
                     "--method auto, which takes missing views"
                     + ", or fit with --preparation auto" * fillable,

@@ -139,7 +139,7 @@ class Features:
 
     def _refuse_faults(self, views: Views) -> None:
         for each, view in zip(self.steps, views, strict=True):
-            if isinstance(own := each.preparation, PreparedView) and own.refuses(view):
+            if isinstance(own := each.preparation, PreparedView) and own.inputs.floor is None:
                 refuse_faults(own.part, view, views.ids, own.inputs.options)
 
     def __call__(self, views: Views) -> Views:

@@ -92,10 +92,11 @@ def levels_table(survey: Survey) -> pd.DataFrame:
 
 
 def _selection_table(survey: Survey) -> pd.DataFrame:
-    counts = pd.Index(sorted(survey.curve), dtype=int, name="n_clusters")
-    table = pd.DataFrame(
-        [survey.curve[k] for k in counts], counts, ["score", "cut", "noise_cut"], dtype=float
-    )
+    """Return a row for each number that was weighed. The chosen one gets 1 if it was not scored."""
+    best = survey.levels[0]
+    curve = {best.clustering.n_clusters: (1.0, best.cut, best.noise_cut)} | survey.curve
+    counts = pd.Index(sorted(curve), dtype=int, name="n_clusters")
+    table = pd.DataFrame([curve[k] for k in counts], counts, ["score", "cut", "noise_cut"], dtype=float)
     separation = table["noise_cut"] / table["cut"]
     table = table.assign(separation=separation, significant=separation >= CLEAR)
     return table[["separation", "cut", "noise_cut", "significant", "score"]]

@@ -154,11 +154,8 @@ def fit_model(X: Any, method: Any, settings: Settings, arguments: Mapping[str, A
         solved = data.solve(method, n_clusters)
         advance()
 
-        attributes = {
-            "n_clusters": n_clusters,
-            "landmarks": data.landmarks,
-            "view_weights": solved.view_weights,
-        }
+        attributes = {"landmarks": data.landmarks, "view_weights": solved.view_weights}
+        attributes |= {"n_clusters": n_clusters} if given.classes is None else {}
         attributes |= read.attributes | prepared.attributes(settings.preparation is not None) | evidence
         results = Results(read.views.n_samples, read.views.ids, {}, attributes | solved.attributes)
         model, labels = Model(data.steps, solved.solution, results), given.known_labels

@@ -46,11 +46,10 @@ class Scaled(ViewPreparation):
         scaling = automatic_scaling(ranges[varies]) if self.scaling == "auto" else self.scaling
         factor = np.zeros(len(ranges))
         factor[varies] = scale_factors(variances[varies], scaling)
-        return {
-            "scaling": scaling,
-            "factor": factor * enlarged,
-            "offset": None if is_sparse else means / enlarged,
-        }
+        factor *= enlarged
+        if not is_sparse:  # the outliers that were set aside must not overflow
+            factor = np.fmin(factor, 1e150 / np.fmax(np.fmax.reduce(np.abs(view.rows), axis=0), 1e-158))
+        return {"scaling": scaling, "factor": factor, "offset": None if is_sparse else means / enlarged}
 
     def transform(self, rows: Matrix, state: State) -> Matrix:
         if state["scaling"] == "none":
