@@ -12,6 +12,7 @@ from simulated import TRUTH, N
 
 import kernelclust as kc
 from kernelclust.metrics import accuracy
+from kernelclust.model.model import model_of
 
 anndata, mudata = pytest.importorskip("anndata"), pytest.importorskip("mudata")
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
@@ -88,7 +89,8 @@ def test_x_is_not_suggested_where_it_is_the_layer_none(adata, monkeypatch):
 def test_a_sparse_matrix_is_not_copied():
     adata = cells(sparse.random_array((500, 20_000), density=0.1, rng=0, format="csr"))
     model = kc.KernelKMeans(kernels="linear", n_init=1).fit(adata[:20])
-    assert peak_bytes(lambda: model._read_new(*model._split(adata))) < adata.X.data.nbytes / 2
+    features = model_of(model).features
+    assert peak_bytes(lambda: features.read(*features.schema.split(adata))) < adata.X.data.nbytes / 2
 
 
 def test_the_modalities_of_mudata_are_views_in_its_own_order(mdata):

@@ -1,3 +1,4 @@
+import ast
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,12 @@ def test_imports_point_one_way():
     command = "from importlinter.cli import lint_imports; raise SystemExit(lint_imports(no_cache=True))"
     result = subprocess.run([sys.executable, "-c", command], cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_the_migrations_import_nothing_of_the_package():
+    source = (ROOT / "kernelclust" / "model" / "store" / "migrations.py").read_text("utf-8")
+    imports = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Import | ast.ImportFrom)]
+    assert not [ast.unparse(n) for n in imports if "kernelclust" in ast.unparse(n) or getattr(n, "level", 0)]
 
 
 def test_importing_loads_nothing_heavy():

@@ -1,6 +1,5 @@
 import json
 
-import attrs
 import numpy as np
 import pandas as pd
 import public_data
@@ -21,6 +20,7 @@ from kernelclust.features.points import Points
 from kernelclust.graphs.cuts import leakage
 from kernelclust.graphs.neighbor_graphs import SampleGraphs
 from kernelclust.metrics import accuracy
+from kernelclust.model.model import model_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::kernelclust.protocols.KernelclustWarning")
 
@@ -152,7 +152,10 @@ def test_log_and_filter_equal_doing_them_by_hand():
     model = kc.AutoCluster(3, preparation={"view0": {"log": True, "n_features": 5}}).fit(X)
     by_hand = np.log1p(X)[:, np.argsort(np.log1p(X).var(axis=0))[-5:]]
     other = kc.AutoCluster(3, preparation="continuous").fit(by_hand)
-    found, expected = (each._nodes.matrix()[each._homes[:, 0]] for each in (model, other))
+    found, expected = (
+        each.solution.nodes.points.matrix()[each.results.samples["homes"][:, 0]]
+        for each in map(model_of, (model, other))
+    )
     np.testing.assert_allclose(pdist(found), pdist(expected))
 
 
@@ -332,8 +335,7 @@ def test_the_budget_turns_on_landmarks_which_keep_a_small_cluster():
         model = kc.AutoCluster(3, memory_budget="1MB").fit(X)
     assert accuracy(truth, model.labels_) == 1
     np.testing.assert_array_equal(model.predict(X[::7]), model.labels_[::7])
-    plain = attrs.evolve(model._districts, served_by=np.ones_like(model._districts.served_by))
-    model._districts = plain
+    model_of(model).solution.nodes.districts.served_by[:] = 1  # so that every landmark is searched
     usual = ~model.is_novel(X)  # the others have less
     assert usual.mean() > 0.95
     assert np.mean(np.isclose(model.confidence(X), model.confidence_, atol=1e-3)[usual]) > 0.999
@@ -343,10 +345,11 @@ def test_a_cluster_of_few_landmarks_is_not_outvoted_by_a_large_neighbour():
     rng, truth = np.random.default_rng(0), np.repeat(np.arange(4), [2640, 2640, 2640, 80])
     X = rng.normal(size=(8000, 80)) * np.linspace(1, 0.5, 80) + 3.5 * np.eye(80)[truth]
     model = kc.AutoCluster(4, n_landmarks=400, preparation={"view": {"scaling": "common"}}).fit({"view": X})
-    small = np.bincount(model._node_labels).argmin()
-    in_small, size = model._node_labels[model._homes] == small, np.sum(model._node_labels == small)
+    node_labels, votes = model_of(model).solution.labels, model_of(model).results.samples
+    small = np.bincount(node_labels).argmin()
+    in_small, size = node_labels[votes["homes"]] == small, np.sum(node_labels == small)
     surrounded = in_small[:, : size // 2 + 1].all(axis=1)
-    outvoted = (model._shares * in_small).sum(axis=1) < 0.5
+    outvoted = (votes["shares"] * in_small).sum(axis=1) < 0.5
     assert (surrounded & outvoted).any()
     assert (model.labels_[surrounded] == small).all()
     np.testing.assert_array_equal(model.predict({"view": X}), model.labels_)
@@ -387,10 +390,11 @@ def test_dask_arrays_give_the_local_labels(study):
         ({"preparation": {"signl": "counts"}}, "'signl', which is neither a view"),
         ({"preparation": {"signal": {"logs": True}}}, "view 'signal': unknown option 'logs'"),
         ({"preparation": {"signal": "counts"}}, "view 'signal' has negative values"),
-        ({"preparation": {"log": True}, "kernels": "rbf"}, "has kernels"),
+        ({"preparation": {"log": True}, "kernels": "rbf"}, "goes to its kernels as it is"),
         ({"view_weights": [1]}, "one number for each of the views"),
         ({"view_weights": [1, -1]}, "the weight of view 'noise'"),
-        ({"candidates": ["rbf"]}, "a candidate is a dict"),
+        ({"candidates": ["rbf"]}, "unknown member 'rbf'"),
+        ({"candidates": [{"weighting": "njw"}]}, "a candidate is a member's name, a dict"),
         ({"candidates": [{"kernel": "linear"}]}, "kernel 'linear' has negative values"),
         ({"memory_budget": 1000}, "too small"),
     ],

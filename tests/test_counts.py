@@ -134,12 +134,12 @@ def test_a_fit_on_landmarks_is_counted(method):
 
 
 def test_large_data_are_counted_on_a_sample_that_keeps_a_rare_group(monkeypatch):
-    sizes, real = [], surveying.survey_nodes
-    monkeypatch.setattr(surveying, "survey_nodes", lambda *a: sizes.append(len(a[0])) or real(*a))
+    sizes, real = [], surveying.survey
+    monkeypatch.setattr(surveying, "survey", lambda *a: sizes.append(len(a[0].rows)) or real(*a))
     X, truth = make_blobs([20_000, 20_000, 20], centers=np.diag([12, 12, 40]), random_state=0)
     model = fitted(kc.KernelKMeans, X, n_landmarks=200, scaling="none")
     assert_found(model, truth)
-    assert sizes == [surveying.MOST_SURVEYED]
+    assert sizes == [surveying._MOST_SURVEYED]
 
 
 @pytest.mark.sampled(2)
@@ -170,20 +170,20 @@ def test_a_choice_is_saved_and_fits_as_the_number_does(method, tmp_path):
 @pytest.mark.parametrize("asked", [range(5, 8), [6, 2], [5]])
 def test_only_listed_counts_are_chosen(asked):
     model = fitted(kc.WeightedKernelPCA, blobs(3)[0], asked)
-    assert set(model.levels_["n_clusters"]) | set(model.selection_) <= set(asked)
-    assert model.n_clusters_ == max(model.selection_, key=model.selection_.get)
+    assert set(model.levels_["n_clusters"]) | set(model.selection_.index) <= set(asked)
+    assert model.n_clusters_ == model.selection_["score"].idxmax()
 
 
 def test_one_cluster_leads_the_selection_of_noise():
     model = fitted(kc.WeightedKernelPCA, np.random.default_rng(0).normal(size=(120, 5)))
     assert len(model.selection_) > 1
-    assert max(model.selection_, key=model.selection_.get) == 1
+    assert model.selection_["score"].idxmax() == 1
 
 
 def test_max_clusters_is_the_only_ceiling():
     X, truth = blobs(24, 12)
     assert_found(fitted(kc.WeightedKernelPCA, X), truth)
-    assert max(fitted(kc.WeightedKernelPCA, X, max_clusters=5).selection_) <= 5
+    assert max(fitted(kc.WeightedKernelPCA, X, max_clusters=5).selection_.index) <= 5
 
 
 @pytest.mark.parametrize("method", [kc.WeightedKernelPCA, kc.RMKC])
@@ -197,11 +197,11 @@ def test_known_labels_set_a_least_count(method):
         method(range(2, 4)).fit(X, known_labels=known)
 
 
-@pytest.mark.parametrize("settings", [{"weights": {"noise": 0}}, {"view_weights": [1, 0]}])
+@pytest.mark.parametrize("settings", [{"kernels": "neighbors"}, {}])
 def test_the_count_follows_the_view_weights(settings):
     views, truth = two_views(90, 3)
     views["noise"] += 20 * (np.arange(90) % 2)[:, None]
-    assert_found(fitted(kc.WeightedKernelPCA, views, **settings), truth)
+    assert_found(fitted(kc.WeightedKernelPCA, views, view_weights=[1, 0], **settings), truth)
 
 
 @pytest.mark.parametrize("method", [kc.WeightedKernelPCA, kc.MVKKM])

@@ -12,6 +12,7 @@ from kernelclust._numeric import eigen, neighbor_graph
 from kernelclust._numeric.arrays import dense
 from kernelclust._numeric.graph_inverse import inverse_near
 from kernelclust._numeric.neighbors import k_smallest, shared_products
+from kernelclust.model.model import model_of
 
 RNG = np.random.default_rng(0)
 TABLES = {
@@ -39,7 +40,7 @@ def test_a_tree_finds_the_links_that_the_scan_does(name, table, monkeypatch):
 def test_a_model_with_a_tree_is_saved_whole(tmp_path):
     X = np.random.default_rng(0).uniform(size=(2200, 2)) * [3, 1]
     model = kc.WeightedKernelPCA(3, criterion=None, n_init=0, random_state=0).fit(X[:2100])
-    assert "tree_order" in model._basis.kernels[0].state
+    assert "tree_order" in model_of(model).solution.kernel.basis.kernels[0].state
     kc.save(model, tmp_path / "model.kc")
     np.testing.assert_array_equal(kc.load(tmp_path / "model.kc").transform(X), model.transform(X))
     np.testing.assert_allclose(model.transform(X[:2100]), model.embedding_, atol=1e-12)
@@ -66,7 +67,8 @@ def test_the_inverse_gives_the_dense_solution(weighting, graph, monkeypatch):
     assert len(inverses) == 1
     assert inverses[0] is not None
     np.testing.assert_allclose(fast.eigenvalues_, plain.eigenvalues_, atol=1e-10)
-    overlaps = np.linalg.svd(fast._spectrum.vectors.T @ plain._spectrum.vectors, compute_uv=False)
+    found, expected = (model_of(each).solution.spectrum.vectors for each in (fast, plain))
+    overlaps = np.linalg.svd(found.T @ expected, compute_uv=False)
     np.testing.assert_allclose(overlaps, 1, atol=1e-8)
 
 

@@ -17,6 +17,7 @@ from kernelclust.methods.margin.objective import (
     gradient_of_sum,
     gradient_weights,
 )
+from kernelclust.model.model import model_of
 from kernelclust.parts.combiners import LinearCombiner
 from kernelclust.parts.solvers import SMO
 from kernelclust.protocols import KernelBlocks
@@ -98,7 +99,7 @@ def test_a_whole_fit_is_the_same_without_any_shortcut(method):
     settings = {"kernels": ["linear", "rbf", "laplacian"], "n_init": 2, "random_state": 0}
     fast = method(solver=SMO(1e-8), **settings).fit(POINTS)
     plain = method(solver=PlainSMO(1e-8), combiner=PlainSum(), **settings).fit(POINTS)
-    assert plain._combiner.calls
+    assert model_of(plain).solution.kernel.combiner.calls
     np.testing.assert_array_equal(fast.labels_, plain.labels_)
     np.testing.assert_allclose(fast.objective_history_, plain.objective_history_, rtol=1e-5)
     np.testing.assert_allclose(fast.kernel_weights_, plain.kernel_weights_, atol=1e-4)

@@ -19,8 +19,11 @@ import kernelclust as kc
 from kernelclust import registry
 from kernelclust._numeric.arrays import dense
 from kernelclust._numeric.denoise import Denoiser
-from kernelclust.features import pipeline as features
-from kernelclust.features.plans import plans
+from kernelclust.data.read import read_training_views
+from kernelclust.data.resources import Resources
+from kernelclust.data.schema import Schema, as_frames
+from kernelclust.data.table import ViewLayout
+from kernelclust.features.plans import decision_for, view_plans
 from kernelclust.parts.preparations.sequencing import _expected_logs
 from kernelclust.protocols import TrainingView, ViewPreparation
 
@@ -40,14 +43,19 @@ def typical(name, seed=0):
 
 
 def read(X, preparation):
-    views, planned = features.read_planned({"v": X}, plans(["v"], {"v": preparation}))
-    return features.encoded([planned[0].categories], views, {"v": X}).views[0], planned[0]
+    tables, [plan] = as_frames({"v": X}), view_plans(["v"], {"v": preparation}, "auto", {}, Resources())
+    views = read_training_views(tables, {"v": plan.form}, True)
+    plan = plan.with_categories(views.views[0], tables["v"])
+    schema = Schema([ViewLayout.of(views.views[0])], [plan.categories], None, True, "AutoCluster")
+    return schema.encode(views, tables).views[0], plan
 
 
 def prepared(X, preparation="auto", new=None):
     """The decision on X, and the features of X or of new rows, with no clustering."""
     view, plan = read(X, preparation)
-    fitted, decision = plan.fit(view, np.arange(view.n_samples), None)
+    fitted, evidence = plan.fit(view, np.arange(view.n_samples), None)
+    fitted = fitted.denoised(view, plan.resources)
+    decision = decision_for(plan, fitted, evidence, joined=True)
     return decision, dense(fitted.transform(view if new is None else read(new, preparation)[0]))
 
 
@@ -65,15 +73,15 @@ def assert_same_shape(found, expected, tolerance=1e-6):
 def test_typical_data_are_recognised(name):
     for seed in range(3):
         decision = prepared(typical(name, seed), {"denoise": False})[0]
-        assert decision.kind == TYPICAL[name][0]
-        assert decision.note.startswith(f"Prepared as {decision.kind}, since ")
+        assert decision.settings["kind"] == TYPICAL[name][0]
+        assert decision.note.startswith(f"Prepared as {decision.settings['kind']}, since ")
 
 
 @pytest.mark.parametrize("name", ["UMI counts", "TPM", "intensities", "antibodies", "shares", "words"])
 @pytest.mark.parametrize("unit", [1e-4, 1e6 / 7])
 def test_the_unit_does_not_matter(name, unit):
     (first, expected), (second, found) = prepared(typical(name)), prepared(typical(name) * unit)
-    assert first.kind == second.kind
+    assert first.settings["kind"] == second.settings["kind"]
     assert_same_shape(found, expected, 1e-3)
 
 
@@ -189,8 +197,8 @@ def test_storage_does_not_matter_when_the_rows_come_in_blocks(rng):
 
 def test_totals_that_even_out_over_many_columns_are_no_composition(rng):
     X = rng.random((30, 60_000))
-    assert prepared(X, {"denoise": False})[0].kind != "composition"
-    assert prepared(X / X.sum(axis=1, keepdims=True), {"denoise": False})[0].kind == "composition"
+    assert prepared(X, {"denoise": False})[0].settings["kind"] != "composition"
+    assert prepared(X / X.sum(axis=1, keepdims=True), {"denoise": False})[0].settings["kind"] == "composition"
 
 
 def test_codes_are_categories_when_stored_sparse_too(rng):
@@ -202,7 +210,7 @@ def test_a_row_of_gaps_is_absent_when_stored_sparse_too():
     X = typical("words").astype(float)
     X[3] = np.nan
     tables = {"v": sparse.csr_array(X), "other": typical("measurements")}
-    views = features.read_planned(tables, plans(list(tables), "auto"))[0]
+    views = read_training_views(tables, dict.fromkeys(tables, "mixed"), True)
     assert np.flatnonzero(~views.views[0].present).tolist() == [3]
 
 
@@ -218,7 +226,7 @@ def test_a_gap_is_not_a_zero(name):
     X = typical(name).astype(float)
     gappy, settings = X.copy(), {"denoise": False}
     gappy[::2, : X.shape[1] // 3] = np.nan
-    assert prepared(gappy)[0].kind == TYPICAL[name][0]
+    assert prepared(gappy)[0].settings["kind"] == TYPICAL[name][0]
     whole, found, zeroed = (prepared(X, settings, new)[1][::2] for new in (X, gappy, np.nan_to_num(gappy)))
     known = ~np.isnan(found)
     assert np.abs(found - whole)[known].mean() < 0.6 * np.abs(zeroed - whole)[known].mean()
@@ -291,7 +299,7 @@ def test_a_negative_cell_is_named(kind, store):
 def test_one_negative_cell_anywhere_rules_counts_out():
     X = np.tile(typical("antibodies"), (3, 1))
     X[-1, -1] = -1
-    assert prepared(X)[0].kind == "continuous"
+    assert prepared(X)[0].settings["kind"] == "continuous"
 
 
 def test_a_composition_that_sums_to_zero_is_named():
@@ -316,7 +324,7 @@ def test_zeros_that_look_unmeasured_get_a_warning_and_an_option(level, rng):
     zeroed = np.where(gaps, 0, X)
     with pytest.warns(kc.KernelclustWarning, match=r"view 'v'.*not measured.*'zeros': 'missing'"):
         decision, warned = prepared(zeroed)
-    assert decision.kind == "continuous"
+    assert decision.settings["kind"] == "continuous"
     np.testing.assert_array_equal(prepared(zeroed, {"zeros": "measured"})[1], warned)
     expected = prepared(np.where(gaps, np.nan, X))[1]
     for store in (np.asarray, sparse.csr_array):
@@ -447,7 +455,7 @@ def test_a_plugins_preparation_joins_auto_and_is_saved(register, tmp_path):
 def test_a_failing_plugin_is_named_and_left_out(members, register):
     register(type("Failing", (Cubes,), {"name": "failing", **members}))
     with pytest.warns(kc.KernelclustWarning, match="run-time: preparation 'failing' fails, and is left out"):
-        assert prepared(typical("antibodies"))[0].kind == "antibodies"
+        assert prepared(typical("antibodies"))[0].settings["kind"] == "antibodies"
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -456,5 +464,5 @@ def test_a_tie_is_settled_by_trying_both(order, register):
     for cls in [Cubes, type("Scrambled", (Cubes,), scrambled)][::order]:
         register(cls)
     decision = prepared(typical("measurements"))[0]
-    assert decision.kind == "cubes"
+    assert decision.settings["kind"] == "cubes"
     assert "than as 'scrambled'" in decision.note

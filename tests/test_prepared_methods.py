@@ -1,17 +1,18 @@
 """`preparation=` on the estimators that put kernels on each view, and WeightedKernelPCA's view weights."""
 
+import attrs
 import numpy as np
 import pandas as pd
 import public_data
 import pytest
 from helpers import two_views
-from kernelclust.estimators._base import preparing
 from scipy import sparse
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import scale
 from sklearn.utils.estimator_checks import check_estimator
 
 import kernelclust as kc
+from kernelclust.features.pipeline import Imputer
 from kernelclust.metrics import accuracy
 
 pytestmark = pytest.mark.filterwarnings("ignore::kernelclust.KernelclustWarning")
@@ -130,19 +131,18 @@ def test_the_model_keeps_its_number_of_donors(monkeypatch):
     views, _ = with_gaps(60)
     model = make("RMKC").fit(views)
     before = model.decision_function(views)
-    monkeypatch.setattr(preparing, "DONORS", 1)
+    usual = Imputer.of
+    monkeypatch.setattr(Imputer, "of", lambda points: attrs.evolve(usual(points), count=1))
     assert np.array_equal(model.decision_function(views), before)
     assert not np.array_equal(make("RMKC").fit(views).decision_function(views), before)
 
 
-def test_a_refit_forgets_the_preparation_and_a_part_of_one_is_not_saved(tmp_path):
+def test_a_refit_forgets_the_preparation():
     views, _ = related(60)
     model = make("KernelKMeans").fit(views)
-    del model._donors
-    with pytest.raises(ValueError, match="lacks part of its fitted state: '_donors'"):
-        kc.save(model, tmp_path / "model.kcm")
+    assert hasattr(model, "preparation_")
     model.set_params(preparation=None).fit(views)
-    assert vars(model).keys() == vars(kc.KernelKMeans(3).fit(views)).keys()
+    assert dir(model) == dir(kc.KernelKMeans(3).fit(views))
 
 
 @pytest.mark.sampled(2)
@@ -168,18 +168,17 @@ def test_objects_pass_by():
     model = make("KernelKMeans", kernels={"b": "spectrum"}).fit(views)
     assert accuracy(truth, model.predict(views)) == 1
     views["b"][1] = None
-    with pytest.raises(ValueError, match=r"'b' has no data for row 1, .* not filled in"):
+    with pytest.raises(ValueError, match=r"'b' has no data .* for row 1, .* not filled in"):
         model.predict(views)
 
 
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
-        ({"scaling": {"b": "standard"}}, "view 'b' is scaled by its preparation.*'standard'"),
-        ({"scaling": None}, "view 'a' is scaled by its preparation"),
+        ({"scaling": {"b": "standard"}, "preparation": {"b": "counts"}}, "view 'b'.*does not apply"),
         ({"preparation": "cuonts"}, "view 'a'.*'counts'"),
         ({"preparation": {"b": "counts"}}, "view 'b' has .*row 0"),
-        ({"preparation": {"b": "counts"}, "kernels": {"b": "precomputed"}}, "'b' .* takes no preparation"),
+        ({"preparation": {"b": "counts"}, "kernels": {"b": "precomputed"}}, "'b'.* only set scaling"),
         ({"preparation": "kernel"}, "needs kernels='precomputed'"),
     ],
 )
@@ -220,14 +219,26 @@ def test_learned_view_weights_leave_noise_out(parameters):
     assert accuracy(truth, model.labels_) == 1
 
 
+def test_a_classifier_has_classes_and_no_clusters():
+    model = make("MKLClassifier").fit(*related(30))
+    assert len(model.classes_) == 3
+    assert not hasattr(model, "n_clusters_")
+
+
+def test_scaling_reaches_the_preparation():
+    decided = make("KernelKMeans", scaling={"a": None, "b": "standard"}).fit(related(30)[0]).preparation_
+    assert (decided["a"]["kind"], decided["a"]["scaling"]) == ("scaled", "none")
+    assert (decided["b"]["kind"], decided["b"]["scaling"]) == ("continuous", "standard")
+
+
 @pytest.mark.parametrize("preparation", [None, "auto"])
 def test_given_view_weights(preparation):
     views, _ = related(60)
-    for given in {"view_weights": [3, 1]}, {"view_weights": {"b": 1, "a": 3}}, {"weights": {"a": 3}}:
+    listed = {"view_weights": [3, 1]}
+    for given in listed, {"view_weights": {"b": 1, "a": 3}}, listed | {"kernels": "neighbors"}:
         model = kc.WeightedKernelPCA(3, preparation=preparation, **given).fit(views)
         assert model.view_weights_ == pytest.approx([0.75, 0.25])
     for given, message in (
-        ({"view_weights": "auto", "weights": {"a": 3}}, "give only one"),
         ({"view_weights": "atuo"}, "'auto'"),
         ({"view_weights": [1]}, "one number for each"),
         ({"view_weights": [1, -1]}, "view 'b'"),

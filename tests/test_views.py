@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import two_views
-from kernelclust.features.scaling import fit_scaler
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise
@@ -12,6 +11,7 @@ from sklearn.neighbors import kneighbors_graph
 
 import kernelclust as kc
 from kernelclust._numeric.arrays import dense
+from kernelclust.protocols import TrainingView
 
 VIEWS, _ = two_views()
 IDS = [f"s{i}" for i in range(60)]
@@ -92,14 +92,17 @@ def test_containers_and_types_give_one_result(pack):
     assert fitted(pack(counts)).objective_ == pytest.approx(fitted(counts).objective_, rel=2e-3)
 
 
+def scaled(training, rows, scaling="auto"):
+    part = kc.part("preparation", "scaled", scaling=scaling)
+    return part.transform(rows, part.fit(TrainingView(training, training)))
+
+
 def test_scaling_is_chosen_by_the_columns_and_can_be_set_per_view():
     mixed = TRAIN * [1, 1e3, 1, 1e-3, 1]
-    np.testing.assert_allclose(fit_scaler("v", mixed, "auto").transform(mixed).std(axis=0), 1)
-    common = fit_scaler("v", TRAIN, "auto").transform(NEW)
+    np.testing.assert_allclose(scaled(mixed, mixed).std(axis=0), 1)
+    common = scaled(TRAIN, NEW)
     np.testing.assert_allclose(common, (NEW - TRAIN.mean(axis=0)) / np.sqrt(TRAIN.var(axis=0).mean()))
-    assert sparse.issparse(
-        fit_scaler("v", sparse.csr_array(mixed), "standard").transform(sparse.csr_array(NEW))
-    )
+    assert sparse.issparse(scaled(sparse.csr_array(mixed), sparse.csr_array(NEW), "standard"))
     assert fitted(VIEWS, scaling={"signal": None}).scalings_ == {"signal": "none", "noise": "common"}
 
 

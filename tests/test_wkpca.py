@@ -126,7 +126,7 @@ def test_selection_keeps_its_curve_and_finds_a_width_for_rings(criterion):
 def test_auto_finds_the_number_of_clusters(n_clusters):
     views, _ = two_views(40 * n_clusters, n_clusters)
     model = WeightedKernelPCA("auto", random_state=0).fit(views["signal"])
-    assert model.n_clusters_ == n_clusters == max(model.selection_, key=model.selection_.get)
+    assert model.n_clusters_ == n_clusters == model.selection_["score"].idxmax()
 
 
 @pytest.mark.sampled(1)

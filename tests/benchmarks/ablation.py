@@ -15,7 +15,7 @@ from sklearn.metrics import adjusted_rand_score
 import kernelclust as kc
 from kernelclust.graphs.resampling import RESOLUTIONS
 from kernelclust.methods.ensemble import candidates
-from kernelclust.methods.ensemble.members import Method
+from kernelclust.methods.ensemble.members import Mixture, Ward
 
 DEFAULT_MEMBERS = candidates.default
 
@@ -25,7 +25,7 @@ def members(kept):
 
 
 def sees_centres(member):
-    return isinstance(member, Method) and member.method != "communities"
+    return isinstance(member, Mixture | Ward)
 
 
 GIVEN = {

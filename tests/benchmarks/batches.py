@@ -12,7 +12,8 @@ from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score, silhouette_samples
 
 import kernelclust as kc
-from kernelclust.features import pipeline as features
+from kernelclust.features.pipeline import to_points
+from kernelclust.model.model import model_of
 
 MIXTURES = {
     "equal": [[1, 1, 1, 1]] * 2,
@@ -176,8 +177,8 @@ def unseen():
     rows = []
     for name in collection.REAL:
         views, truth = collection.load(name)
-        model = kc.AutoCluster(2).fit(views)
-        points = features.to_points(model._features, model._new_views(views, None, None)).without_nan()
+        model = model_of(kc.AutoCluster(2).fit(views))
+        points = to_points(model.features.steps, model.training_views(views)).without_nan()
         widths = pd.Series(silhouette_samples(points.matrix(), truth)).groupby(truth).mean()
         widths = widths[np.bincount(truth)[widths.index] >= 10]
         if widths.max() > 0.5:

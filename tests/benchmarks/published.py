@@ -13,6 +13,7 @@ from harness import on_all_cores, public_data, table
 
 import kernelclust as kc
 from kernelclust.metrics import accuracy
+from kernelclust.model.model import model_of
 
 STARTS = 30
 COSTS = (0.01, 0.1, 1, 10, 100)
@@ -38,7 +39,7 @@ def _basis_kernels(pair):
         return [({name: view}, "linear") for name, view in views.items()]
     (pixels,) = views.values()
     fitted = kc.KernelKMeans(1, kernels="rbf_bank", n_init=1).fit(pixels)
-    return [(views, kernel.part) for kernel in fitted._basis.kernels]
+    return [(views, kernel.part) for kernel in model_of(fitted).solution.kernel.basis.kernels]
 
 
 def scores_of(method, pair, kernel, seeds, parameters):

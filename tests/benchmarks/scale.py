@@ -10,6 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import kernelclust as kc
 from kernelclust.metrics import accuracy
+from kernelclust.model.model import model_of
 
 
 def _overlapping(n, width):
@@ -75,8 +76,7 @@ def dask_cluster():
         predict_seconds = timed(model.predict(views).compute)[0]
         held = max(client.run(lambda: psutil.Process().memory_info().rss).values())
         agreement = adjusted_rand_score(make().fit_predict(list(local_views)), model.labels_)
-        kept = (getattr(model, key) for key in (*model._per_sample_names, "sample_ids_"))
-        per_sample = sum(array.nbytes for array in kept if array is not None)
+        per_sample = sum(array.nbytes for array in model_of(model).results.samples.values())
         size = len(pickle.dumps(model)) - per_sample
         return (
             name,

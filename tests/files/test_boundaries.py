@@ -34,7 +34,7 @@ def test_only_saving_reaches_a_models_private_members():
     uses = {
         path.name: list(private_uses(path.read_text("utf-8")))
         for path in paths
-        if not path.is_relative_to(PACKAGE / "io" / "model")
+        if path != PACKAGE / "io" / "models.py"
     }
     assert not {name: found for name, found in uses.items() if found}
 

@@ -16,11 +16,12 @@ import pandas as pd
 import pytest
 
 import kernelclust as kc
+from kernelclust import registry
 from kernelclust.cli import training
+from kernelclust.estimators.making import method_names
 from kernelclust.io import read_recipe
 from kernelclust.io.dataset import streaming
 from kernelclust.io.formats import grid, parquet
-from kernelclust.io.recipe import METHODS
 
 FIT = "fit genes.csv lipids.csv -k 3 --no-report"
 PROGRAM = [sys.executable, "-m", "kernelclust"]
@@ -30,9 +31,10 @@ def tree(folder="."):
     return {path: path.read_bytes() if path.is_file() else None for path in Path(folder).rglob("*")}
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", method_names())
 def test_every_method_fits_repeats_and_predicts(cli, clusters, study, method):
-    assert method in cli("fit --help").stdout
+    is_ours = registry.installed().find("method", method).package == "kernelclust"
+    assert (method if is_ours else "plugin's") in cli("fit --help").stdout
     cli(f"{FIT} --method {method} --seed 5 --out a")
     assert kc.metrics.accuracy(study[1], clusters("a")) == 1
     assert pd.read_csv("a/weights.csv", index_col="view")["weight"].sum() == pytest.approx(1)
@@ -53,11 +55,11 @@ def test_the_number_of_clusters_can_be_left_open(cli, study, options):
 
 def test_flags_and_recipes_compose_the_same_model(cli, clusters, study):
     Path("r.toml").write_text(
-        'method = "rmkc"\nn_clusters = 3\nnorm = "none"\nC = 10\nsolver = {name = "smo", tol = 0.01}\n'
+        'method = "rmkc"\nn_clusters = 3\nnorm = "None"\nC = 10\nsolver = {name = "smo", tol = 0.01}\n'
         '[kernels]\ngenes = [{name = "rbf", sigma = 2}]\nlipids = ["linear", "cosine"]\n'
     )
     kernels = "--kernel genes=rbf,sigma=2 --kernel linear --kernel cosine"
-    cli(f"{FIT} -m rmkc {kernels} --solver smo,tol=0.01 --set C=10 --set norm=none --out a")
+    cli(f"{FIT} -m rmkc {kernels} --solver smo,tol=0.01 --set C=10 --set norm=None --out a")
     cli("fit genes.csv lipids.csv --recipe r.toml --no-report --out b")
     assert Path("a/recipe.toml").read_text() == Path("b/recipe.toml").read_text()
     model = read_recipe("a/recipe.toml")
@@ -112,7 +114,7 @@ def test_categories_and_sequences_come_from_files(cli, clusters, study):
         ("genes.csv -m rmkc --set C=big", "not 'big'"),
         ("genes.csv -m rmkc --set n_clusters=many", "n_clusters must be"),
         ("genes.csv --solver osqp", "auto has no solver; that is for rmkc"),
-        ("genes.csv --scaling none", "standard or common"),
+        ("genes.csv --scaling none --preparation counts", "does not apply"),
         ("genes.csv -k 100", "n_clusters=100"),
         ("genes.csv -k 70-80", "1 to 60 clusters are possible"),
         ("genes.csv -k 6-2", "is empty; put the smaller number first: 2-6"),

@@ -10,7 +10,8 @@ import pytest
 from matplotlib.figure import Figure
 
 import kernelclust as kc
-from kernelclust.io.recipe import METHODS, Recipe
+from kernelclust.estimators.making import method_names
+from kernelclust.io.recipe import Recipe
 
 SIZES = [60, 30, 50, 20, 45, 35]
 KINDS = np.random.default_rng(0).permutation(np.repeat(range(6), SIZES))
@@ -172,7 +173,7 @@ def test_known_labels_name_the_clusters_of_every_level(cli):
 
 
 @pytest.mark.sampled(3)
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", method_names())
 def test_every_method_takes_a_range_and_its_recipe_keeps_it(cli, clusters, study, method):
     cli(f"fit genes.csv lipids.csv -k 2-4 -m {method} --no-report --out a")
     assert same(clusters("a"), study[1]) == 1

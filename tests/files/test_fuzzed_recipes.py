@@ -4,7 +4,6 @@ KERNELCLUST_FUZZ=N tries N times as many cases, and new ones on every run.
 """
 
 import datetime
-import inspect
 import os
 from pathlib import Path
 
@@ -18,8 +17,9 @@ from hypothesis import strategies as st
 
 import kernelclust as kc
 from kernelclust.cli import main
+from kernelclust.estimators.making import method_names, parameters_of
 from kernelclust.io.options import ReadOptions
-from kernelclust.io.recipe import METHODS, Recipe, estimator_class
+from kernelclust.io.recipe import Recipe
 
 LONGER = int(os.environ.get("KERNELCLUST_FUZZ", 0))
 WORDS = ["", "None", "none", "auto", "a", "a.csv", "rbf", "linear", "smo", "precomputed", "1GB", "2-3", "é\0"]
@@ -48,13 +48,13 @@ def fuzzed(count):
 
 @st.composite
 def recipes(draw, values=VALUES):
-    method = draw(st.sampled_from(list(METHODS)))
+    method = draw(st.sampled_from(method_names()))
     recipe = {"method": method, "n_clusters": 2}
     if draw(st.integers(0, 3)) == 3:
         return recipe | {
             "input": {draw(st.sampled_from([*READING, "batch", "shared_only", "other"])): draw(values)}
         }
-    names = [*inspect.signature(estimator_class(method)).parameters, *OTHERS]
+    names = [*parameters_of(method), *OTHERS]
     return recipe | {draw(st.sampled_from(names)): draw(values)}
 
 

@@ -66,7 +66,8 @@ def test_an_array_follows_the_table_beside_it(cli, clusters, study):
     shuffled = kinds.sample(frac=1, random_state=0).index
     tables["genes"].loc[shuffled].to_csv("genes.csv")
     np.save("lipids.npy", tables["lipids"].loc[shuffled])
-    cli("fit lipids.npy genes.csv -k 3 -m wkpca --set weights.genes=0 --no-report --out a")
+    only_lipids = "-m wkpca --kernel neighbors --set view_weights=[1,0]"
+    cli(f"fit lipids.npy genes.csv -k 3 {only_lipids} --no-report --out a")
     cli("predict a/model.kcm lipids.npy genes.csv --out b")
     assert kc.metrics.accuracy(kinds[shuffled], clusters("a")) == 1
     assert clusters("b").equals(clusters("a"))

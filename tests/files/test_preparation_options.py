@@ -51,6 +51,11 @@ def test_a_preparation_for_one_view_keeps_its_other_options(cli, kinds, method):
     assert "n_features" not in settings["genes"]
 
 
+def test_scaling_sets_that_of_the_preparation(cli, kinds):
+    cli("fit genes.csv --preparation auto --scaling standard -m rmkc --no-report --out a")
+    assert kc.load("a/model.kcm").preparation_["genes"]["scaling"] == "standard"
+
+
 def test_compare_prepares_for_every_method(cli, kinds):
     result = cli("compare genes.csv lipids.csv -k 3 -m mvkkm,mmc --preparation auto --seeds 1 --json")
     assert list(json.loads(result.stdout)["methods"]) == ["mvkkm", "mmc"]
@@ -62,7 +67,6 @@ def test_compare_prepares_for_every_method(cli, kinds):
         ("genes.csv", "--preparation auto"),
         ("genes.csv lipids.csv", "--preparation auto"),
         ("genes.csv --categorical stage", "add --preparation auto"),
-        ("genes.csv --preparation auto --scaling common", "--preparation genes=auto,scaling=standard"),
         ("genes.csv --preparation gense=counts", "there is no view 'gense'"),
         ("genes.csv --preparation cuonts", "'counts'"),
     ],
