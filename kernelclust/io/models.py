@@ -22,6 +22,7 @@ from kernelclust.model.store import archive as store
 from kernelclust.model.store.codec import MissingPartError
 
 _JSON_GROWTH = 8  # parsed JSON takes about this many times the memory of its text
+_MOST_DEFLATED = 1032  # the greatest ratio that deflate can reach
 
 
 def write_model(
@@ -31,14 +32,14 @@ def write_model(
     cls = next((cls for cls in type(estimator).__mro__ if cls in ESTIMATORS.values()), None)
     if cls is None:
         raise ValueError(f"only kernelclust's own estimators can be saved, not a {type(estimator).__name__}")
-    model = privacy.summarised(model_of(estimator))
+    model = model_of(estimator) if identifiers else privacy.anonymous(model_of(estimator))
     parameters = {name: getattr(estimator, name) for name in attrs.fields_dict(cls)}
     if isinstance(parameters.get("init"), pd.Series):  # its index names the samples
         parameters["init"] = parameters["init"].to_numpy()
     entries = {
         "estimator": cls.__name__,
         "parameters": parameters,
-        "model": model if identifiers else privacy.anonymous(model),
+        "model": privacy.summarised(model),
         "output": getattr(estimator, "_sklearn_output_config", {}),
         "requests": requests.of(estimator),
         "notes": notes,
@@ -49,11 +50,12 @@ def write_model(
 
 def _document(path: Any, archive: zipfile.ZipFile, max_size: Any) -> dict[str, Any]:
     if store.DOCUMENT not in (names := archive.namelist()):
-        if not names or any(
-            name.startswith("arrays/") for name in names
-        ):  # one wrong length hides later entries
+        # One wrong length in the archive's directory hides its later entries.
+        if not names or any(name.startswith("arrays/") for name in names):
             raise zipfile.BadZipFile(f"it lacks {store.DOCUMENT}")
         raise ValueError(f"{path} is not a kernelclust model: it is a zip archive without {store.DOCUMENT}")
+    if any(member.file_size > _MOST_DEFLATED * member.compress_size for member in archive.infolist()):
+        raise zipfile.BadZipFile("it declares a size that no compression gives")
     check_archive(path, archive, max_size)
     check_size(path, _JSON_GROWTH * archive.getinfo(store.DOCUMENT).file_size, max_size)
     try:

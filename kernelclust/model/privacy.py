@@ -9,6 +9,7 @@ import pandas as pd
 from kernelclust.data.identifiers import Fingerprint
 from kernelclust.data.table import ViewLayout
 from kernelclust.features.pipeline import ViewFeatures
+from kernelclust.features.prepare import PreparedView
 from kernelclust.methods.ensemble.nodes import NodeVote
 from kernelclust.model.model import Model
 
@@ -27,21 +28,33 @@ def summarised(model: Model) -> Model:
     if isinstance(solution, NodeVote) and (levels := solution.levels) is not None:
         excerpt = levels.excerpt.without(unused).pooled(levels.labels, levels.resampled)
         solution = attrs.evolve(solution, levels=attrs.evolve(levels, excerpt=excerpt))
-    return Model(features, solution, model.results)
+    attributes = dict(model.results.attributes)
+    if (markers := attributes.get("markers")) is not None:
+        attributes["markers"] = markers[~markers["view"].isin(unused)].reset_index(drop=True)
+    return Model(features, solution, attrs.evolve(model.results, attributes=attributes))
 
 
-def _names_samples(layout: ViewLayout, ids: np.ndarray | None) -> bool:
+def _names_samples(layout: ViewLayout, step: ViewFeatures, ids: np.ndarray | None) -> bool:
     """Are the view's columns named after samples, as those of a kernel or of a table of links are?"""
-    if layout.columns is None or layout.form == "kernel" or ids is None:
-        return layout.columns is not None and layout.form == "kernel"
-    return 2 * pd.Index(layout.columns).map(str).isin(pd.Index(ids).map(str)).sum() > len(layout.columns)
+    if layout.columns is None:
+        return False
+    own = step.preparation
+    if layout.form == "kernel" or (isinstance(own, PreparedView) and own.part.name == "links"):
+        return True
+    if ids is None:
+        return False
+    names = pd.Index(layout.columns).map(str)
+    # Numbers, such as wavelengths, match numbered samples by chance; so they must match most samples too.
+    count = max(len(names), len(ids)) if names.str.isdigit().all() else len(names)
+    return bool(2 * names.isin(pd.Index(ids).map(str)).sum() > count)
 
 
 def anonymous(model: Model) -> Model:
     """Return the model without the samples' identifiers, even where columns are named after them."""
     results, schema, solution = model.results, model.features.schema, model.solution
     ids = results.ids if isinstance(results.ids, np.ndarray) else None
-    hidden = {layout.name: layout.columns or [] for layout in schema.layouts if _names_samples(layout, ids)}
+    pairs = zip(schema.layouts, model.features.steps, strict=True)
+    hidden = {each.name: each.columns or [] for each, step in pairs if _names_samples(each, step, ids)}
     places = {view: {str(name): str(place) for place, name in enumerate(own)} for view, own in hidden.items()}
 
     def renamed(view: str, name: Any) -> Any:

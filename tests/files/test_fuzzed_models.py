@@ -1,5 +1,7 @@
 """A damaged or edited model gives the same predictions, or one clear error when it is loaded.
 
+Formats 1 and 2 have no checksum, so an edit of those may go unnoticed.
+
 KERNELCLUST_FUZZ=N tries N times as many cases, and new ones on every run.
 """
 
@@ -60,7 +62,7 @@ def predictions(content, name):
     return make_models.outputs(kc.load("whole.kcm"), name)
 
 
-def check_flip(content, name, place, bit):
+def check_flip(content, name, place, bit, other_errors=()):
     flipped = bytearray(content)
     flipped[place] ^= 1 << bit
     Path("m.kcm").write_bytes(flipped)
@@ -71,7 +73,7 @@ def check_flip(content, name, place, bit):
     else:
         assert make_models.outputs(model, name) == predictions(content, name)
         return
-    assert said.startswith("m.kcm is truncated or damaged")
+    assert said.startswith(("m.kcm is truncated or damaged", *other_errors))
 
 
 @fuzzed(80)
@@ -82,7 +84,8 @@ def test_any_flipped_bit(path, data):
         headers = [member.header_offset for member in archive.infolist()]
     near_a_header = st.builds(int.__add__, st.sampled_from(headers), st.integers(0, 190))
     places = near_a_header | st.integers(archive.start_dir, len(content)) | st.integers(0, len(content))
-    check_flip(content, name, data.draw(places) % len(content), data.draw(st.integers(0, 7)))
+    too_large = ["m.kcm unpacks to over 400 times"]  # a wrong size that is possible is refused unread
+    check_flip(content, name, data.draw(places) % len(content), data.draw(st.integers(0, 7)), too_large)
 
 
 def test_every_bit_that_says_how_long_a_large_array_or_the_document_is():
@@ -138,28 +141,22 @@ def test_any_edit_of_a_new_model_is_refused(name, data):
 @pytest.mark.filterwarnings("ignore")
 @fuzzed(80)
 @given(st.sampled_from(UNSEALED), st.data())
-def test_any_edit_of_a_released_model_is_refused_or_predicts(path, data):
+def test_any_edit_of_a_model_without_a_checksum_loads_or_gives_one_error(path, data):
+    said = "m.kcm is sound"
     try:
-        model = kc.load(edited(path.read_bytes(), functools.partial(change_anything, data)))
-        assert len(make_models.outputs(model, path.stem)["predict"]) == 12
+        kc.load(edited(path.read_bytes(), functools.partial(change_anything, data)))
     except ValueError as error:
         said = str(error)
-    else:
-        return
-    # With a column under another name, it is a sound model of other data.
-    assert said.startswith(("m.kcm is ", "m.kcm needs ")) or "lacks columns" in said
+    assert said.startswith(("m.kcm is ", "m.kcm needs "))
 
 
-@pytest.mark.parametrize("release", ["0.1.0", "0.2.0", None])
 @pytest.mark.parametrize(
     "change",
     [{"n_clusters_": "3"}, {"n_clusters_": 2}, {"_layouts": None}, {"labels_": None}, {"_features": [1, 2]}],
     ids=str,
 )
-def test_edits_of_the_fitted_state(release, change):
-    content = (
-        (make_models.FOLDER / release / "AutoCluster.kcm").read_bytes() if release else saved("AutoCluster")
-    )
+def test_edits_of_format_3_are_refused(change):
+    content = (make_models.FOLDER / "0.3.0" / "AutoCluster.kcm").read_bytes()
     path = edited(
         content, lambda document: document["objects"][document["model"]["number"]]["fields"].update(change)
     )

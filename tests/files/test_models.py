@@ -1,10 +1,12 @@
 """Saved models: identical when loaded, free of code, and open to every later release."""
 
+import io
 import json
 import pickle
+import stat
 import sys
-import warnings
 import zipfile
+from importlib import import_module
 from pathlib import Path
 
 import attrs
@@ -13,20 +15,59 @@ import pandas as pd
 import pytest
 from fixtures import make_models, recording
 from scipy import sparse
+from sklearn.base import clone
 
 import kernelclust as kc
 from kernelclust import registry
-from kernelclust.data.table import ViewLayout
-from kernelclust.model.store import archive, compat, integrity, state, tree
+from kernelclust.estimators.making import ESTIMATORS
+from kernelclust.model.model import model_of
+from kernelclust.model.store import archive, codec
 from kernelclust.protocols import BasisKernel
 
 RELEASED = sorted(make_models.FOLDER.glob("*/*.kcm"))
 each_released = pytest.mark.parametrize("path", RELEASED, ids=lambda path: f"{path.parent.name}-{path.stem}")
+OLD_NAMES = make_models.FOLDER / "0.3.0-old-names"
+# What its models were given as `weights` and as aliases, in today's words.
+MIGRATED = {
+    "AutoCluster-mixed": {"preparation": {"counts": "categorical", "second": "continuous"}},
+    "WeightedKernelPCA": {
+        "view_weights": {"first": 3.0, "second": 1.0},
+        "kernels": "neighbors",
+        "weighting": "regularized",
+    },
+    "WeightedKernelPCA-landmarks": {
+        "view_weights": {"first": 1.0, "second": 2.0},
+        "kernels": {"first": "neighbors", "second": "rbf"},
+    },
+    "WeightedKernelPCA-prepared": {
+        "view_weights": {"first": 1.0, "second": 0.25, "counts": 1.0},
+        "preparation": {"counts": "counts", "second": {"kind": "continuous"}},
+    },
+}
 
 
-def undeclared(model):
-    declared = state.STATE[type(model).__name__].replace("?", "").split()
-    return vars(model).keys() - model.get_params().keys() - set(declared)
+def recorded(path):
+    """Return what a released model returned, with the changes that the changelog lists."""
+    record = recording.read_returned(path.parent)[path.stem]
+    record.pop("plots", None)
+    parameters, attributes = record["parameters"], record["attributes"]
+    if path.stem.startswith("AutoCluster"):
+        del attributes["kernel_names_"], attributes["kernel_weights_"]
+    if path.stem.startswith("WeightedKernelPCA"):
+        del parameters["weights"]
+        attributes["selection_"] = attributes["selection_"] or None
+    parameters |= MIGRATED[path.stem] if path.parent == OLD_NAMES else {}
+    return record
+
+
+def as_saved(record):
+    """Return the record without the markers of views that have no weight."""
+    own = record["attributes"]
+    if "markers_" in own:
+        used = [name for name, weight in zip(own["view_names_"], own["view_weights_"], strict=True) if weight]
+        markers = pd.DataFrame(own["markers_"]["columns"])
+        own["markers_"] = recording.plain(markers[markers["view"].isin(used)].reset_index(drop=True))
+    return record
 
 
 def tolerance(path):
@@ -38,49 +79,88 @@ def tolerance(path):
 @pytest.mark.parametrize("name", make_models.cases())
 def test_a_loaded_model_is_the_saved_one(name):
     model = make_models.fitted(name)
-    kc.save(model, "m.kcm")
+    kc.save(model, "m.kcm", identifiers=True)
     loaded = kc.load("m.kcm")
     assert make_models.outputs(loaded, name) == make_models.outputs(model, name)
-    assert (type(loaded), vars(loaded).keys()) == (type(model), vars(model).keys())
-    assert loaded.get_params() == model.get_params()
-    assert not undeclared(model)
+    assert (type(loaded), loaded.get_params()) == (type(model), model.get_params())
+    now, again = (recording.plain(recording.attributes(each)) for each in (model, loaded))
+    assert now.keys() == again.keys()
+    assert not list(recording.departures(again, as_saved({"attributes": now})["attributes"], rtol=0, atol=0))
     for path in make_models.FOLDER.glob(f"*/{name}.kcm"):  # a new fit has what a released one had
-        now = recording.plain(recording.attributes(model))
-        for attribute, then in recording.read_returned(path.parent)[name]["attributes"].items():
+        for attribute, then in recorded(path)["attributes"].items():
             assert attribute in now
             if isinstance(then, dict) and "columns" in then:
                 assert then["columns"].keys() <= now[attribute]["columns"].keys()
 
 
-@pytest.mark.parametrize("name", state.STATE)
-def test_other_kinds_of_fit_keep_to_the_declared_state(name):
-    views, groups = make_models.tables(range(120))
-    model = getattr(kc, name)(n_landmarks=30, random_state=0)
+def small_fit(name, **parameters):
+    views, groups = make_models.tables(range(60))
+    count = {} if name == "MKLClassifier" else {"n_clusters": 3}
+    return ESTIMATORS[name](random_state=0, **count, **parameters).fit(views["first"], groups), views["first"]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_a_fit_on_landmarks_is_saved_with_its_form_of_output(name):
+    model, table = small_fit(name, n_landmarks=30)
     if hasattr(model, "transform"):
         model.set_output(transform="pandas")
-    with warnings.catch_warnings(action="ignore"):
-        model.fit(views["first"], groups)
     kc.save(model, "m.kcm")
-    assert not undeclared(kc.load("m.kcm"))
+    loaded = kc.load("m.kcm")
+    np.testing.assert_array_equal(loaded.predict(table), model.predict(table))
+    if hasattr(model, "transform"):
+        pd.testing.assert_frame_equal(loaded.transform(table), model.transform(table))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_a_refused_refit_changes_nothing(name):
+    model, table = small_fit(name)
+    labels = model.predict(table)
+    kc.save(model, "before.kcm", identifiers=True)
+    two_rows = 1000 + 50 * table.to_numpy()[np.arange(40) % 2, :2]
+    for X in two_rows, np.full((40, 5), np.inf):  # one is refused late, and one on reading
+        with pytest.raises(ValueError, match=r"distinct|class|inf"):
+            model.fit(X, np.zeros(40))
+        np.testing.assert_array_equal(model.predict(table), labels)
+        kc.save(model, "after.kcm", identifiers=True)
+        assert Path("after.kcm").read_bytes() == Path("before.kcm").read_bytes()
 
 
 @each_released
-def test_models_of_every_release_open_and_predict_as_they_did(path):
-    expected = json.loads((path.parent / "expected.json").read_text())[path.stem]
-    found = make_models.outputs(kc.load(path), path.stem)
-    for method, values in expected.items():
-        np.testing.assert_allclose(found[method], values, **tolerance(path))
+def test_released_models_return_what_they_did_also_when_saved_again(path):
+    expected, model = json.loads((path.parent / "expected.json").read_text())[path.stem], kc.load(path)
+    kc.save(model, "named.kcm", identifiers=True)
+    kc.save(model, "anonymous.kcm")
+    for each in model, kc.load("anonymous.kcm"):
+        found = make_models.outputs(each, path.stem)
+        for method, values in expected.items():
+            np.testing.assert_allclose(found[method], values, **tolerance(path))
+    for each, record in (model, recorded(path)), (kc.load("named.kcm"), as_saved(recorded(path))):
+        assert not list(recording.departures(recording.returned(each, path.stem), record, **tolerance(path)))
 
 
-@each_released
-def test_released_models_are_converted_and_return_what_they_did(path):
-    recorded, model = recording.read_returned(path.parent)[path.stem], kc.load(path)
-    assert not undeclared(model)
-    kc.save(model, "again.kcm")
-    for each in model, kc.load("again.kcm"):
-        assert not list(
-            recording.departures(recording.returned(each, path.stem), recorded, **tolerance(path))
-        )
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", MIGRATED)
+def test_a_model_with_old_names_refits_alike(name):
+    model, (_, form, n) = kc.load(OLD_NAMES / f"{name}.kcm"), make_models.cases()[name]
+    again = clone(model).fit(make_models.data(form, range(n), range(n))[0])
+    np.testing.assert_array_equal(again.labels_, model.labels_)
+    np.testing.assert_allclose(again.view_weights_, model.view_weights_)
+    assert getattr(again, "kernel_names_", None) == getattr(model, "kernel_names_", None)
+    np.testing.assert_allclose(
+        getattr(again, "eigenvalues_", 0), getattr(model, "eigenvalues_", 0), atol=1e-8
+    )
+
+
+def test_old_weights_may_name_a_view_by_its_number():
+    Path("m.kcm").write_bytes((OLD_NAMES / "WeightedKernelPCA.kcm").read_bytes())
+
+    def number_the_view(own, _):
+        return json.loads(json.dumps(own).replace('["first", 3.0]', "[0, 3.0]").replace('"first"', '"0"'))
+
+    reseal("m.kcm", number_the_view)
+    assert kc.load("m.kcm").view_weights == {"0": 3.0, "second": 1.0}
 
 
 def document(path):
@@ -88,18 +168,17 @@ def document(path):
         return json.loads(archive.read("model.json"))
 
 
-def test_the_fixtures_cover_every_estimator_and_record():
-    # Some records arise only in converting an old model.
-    kc.save(kc.load(make_models.FOLDER / "0.1.0-sparse" / "AutoCluster-sparse-landmarks.kcm"), "again.kcm")
-    paths = [*RELEASED, "again.kcm"]
-    kept = {node["type"] for path in paths for node in document(path)["objects"] if "type" in node}
-    estimators = {name for name in kc.__all__ if hasattr(getattr(kc, name), "fit")}
-    assert kept == estimators | tree.RECORDS.keys() | compat.RETIRED.keys()
-    assert estimators == state.STATE.keys()
+def test_the_fixtures_cover_every_estimator_and_sparse_nodes():
+    kept = {node.get("type") for path in RELEASED for node in document(path)["objects"]}
+    assert ESTIMATORS.keys() - kept == {"Clusterer"}  # no release has had it yet
+    model = kc.load(make_models.FOLDER / "0.1.0-sparse-nodes" / "AutoCluster-sparse.kcm")
+    assert any(map(sparse.issparse, model_of(model).solution.nodes.points.blocks))
 
 
-def test_no_conversion_applies_to_the_files_written_now():
-    assert max([0, *compat.RENAMED, *compat.CONVERTERS]) < archive.FORMAT_VERSION
+@pytest.mark.parametrize("tag", codec.RECORDS)
+def test_every_tag_names_its_class_where_it_is_defined(tag):
+    module, _, name = f"kernelclust.{codec.RECORDS[tag]}".rpartition(".")
+    assert getattr(import_module(module), name).__module__ == module
 
 
 @pytest.mark.parametrize(
@@ -115,11 +194,9 @@ def test_no_conversion_applies_to_the_files_written_now():
     ],
 )
 def test_values_keep_their_types(value):
-    writer = tree.Writer()
+    writer = codec.Writer()
     node, objects = json.loads(json.dumps([writer.write(value, "value"), writer.objects], allow_nan=False))
-    assert repr(tree.Reader(objects, writer.arrays.__getitem__, archive.FORMAT_VERSION).read(node)) == repr(
-        value
-    )
+    assert repr(codec.Reader(objects, writer.arrays.__getitem__).read(node)) == repr(value)
 
 
 @pytest.mark.parametrize("source", [np.random.RandomState, np.random.default_rng])
@@ -135,16 +212,15 @@ def saved():
     return Path("m.kcm")
 
 
-def rewrite(path, old, new):
-    """As if it had been saved so, with a checksum to match."""
-    with zipfile.ZipFile(path) as archive:
-        members = {name: archive.read(name) for name in archive.namelist()}
-        assert old.encode() in members["model.json"]
-        changed = json.loads(members["model.json"].replace(old.encode(), new.encode()))
-        members["model.json"] = json.dumps(changed | {"checksum": integrity.checksum(changed, archive)})
-    with zipfile.ZipFile(path, "w") as archive:
+def reseal(path, edit):
+    """Edit a file's document and members as if it had been saved so, with a checksum to match."""
+    with zipfile.ZipFile(path) as old:
+        members = {name: old.read(name) for name in old.namelist()}
+    changed = edit(json.loads(members.pop("model.json")), members)
+    with zipfile.ZipFile(path, "w") as new:
         for name, content in members.items():
-            archive.writestr(name, content)
+            new.writestr(name, content)
+        new.writestr("model.json", json.dumps(changed | {"checksum": archive.checksum(changed, new)}))
 
 
 def test_truncated_damaged_and_foreign_files(saved):
@@ -165,48 +241,73 @@ def test_truncated_damaged_and_foreign_files(saved):
     [
         (f'"version": {archive.FORMAT_VERSION},', '"version": 99,', r"newer format \(version 99"),
         ('"package": "kernelclust"', '"package": "kernelclust-rare"', "install the package kernelclust-rare"),
-        ('"type": "scaler"', '"type": "this.s"', "unknown tag 'this.s'"),
-        ('"type": "KernelKMeans"', '"type": "save"', "unknown estimator"),
-        ('"labels_"', '"predict"', "tries to replace"),
-        ('"_centers"', '"_means"', "the KernelKMeans lacks part of its fitted state: '_centers'"),
+        ('"type": "basis"', '"type": "this.s"', "unknown tag 'this.s'"),
+        ('"estimator": "KernelKMeans", "p', '"estimator": "save", "p', "unknown estimator"),
+        ('["n_jobs"', '["predict"', "tries to replace"),
+        ('["n_jobs"', '["_model"', "tries to replace"),
+        ('"centers"', '"means"', "damaged: .*'means'"),
     ],
 )
 def test_what_a_file_names_is_checked_and_never_imported(saved, old, new, message):
-    rewrite(saved, old, new)
+    assert old in json.dumps(document(saved))
+    reseal(saved, lambda own, _: json.loads(json.dumps(own).replace(old, new)))
     with pytest.raises(ValueError, match=message):
         kc.load(saved)
     assert "this" not in sys.modules
 
 
-def test_an_older_file_is_converted_step_by_step(saved, monkeypatch):
-    expected, now = make_models.outputs(kc.load(saved), "KernelKMeans"), archive.FORMAT_VERSION
-    rewrite(saved, '"_centers"', '"_oldest"')
-    rewrite(saved, '"divisor"', '"spread"')
-    rewrite(saved, '"type": "view_layout"', '"type": "shape"')
+@pytest.mark.parametrize(
+    ("kind", "field", "change", "message"),
+    [
+        ("node_vote", "labels", lambda values: values + 1, "a cluster that it lacks"),
+        ("node_vote", "labels", lambda values: values - 1, "a cluster that it lacks"),
+        ("node_vote", "labels", lambda values: values[1:], "differ in number"),
+        ("node_vote", "memberships", lambda values: values[1:], "differ in number"),
+        ("levels", "labels", lambda values: values.astype(int) + 1000, "a cluster that it lacks"),
+        ("levels", "resampled", lambda values: values[:, 1:], "differ in number"),
+        ("results", "homes", lambda values: values.astype(int) + 1000, "a node or a cluster"),
+        ("sparse", "indices", lambda values: values + 1000, "must be <"),
+    ],
+)
+def test_indices_beyond_their_arrays_are_refused(kind, field, change, message):
+    def edit(own, members):
+        nodes = (node["fields"] for node in own["objects"] if node.get("type", node["tag"]) == kind)
+        for fields in nodes:
+            reference = dict(fields["samples"]["items"])[field] if kind == "results" else fields[field]
+            name = f"arrays/{own['objects'][reference['number']]['number']}.npy"
+            np.save(buffer := io.BytesIO(), change(np.load(io.BytesIO(members[name]))))
+            members[name] = buffer.getvalue()
+        return own
 
-    def convert(fields):
-        return {"_newer": fields.pop("_older"), **fields}
-
-    renamed = {
-        now + 1: {"KernelKMeans": {"_newer": "_centers"}},
-        now: {"KernelKMeans": {"_oldest": "_older"}, "fitted_kernel": {"spread": "divisor"}},
-        now - 1: {"KernelKMeans": {"_basis": "_too_old_for_this_file"}},
-    }
-    monkeypatch.setattr(compat, "RENAMED", renamed)
-    monkeypatch.setattr(compat, "CONVERTERS", {now: {"KernelKMeans": convert}})
-    monkeypatch.setattr(compat, "RETIRED", {"shape": ViewLayout})
-    model = kc.load(saved)
-    assert (make_models.outputs(model, "KernelKMeans"), undeclared(model)) == (expected, set())
+    kc.save(kc.load(make_models.FOLDER / "0.3.0" / "AutoCluster-mixed.kcm"), "m.kcm")
+    reseal("m.kcm", edit)
+    with pytest.raises(ValueError, match=f"damaged: .*{message}"):
+        kc.load("m.kcm")
 
 
-def test_a_users_own_attribute_is_kept_and_an_incomplete_model_is_not_saved(saved):
-    model = kc.load(saved)
+def test_a_subclass_is_saved_as_its_base_without_its_own_attributes():
+    class Mine(kc.KernelKMeans):
+        def __init__(self, n_clusters=3, colour="red"):
+            super().__init__(n_clusters, random_state=0)
+            self.colour = colour
+
+    model = Mine().fit(views := make_models.tables(range(30))[0])
     model.study = "pilot"
-    kc.save(model, saved)
-    assert kc.load(saved).study == "pilot"
-    del model._centers
-    with pytest.raises(ValueError, match="lacks part of its fitted state: '_centers'"):
-        kc.save(model, saved)
+    kc.save(model, "m.kcm")
+    loaded = kc.load("m.kcm")
+    assert (type(loaded), loaded.n_clusters) == (kc.KernelKMeans, 3)
+    assert not {"colour", "study"} & set(dir(loaded))
+    np.testing.assert_array_equal(loaded.predict(views), model.predict(views))
+    with pytest.raises(ValueError, match="only kernelclust's own estimators"):
+        kc.save(object(), "m.kcm")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such modes")
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_overwriting_keeps_the_permissions(saved, mode):
+    saved.chmod(mode)
+    kc.save(kc.load(saved), saved)
+    assert stat.S_IMODE(saved.stat().st_mode) == mode
 
 
 def test_the_size_limit(saved):

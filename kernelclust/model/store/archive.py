@@ -54,15 +54,12 @@ def _check_indices(model: Model) -> None:
         numbers = [(solution.labels, len(solution.labels))]
     elif isinstance(solution, NodeVote):
         n_nodes, n_clusters = solution.memberships.shape
-        partitions = [solution.labels, *(() if solution.levels is None else solution.levels.labels)]
-        if {
-            len(solution.nodes.points),
-            *(b.shape[0] for b in solution.nodes.points.blocks),
-            *map(len, partitions),
-        } != {n_nodes}:
+        points, levels = solution.nodes.points, solution.levels
+        partitions = [solution.labels, *(() if levels is None else [*levels.labels, *levels.resampled])]
+        if {len(points), *(block.shape[0] for block in points.blocks), *map(len, partitions)} != {n_nodes}:
             raise ValueError("its nodes and their clusters differ in number")
         numbers = [(solution.labels, n_clusters), *((labels, n_nodes) for labels in partitions)]
-        numbers += [(model.results.samples["homes"], n_nodes)] if solution.levels else []
+        numbers += [(model.results.samples["homes"], n_nodes)] if levels else []
     if not all(0 <= values.min() <= values.max() < count for values, count in numbers):
         raise ValueError("it refers to a node or a cluster that it lacks")
 

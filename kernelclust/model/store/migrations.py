@@ -180,7 +180,8 @@ def _parameters(old: Fields) -> Fields:
     for key in parameters.keys() & {"kernels", "preparation", "weighting", "candidates"}:
         parameters[key] = _renamed(parameters[key])
     if "_spectrum" in old and (weights := parameters.pop("weights")) is not None:
-        parameters["view_weights"] = {name: weights.get(name, 1.0) for name in old["view_names_"]}
+        given = {str(name): weight for name, weight in weights.items()}
+        parameters["view_weights"] = {name: given.get(name, 1.0) for name in old["view_names_"]}
         if not old.get("_joined"):  # or a new fit would put one graph on the views side by side
             parameters["kernels"] = parameters["kernels"] or "neighbors"
     return parameters
