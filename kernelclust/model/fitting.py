@@ -154,7 +154,7 @@ def fit_model(X: Any, method: Any, settings: Settings, arguments: Mapping[str, A
         solved = data.solve(method, n_clusters)
         advance()
 
-        attributes = {"landmarks": data.landmarks, "view_weights": solved.view_weights}
+        attributes: dict[str, Any] = {"landmarks": data.landmarks, "view_weights": solved.view_weights}
         attributes |= {"n_clusters": n_clusters} if given.classes is None else {}
         attributes |= read.attributes | prepared.attributes(settings.preparation is not None) | evidence
         results = Results(read.views.n_samples, read.views.ids, {}, attributes | solved.attributes)
