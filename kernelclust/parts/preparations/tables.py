@@ -101,7 +101,7 @@ def fit(view: TrainingView) -> State:
         predicted = np.square(scaled @ mixing).sum(axis=0)
         for g in groups:
             own[g] = np.sqrt(predicted[g].sum() * reciprocal(np.square(scaled[:, g]).sum())) ** (K("FP", 1) if types[g[0]] == "flag" else K("CP", 0))
-        reach = np.sqrt(np.median(own_neighbors([scaled[:_PROBE] * own], min(10, len(rows) - 1)).distances[:, -1]))
+        reach = np.sqrt(np.quantile(own_neighbors([scaled[:_PROBE] * own], min(10, len(rows) - 1)).distances[:, -1], K("Q", 0.1)))
         for g in groups:
             step = own[g[0]] * (np.sqrt(2) if types[g[0]] == "flag" else np.diff(np.unique(scaled[:, g[0]])).min(initial=9))
             if step < K("REACH", 0.5) * reach:
