@@ -118,7 +118,10 @@ def run(
     )
     with staging as folder, workers(scheduler, jobs) as n_jobs:
         with console.waiting("Reading"):
-            training = Training.of(read_views(*files, **reading_arguments(reading)))
+            types = {
+                c: t for plan in plans.values() for c, t in plan.parameters.get("column_types", {}).items()
+            }
+            training = Training.of(read_views(*files, column_types=types, **reading_arguments(reading)))
         console.say(training.overview_text())
         with console.progress("Comparing", len(plans), "method") as bar:
             for name, plan in plans.items():

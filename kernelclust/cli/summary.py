@@ -54,8 +54,14 @@ def summarise(
     training: Training, fit: Fit, recipe: Recipe, findings: Findings, console: Console
 ) -> dict[str, Any]:
     overview, sizes = training.overview(), np.bincount(fit.labels).tolist()
-    for view, weight in zip(overview["views"], fit.model.view_weights_, strict=True):
-        view["weight"] = float(weight)
+    tables, overview["views"] = {view["name"]: view for view in overview["views"]}, []
+    for layout, weight in zip(
+        model_of(fit.model).features.schema.layouts, fit.model.view_weights_, strict=True
+    ):
+        view = tables[layout.source or layout.name] | {"name": layout.name, "weight": float(weight)}
+        if layout.source is not None:
+            view |= {"n_features": 1, "n_missing": 0, "text_columns": []}
+        overview["views"].append(view)
         if note := getattr(fit.model, "preparation_notes_", {}).get(view["name"]):
             view["preparation"] = note
     known = training.data.known_labels
@@ -68,6 +74,7 @@ def summarise(
         "structure": getattr(fit.model, "structure_", None),
         "levels": _levels(fit.model),
         **overview,
+        "columns": fit.model.columns_.to_dict("records"),
         **_batch(training, fit.model),
         "n_known": 0 if known is None else int(np.sum(known.notna() & (known != "-1"))),
         "scores": training.scores(fit),

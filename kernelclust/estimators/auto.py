@@ -36,6 +36,8 @@ class AutoCluster(Embedding, ClusterMixin, Guided):
     preparation : part, dict of options, or dict from view name to either
         "auto", or a name from `available("preparation")`. The options are `kind`, the part's own
         parameters such as `scaling`, and `log`, `n_features`, `zeros` and `denoise`.
+    column_types : dict from column name to type, or from view name to such a dict
+        Overrules what a column is taken for: "category", "text", "describe" and so on.
     kernels : "precomputed", part, list of parts, or dict from view name to these
         A view that has kernels is seen through them, in place of a preparation.
     view_weights : list, or dict from view name to number
@@ -54,6 +56,7 @@ class AutoCluster(Embedding, ClusterMixin, Guided):
     structure_ : "clear", "weak" or "none".
     confidence_ : for each sample, the share of its neighbourhood that is in its own cluster.
     preparation_, preparation_notes_ : for each view, the options that were decided on, and why.
+    columns_ : a DataFrame of what each column was taken for, its weight, and what was done to it.
     candidates_ : a DataFrame of the ensemble and its members, with their cuts and votes.
     batch_effects_ : if `batch` was given, each view's share of variance between batches, before and after.
     markers_ : a DataFrame of the ten columns that most set each cluster apart.

@@ -69,11 +69,24 @@ class Levels:
         return mapped(rows, lambda logs: (logs - shifts).clip(min=0))
 
 
+@attrs.frozen(eq=False)
+class OnColumns:
+    """Brings some columns to one depth, and leaves those that only describe the samples."""
+
+    to_one_depth: Callable[[Matrix], Matrix]
+    describing: np.ndarray
+
+    def __call__(self, rows: Matrix) -> Matrix:
+        scaled = dense(self.to_one_depth(rows))
+        scaled[:, self.describing] = dense(rows[:, self.describing])
+        return scaled
+
+
 def _levels(logs: np.ndarray, profile: np.ndarray) -> np.ndarray:
     return np.nansum(logs - profile, axis=1) * reciprocal(np.sum(~np.isnan(logs), axis=1))
 
 
-def _gauge(view: View, prepared: PreparedView) -> Gauge:
+def _gauge(view: View, prepared: PreparedView, describing: np.ndarray) -> Gauge:
     plain, state = Gauge(prepared.inputs.options.zeros == "missing"), prepared.state
 
     def means(function: Callable[[Matrix], Matrix]) -> np.ndarray:
@@ -81,6 +94,7 @@ def _gauge(view: View, prepared: PreparedView) -> Gauge:
         for _, rows in plain.blocks(view):
             sums += without_nan(function(rows)).sum(axis=0)
             counts += known_counts(rows)
+        sums[describing] = 0
         return sums * reciprocal(counts)
 
     kind = prepared.part.name
@@ -101,8 +115,18 @@ def _gauge(view: View, prepared: PreparedView) -> Gauge:
 
 def gauges(features: Features, views: Views) -> dict[str, Gauge]:
     """Return how to read each view of columns. Those that were prepared as counts are read at one depth."""
-    fitted = dict(zip(views.names, (each.preparation for each in features.steps), strict=True))
-    return {
-        view.name: _gauge(view, own) if isinstance(own := fitted.get(view.name), PreparedView) else Gauge()
-        for view in filter(has_columns, views)
-    }
+    found = {}
+    for view, layout, step in zip(views, features.schema.layouts, features.steps, strict=True):
+        if not has_columns(view):
+            continue
+        origins = layout.types.origins(layout.width or 0) if layout.types.special else []
+        describing = np.flatnonzero([bool(own and own.describes) for _, own in origins])
+        gauge = (
+            _gauge(view, step.preparation, describing)
+            if isinstance(step.preparation, PreparedView)
+            else Gauge()
+        )
+        if gauge.to_one_depth is not None and describing.size:
+            gauge = attrs.evolve(gauge, to_one_depth=OnColumns(gauge.to_one_depth, describing))
+        found[view.name] = gauge
+    return found

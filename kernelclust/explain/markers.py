@@ -22,6 +22,7 @@ from kernelclust.data.table import View, Views
 from kernelclust.protocols import Matrix
 
 _BLOCK = 1 << 19  # numbers
+_HANDFUL = 5  # samples
 
 
 @attrs.frozen(eq=False)
@@ -100,10 +101,13 @@ def contrast(view: View, partitions: list[np.ndarray], gauges: Gauges = None) ->
         own = centred + origin
         return np.where(seen > 0, np.where(np.abs(own) > 1e-12 * np.abs(origin), own, 0.0), np.nan)
 
+    # A marker rests on the samples that have a value or, if it is a raised share, on those that have the 1.
+    support = np.where((others == 0) & (gaps > 0), sums + origin * counts, counts)
+    enough = support > np.minimum(_HANDFUL, members.sum(axis=1) / 2)[:, None] - 1e-6
     return Contrast(
         restored(inside, counts),
         restored(np.where(counts > 0, inside - gaps, means), total - counts),
-        gaps * reciprocal(spreads, 1e-7 * np.abs(means) + 1e-13 * np.abs(origin) + 1e-290),
+        enough * gaps * reciprocal(spreads, 1e-7 * np.abs(means) + 1e-13 * np.abs(origin) + 1e-290),
         others == 0,
         np.rint(total * np.minimum(means + origin, 1 - means - origin)),
     )

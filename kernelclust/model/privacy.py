@@ -18,10 +18,13 @@ def summarised(model: Model) -> Model:
     """Return the model with no sample's values as they were given, and nothing learned of unused views."""
     features = model.features.for_weights(model.results.attributes["view_weights"])
     solution, unused, schema = model.solution.without_unused_views(), features.unused, features.schema
-    pairs = zip(schema.categories, features.steps, strict=True)
+    layouts = [
+        attrs.evolve(each, types=each.types.forgetting()) if each.name in unused else each
+        for each in schema.layouts
+    ]
     features = attrs.evolve(
         features,
-        schema=attrs.evolve(schema, categories=[own if each.weight else None for own, each in pairs]),
+        schema=attrs.evolve(schema, layouts=layouts),
         steps=[each if each.weight else ViewFeatures(weight=0.0) for each in features.steps],
         reference=features.reference and features.reference.summarised(unused),
     )

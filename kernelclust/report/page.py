@@ -1,5 +1,6 @@
 """Fills in the page."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -19,7 +20,7 @@ from kernelclust.report.findings import Findings
 from kernelclust.report.privacy import Privacy
 
 _FIRM = 0.9  # a sample of less confidence counts as uncertain
-_MOST_LINKS = 60
+_MOST_LINKS, _MOST_COLUMNS = 60, 100
 
 
 def _duration(time: float | None) -> str:
@@ -53,6 +54,7 @@ def render(
         "redacted": privacy.message,
     }
     environment.globals |= {"count": methods.count, "p_text": p_text}
+    columns = [each for each in summary["columns"] if each["type"] not in ("matrix", "kernel", "objects")]
     palette = dict(zip(sizes, map(to_hex, colours(len(sizes))), strict=True))
     return environment.get_template("page.html").render(
         summary=summary,
@@ -62,7 +64,12 @@ def render(
         own_evidence=keeps_levels(model),
         on_landmarks=model.landmarks_ is not None,
         drawn={"embedding": len(facts.rows), "consensus": PAIRED, "heatmap": heat.DRAWN},
-        most={"curves": outcomes.MOST_NAMED, "bands": outcomes.MOST_BANDS, "links": _MOST_LINKS},
+        most={
+            "curves": outcomes.MOST_NAMED,
+            "bands": outcomes.MOST_BANDS,
+            "links": _MOST_LINKS,
+            "columns": _MOST_COLUMNS,
+        },
         clusters=[(name, size, traits(facts, k)) for k, (name, size) in enumerate(sizes.items())],
         several_sources=len(facts.telling_views) > 1,
         at_one_depth=[view.name for view in facts.telling_views if facts.gauges[view.name].to_one_depth],
@@ -71,6 +78,7 @@ def render(
         n_uncertain=int((facts.certainty < _FIRM).sum()),
         firm=_FIRM,
         findings=findings,
+        columns=list(itertools.compress(columns, ~privacy.names_samples(each["column"] for each in columns))),
         drawn_links=drawn_links(findings),
         candidates=getattr(model, "candidates_", None),
         methods=methods.paragraph(facts, findings, summary),

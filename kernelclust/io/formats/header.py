@@ -37,6 +37,8 @@ def _looks_like_a_title(row: list[str], following: list[str], usual: int, length
     cells = filled(row)
     if cells[0].startswith("#"):
         return len(row) != length or len(cells) == 1
+    if len(cells) > 1 and names_samples(cells[0]):  # a survey's questions may each span several columns
+        return False
     if len(cells) == 1 and usual == 2:  # R and pandas head a single column with just its name
         return bool(row[0].strip()) and (" " in cells[0] or not _ANY_NUMBER.fullmatch(following[-1]))
     return len(cells) <= usual / 2 or len(row) < length - 1

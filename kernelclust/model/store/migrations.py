@@ -158,12 +158,17 @@ def _kernel_solution(old: Fields) -> Record:
 
 def _features(name: str, old: Fields) -> Record:
     layouts, imputer = old["_layouts"], None
+    for layout, categories in zip(layouts, old.get("_categories", ()), strict=False):
+        columns = enumerate(categories.fields["levels"])
+        special = {
+            place: _record("column", type="category", levels=own, exact=True) for place, own in columns if own
+        }
+        layout.fields["types"] = _record("columns", special=special)
     if "_features" in old:
         imputer = _record("imputer", donors=old["_reference"], count=old.get("_donors", 5))
     schema = _record(
         "schema",
         layouts=layouts,
-        categories=old.get("_categories", [_record("categories", levels=[])] * len(layouts)),
         groups=old["views"],
         takes_absent=name in ("AutoCluster", "WeightedKernelPCA"),
         estimator=name,

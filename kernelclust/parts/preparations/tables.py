@@ -1,134 +1,153 @@
 """Prepares a table of unlike columns, so that no unit decides and no step passes for a gap."""
 
-import os
-
 import numpy as np
 import pandas as pd
 from scipy import linalg, stats
+from scipy.sparse.csgraph import connected_components
 
 from kernelclust._numeric.arrays import reciprocal, without_nan
 from kernelclust._numeric.neighbors import own_neighbors
 from kernelclust.parts.preparations.scaling import fit_columns, scale_columns
 from kernelclust.protocols import State, TrainingView
 
-K = lambda name, default: float(os.environ.get(name, default))
 _MAY_BE_AMOUNTS = ("auto", "money", "quantity", "percentage", "duration")
-_SKEWED = K("SKEWED", 1.0)
-_WIDTHS = 2.0 ** np.arange(3, -4, -1)  # of the linear part of a logarithm, in medians
-_FEW_VALUES = K("FEW", 12)
-_RIDGE = 5.0  # samples
-_PROBE = 500
+_SKEWED = 1.0  # a logarithm is taken above this skewness, to bring it below half of it
+_WIDTHS = 2.0 ** np.arange(3, -4, -1)  # of the part of a logarithm that is linear, in medians
+_FEW_VALUES = 12  # the months of a year, or a scale from 0 to 10
+_RIDGE = 5.0  # samples, so that a level with fewer predicts little
+_DEVIATIONS = 4.0  # above what chance explains
+_PROBE, _NEIGHBORS = 500, 10
+_FINE = 0.5  # of a neighbourhood's radius; a shorter step parts no neighbours
 
 
 def _logged(values: np.ndarray, origin: np.ndarray | float, width: np.ndarray | float) -> np.ndarray:
     return np.arcsinh((values - origin) / width)
 
 
-def _log_width(values: np.ndarray, asked: bool) -> float:
-    """Return the width of the gentlest logarithm that takes away a column's long tail; 0 if it has none."""
-    above = np.sort(values[values > values.min()] - values.min())
-    body = above[: max(int(0.99 * len(above)), 1)]  # a few gross outliers are no tail
-    if len(body) < 10 or body[0] == body[-1]:
+def _body(values: np.ndarray) -> np.ndarray:
+    """Return how far the values lie above the least, rising. A few gross outliers are no tail, and are cut."""
+    above = np.sort(values[values > values.min(initial=np.inf)] - values.min(initial=np.inf))
+    return above[: max(int(0.99 * len(above)), 1)]
+
+
+def _skewness(values: np.ndarray) -> float:
+    return (
+        float(stats.skew(values / values[-1]))
+        if len(values) >= 10 and values[-1] > 1.001 * values[0]
+        else 0.0
+    )
+
+
+def _log_width(values: np.ndarray) -> float:
+    """Return the width of the gentlest logarithm that takes away a column's long tail."""
+    if not (body := _body(values)).size:
         return 0.0
-    if not asked and stats.skew(body / body[-1]) < _SKEWED:
-        return 0.0
-    widths = np.median(above) * _WIDTHS
-    return float(next((w for w in widths if stats.skew(_logged(body, 0, w)) < K("EVEN", 0.5)), widths[-1]))
+    widths = np.median(body) * _WIDTHS
+    return float(next((w for w in widths if _skewness(_logged(body, 0, w)) < _SKEWED / 2), widths[-1]))
 
 
 def _type_of(values: np.ndarray, given: str) -> str:
     """Return what a column is to the distances: a "flag", a "count", a skewed "amount" or a "number"."""
-    if given in ("flag", "category", "options"):
-        return "flag"
-    if given in ("number", "amount", "count") or not values.size:
-        return "number" if given == "auto" else given
+    if given in ("number", "amount", "count"):
+        return given
     n_values = len(pd.unique(values))
-    if 1 < n_values <= min(_FEW_VALUES, len(values) / 4) or given == "ordered":
-        return "flag" if n_values == 2 else "count"
-    return "amount" if given in _MAY_BE_AMOUNTS and _log_width(values, False) else "number"
+    if given in ("flag", "category", "options") or n_values == 2 <= len(values) / 4:
+        return "flag"
+    if given == "ordered" or 1 < n_values <= min(_FEW_VALUES, len(values) / 4):
+        return "count"
+    return "amount" if given in _MAY_BE_AMOUNTS and _skewness(_body(values)) > _SKEWED else "number"
 
 
-def _scaled(rows: np.ndarray, state: State) -> np.ndarray:
+def _with_logarithms(rows: np.ndarray, state: State) -> np.ndarray:
     if (amounts := state["widths"] > 0).any():
         rows = rows.copy()
         rows[:, amounts] = _logged(rows[:, amounts], state["origins"][amounts], state["widths"][amounts])
-    return scale_columns(rows, state) if "factor" in state else rows
+    return rows
 
 
-def _predictions(rows: np.ndarray, groups: list[np.ndarray]) -> np.ndarray:
+def _facts(products: np.ndarray, sources: np.ndarray, flags: np.ndarray) -> np.ndarray:
+    """Return a number for each column, shared by a category's levels and by flags that repeat one fact."""
+    lengths = np.sqrt(products.diagonal())
+    repeats = np.outer(flags, flags) & (np.abs(products) > (1 - 1e-9) * np.outer(lengths, lengths))
+    return connected_components(repeats | (sources == sources[:, None]), directed=False)[1]
+
+
+def _predictions(products: np.ndarray, n: int, groups: list[np.ndarray]) -> np.ndarray:
     """Return d × d coefficients that predict each group of centred columns from all the others.
 
     They are those of ridge regression, shrunk to zero where chance would explain as much.
     """
-    (n, width), products = rows.shape, rows.T @ rows
-    inverse = linalg.inv(products + _RIDGE * np.eye(width))
-    freedom, coefficients = 1 - _RIDGE * inverse.diagonal(), np.zeros((width, width))
+    inverse = linalg.inv(products + _RIDGE * np.eye(len(products)))
+    freedom, coefficients = 1 - _RIDGE * inverse.diagonal(), np.zeros_like(products)
     for group in groups:
-        own = np.eye(width)[:, group] - linalg.solve(inverse[np.ix_(group, group)], inverse[group]).T
+        own = -linalg.solve(inverse[np.ix_(group, group)], inverse[group]).T
         own[group] = 0
-        total = products.diagonal()[group].sum()
-        explained, others = np.sum(own * products[:, group]), freedom.sum() - freedom[group].sum()
-        spread = np.sqrt(2 * others * np.square(products[np.ix_(group, group)]).sum()) * reciprocal(total)
-        chance = (others + K("Z", 4) * spread) * (total - explained) / max(n - others, 1)
+        total, explained = products.diagonal()[group].sum(), np.sum(own * products[:, group])
+        others = max(freedom.sum() - freedom[group].sum(), 0)
+        deviation = np.sqrt(2 * others * np.square(products[np.ix_(group, group)]).sum()) * reciprocal(total)
+        chance = (others + _DEVIATIONS * deviation) * (total - explained) / max(n - others, 1)
         coefficients[:, group] = (
-            own * max(1 - chance * reciprocal(explained, 1e-12 * total), 0) * (explained > 0)
+            own * (1 - chance / explained) if explained > max(chance, 1e-9 * total) else 0
         )
-        if K("POWER", 0):
-            coefficients[:, group] *= (explained * reciprocal(total)) ** K("POWER", 0)
     return coefficients
+
+
+def _mixing(rows: np.ndarray, sources: np.ndarray, types: np.ndarray) -> np.ndarray:
+    """Return the d × d map under which each flag and count of these centred rows makes no gap by itself.
+
+    It is replaced by what the other columns predict of it, unless its steps are too fine to part neighbours.
+    """
+    products, flags = rows.T @ rows, types == "flag"
+    facts = _facts(products, sources, flags)
+    groups = [np.flatnonzero(facts == fact) for fact in np.unique(facts[flags | (types == "count")])]
+    mixing, scales = _predictions(products, len(rows), groups), np.ones(len(types))
+    explained = np.square(rows @ mixing).sum(axis=0)
+    for group in (group for group in groups if flags[group[0]]):
+        scales[group] = (explained[group].sum() * reciprocal(products.diagonal()[group].sum())) ** 0.25
+    radii = own_neighbors([rows[:_PROBE] * scales], min(_NEIGHBORS, len(rows) - 1)).distances[:, -1] ** 0.5
+    for group in groups:
+        step = np.sqrt(2) if flags[group[0]] else np.median(np.diff(np.unique(rows[:, group[0]])))
+        if step * scales[group[0]] < _FINE * np.quantile(radii, 0.1):
+            mixing[:, group] = np.eye(len(types))[:, group] * scales[group]
+    return mixing
 
 
 def fit(view: TrainingView) -> State:
     rows, width = view.rows, view.rows.shape[1]
-    given, known = view.types or ["auto"] * width, [column[~np.isnan(column)] for column in rows.T]
+    given, known = np.array(view.types or ["auto"] * width), [column[~np.isnan(column)] for column in rows.T]
     types = np.array([*map(_type_of, known, given)], dtype=object)
-    state: State = {
-        "origins": np.array([own.min() if own.size else 0.0 for own in known]),
-        "widths": np.array([_log_width(own, True) if t == "amount" else 0.0 for own, t in zip(known, types)]),
-    }
-    state |= fit_columns(_scaled(rows, state), "standard", view.indicators)
-    indicators = np.zeros(width, dtype=bool) if view.indicators is None else view.indicators
-    for place in np.flatnonzero((types == "flag") & ((np.array(given) == "options") | ~indicators)):
-        # Its two values are then as far apart as two levels of a category.
-        state["factor"][place] = np.sqrt(2) * reciprocal(np.ptp(known[place])) if known[place].size else 0
-    scaled = without_nan(_scaled(rows, state))
-    steps = (types == "flag") | (types == "count")
-    sources = np.where(np.array(given) == "options", -1 - np.arange(width), np.arange(width) if view.sources is None else view.sources)
-    groups = [np.flatnonzero(sources == source) for source in pd.unique(sources[steps])]
-    mixing = _predictions(scaled, groups) if groups else np.zeros((width, width))
-    if groups:
-        own = np.ones(width)
-        predicted = np.square(scaled @ mixing).sum(axis=0)
-        for g in groups:
-            own[g] = np.sqrt(predicted[g].sum() * reciprocal(np.square(scaled[:, g]).sum())) ** (K("FP", 1) if types[g[0]] == "flag" else K("CP", 0))
-        reach = np.sqrt(np.quantile(own_neighbors([scaled[:_PROBE] * own], min(10, len(rows) - 1)).distances[:, -1], K("Q", 0.1)))
-        for g in groups:
-            step = own[g[0]] * (np.sqrt(2) if types[g[0]] == "flag" else np.diff(np.unique(scaled[:, g[0]])).min(initial=9))
-            if step < K("REACH", 0.5) * reach:
-                mixing[:, g] = np.eye(width)[:, g] * own[g]
-    mixing = mixing[:, steps]
-    if not mixing.any() and not scaled[:, ~steps].any():
-        steps[:], mixing = False, mixing[:, :0]
+    widths = [_log_width(own) if kind == "amount" else 0.0 for own, kind in zip(known, types, strict=True)]
+    state: State = {"origins": without_nan(np.fmin.reduce(rows)), "widths": np.array(widths)}
+    state |= fit_columns(logged := _with_logarithms(rows, state), "standard", view.indicators)
+    lone = (given == "options") | (True if view.indicators is None else ~view.indicators)
+    for place in np.flatnonzero((types == "flag") & lone & (state["factor"] > 0)):
+        state["factor"][place] = np.sqrt(2) / np.ptp(known[place])  # as far apart as two levels of a category
+    steps, scaled = (types == "flag") | (types == "count"), without_nan(scale_columns(logged, state))
+    sources = np.where(lone, -1 - np.arange(width), 0 if view.sources is None else view.sources)
+    mixing = (
+        _mixing(scaled, sources, types)[:, steps] if steps.any() and len(rows) > 1 else np.zeros((width, 0))
+    )
+    if (not mixing.any() and not scaled[:, ~steps].any()) or not mixing.size:  # the steps are all that there is
+        steps, mixing = np.zeros(width, dtype=bool), mixing[:, :0]
     state |= {"steps": steps, "mixing": mixing, "types": types.tolist()}
     variances = np.square(without_nan(transform(rows, state))).sum(axis=0)
-    state["shares"] = variances * reciprocal(variances.sum())
     notes = np.where(state["widths"] > 0, "logarithm taken; standardised", "standardised").astype(object)
     notes[steps] = "counts as far as other columns bear it out"
     notes[steps & (variances == 0)] = "no other column bears it out"
     notes[state["factor"] == 0] = "constant"
-    return state | {"notes": notes.tolist()}
+    return state | {"shares": variances * reciprocal(variances.sum()), "notes": notes.tolist()}
 
 
 def transform(rows: np.ndarray, state: State) -> np.ndarray:
-    scaled = _scaled(rows, state)
-    if state["steps"].any():
-        scaled[:, state["steps"]] = without_nan(scaled) @ state["mixing"]
+    scaled = scale_columns(_with_logarithms(rows, state), state)
+    if (steps := state["steps"]).any():
+        known = np.where(np.isnan(scaled[:, steps]), np.nan, 0)
+        scaled[:, steps] = without_nan(scaled) @ state["mixing"] + known  # a gap stays one, to be imputed
     return scaled
 
 
 def describe(state: State) -> str:
     steps = ["skewed amounts logged"] * bool(state["widths"].any()) + ["each column standardised"]
-    steps += ["flags, categories and small counts replaced by what other columns predict"] * bool(
-        state["steps"].any()
-    )
+    if state["steps"].any():
+        steps.append("flags, categories and small counts weighed by what other columns predict of them")
     return ", ".join(steps)
