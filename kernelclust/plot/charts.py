@@ -22,7 +22,7 @@ from kernelclust.plot.style import (
     cluster_names,
     colours,
     in_order,
-    literal,
+    literal, literals,
     points_across,
     some_ticks,
     ticks_below,
@@ -92,8 +92,8 @@ def markers(model: Any, X: Any, ax: Axes | None = None, *, names: Names = None) 
     clusters = top["cluster"].to_numpy(int)
     room = 18 if all(len(str(feature)) <= 12 for feature in top["feature"]) else 10  # for a view's name
     labels = [
-        f"{shown[cluster]} · {literal(view, room)}: {literal(feature)}"
-        for cluster, view, feature in zip(clusters, top["view"], top["feature"], strict=True)
+        f"{shown[cluster]} · {literal(view, room)}: {feature}"
+        for cluster, view, feature in zip(clusters, top["view"], literals(top["feature"]), strict=True)
     ]
     if labels:
         bars(ax, labels, top["score"], colours(len(shown))[clusters], "{:.2f}")
@@ -129,7 +129,7 @@ def annotation(model: Any, values: Any, ax: Axes | None = None, *, names: Names 
         ax.text(
             column, row, f"{counts.iat[row, column]:,}", ha="center", va="center", color=colour, size="small"
         )
-    levels = [literal(f"{level:g}" if isinstance(level, float) else level, 16) for level in counts]
+    levels = literals((f"{level:g}" if isinstance(level, float) else level for level in counts), 16)
     ticks_below(ax, np.arange(len(levels)), levels, width)
     ax.set_yticks(
         *some_ticks(np.arange(len(shown)), shown, max(LINE, height - LETTER * max(map(len, levels)) / 2))

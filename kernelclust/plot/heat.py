@@ -26,7 +26,7 @@ from kernelclust.plot.style import (
     cluster_names,
     colours,
     in_order,
-    literal,
+    literal, literals,
     points_across,
     spaced_blocks,
 )
@@ -117,9 +117,8 @@ def _bar(values: pd.Series, palette: list[str], letters: float) -> tuple[np.ndar
         values.isna().to_numpy()[:, None], np.nan, shades[levels.get_indexer(values.astype(object))]
     )
     fits = sum(len(text) + 4 for _, text in key) <= letters
-    return painted, [
-        (colour, literal(text, letters if fits else max(5, letters / len(key) - 4))) for colour, text in key
-    ]
+    texts = literals((text for _, text in key), letters if fits else max(5, letters / len(key) - 4))
+    return painted, [(colour, text) for (colour, _), text in zip(key, texts, strict=True)]
 
 
 def _draw_key(ax: Axes, key: list[tuple[Any, str]], y: float, size: float) -> None:
@@ -173,7 +172,7 @@ def heatmap(
     def block(cells: np.ndarray, titles: list[str], **style: Any) -> Any:
         nonlocal top
         start, top = top + _HEADING, top + _HEADING + len(cells)
-        ticks.update({start + row + 0.5: literal(title, longest) for row, title in enumerate(titles)})
+        ticks.update({start + row + 0.5: title for row, title in enumerate(literals(titles, longest))})
         ax.vlines(np.flatnonzero(np.diff(labels)) + 0.5, start, top, color="white", linewidth=1)
         extent = (-0.5, len(samples) - 0.5, top, start)
         return ax.imshow(cells, aspect="auto", interpolation="none", extent=extent, **style)

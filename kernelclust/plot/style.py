@@ -1,9 +1,10 @@
 """What the plots share: axes, colours, and labels that stay text and have room."""
 
 import itertools
+import os
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import matplotlib
@@ -58,14 +59,33 @@ def shortened(text: Any, longest: float = _LONGEST_LABEL) -> str:
     return f"{text[:head].rstrip()}…{text[len(text) - tail :].lstrip()}"
 
 
+def told_apart(texts: Iterable[Any], longest: float = _LONGEST_LABEL) -> list[str]:
+    """Return the texts shortened. Those that would then look alike are shown from where they differ."""
+    whole = [*map(str, texts)]
+    short = {text: shortened(text, longest) for text in whole}
+    for label in set(short.values()):
+        alike = [text for text in short if short[text] == label]
+        shared = os.path.commonprefix(alike)
+        if len(alike) > 1 and (start := len(re.sub(r"\w{1,8}$", "", shared)) or len(shared)):
+            ends = told_apart((text[start:] for text in alike), longest - 1)
+            short |= {text: f"…{end}" for text, end in zip(alike, ends, strict=True)}
+        elif len(alike) > 1:  # only characters that cannot be printed differ
+            short |= {text: f"{label} ({number})" for number, text in enumerate(alike, 1)}
+    return [short[text] for text in whole]
+
+
+def literals(texts: Iterable[Any], longest: float = _LONGEST_LABEL) -> list[str]:
+    """Users' texts, shortened, and kept from being read as mathematics."""
+    return [text.replace("$", r"\$") for text in told_apart(texts, longest)]
+
+
 def literal(text: Any, longest: float = _LONGEST_LABEL) -> str:
-    """Users' text, shortened, and kept from being read as mathematics."""
-    return shortened(text, longest).replace("$", r"\$")
+    return literals([text], longest)[0]
 
 
 def cluster_names(model: Any, names: Names, longest: float = _LONGEST_LABEL) -> list[str]:
     count = int(model.labels_.max()) + 1
-    return [literal(k if names is None or not len(names) else names[k], longest) for k in range(count)]
+    return literals(range(count) if names is None or not len(names) else list(names)[:count], longest)
 
 
 def p_text(p_value: float, is_bound: bool = False) -> str:

@@ -35,7 +35,8 @@ def amounts(*values: float, digits: int = 2) -> list[str]:
     if not -5 < power < 12:
         return [f"{value:.{digits - 1}e}".replace("-", "−") for value in values]
     places = max(0, digits - power - 1)
-    texts = [f"{v:z,.{places + 2 * (0.01 < abs(v) * 10**places < 0.5)}f}" for v in values]  # little is not 0
+    comma = "," * (power > 3)  # four digits may be a year
+    texts = [f"{v:z{comma}.{places + 2 * (0.01 < abs(v) * 10**places < 0.5)}f}" for v in values]  # little is not 0
     return [text.replace("-", "−") for text in texts]
 
 

@@ -21,7 +21,7 @@ from kernelclust._messages import examples, warn
 from kernelclust.io.output import writing
 from kernelclust.plot import heat, outcomes
 from kernelclust.plot.facts import Facts, has_curve, keeps_levels, selection_curve
-from kernelclust.plot.style import LINE, shortened
+from kernelclust.plot.style import LINE, told_apart
 from kernelclust.report import MOST_ANNOTATIONS, figure_file
 from kernelclust.report.association import Association
 from kernelclust.report.findings import Findings
@@ -101,7 +101,7 @@ def _bars(findings: Findings) -> pd.DataFrame:
 
 def drawings(facts: Facts, names: Sequence[str], findings: Findings) -> dict[str, Drawing]:
     """By name, each figure that says something about this run."""
-    model, short = facts.model, [shortened(name, _LONGEST_NAME) for name in names]
+    model, short = facts.model, told_apart(names, _LONGEST_NAME)
     count, levels = model.labels_.max() + 1, getattr(model, "levels_", None)
     n_levels = 0 if levels is None else len(levels)
     resampled = keeps_levels(model) and count > 1

@@ -84,7 +84,7 @@ def _trimmed(cells: np.ndarray) -> Any:
 
 
 def _matching(text: Any, pattern: str) -> np.ndarray:
-    return np.asarray(pc.match_substring_regex(text, pattern))
+    return np.array(pc.match_substring_regex(text, pattern))
 
 
 def decimal_mark(place: str, cells: np.ndarray, lines: Sequence[int], sep: str | None) -> str | None:
@@ -125,17 +125,23 @@ class Spelling:
     typed: bool = False
     """May some cells be `Stored`?"""
 
-    def _unusual(self, cell: str) -> float | None:
-        """Numbers with thousands separators or a real minus sign, and truth values."""
-        cell = cell.replace("−", "-")
-        marks = _SPACERS + (
-            "" if self.assumed and self.decimal not in cell else ".,".replace(self.decimal, "")
-        )
-        if re.fullmatch(rf"[+-]?[1-9]\d{{0,2}}([{marks}]\d{{3}})+([{self.decimal}]\d*)?", cell):
-            cell = re.sub(f"[{marks}]", "", cell)
+    def _unusual(self, text: Any) -> np.ndarray:
+        """Numbers with thousands separators or a real minus sign, and truth values; NaN for other text."""
+        text, other = pc.replace_substring(text, "−", "-"), ".,".replace(self.decimal, "")
+        groups = rf"[1-9]\d{{0,2}}([{_SPACERS}{other}]\d{{3}})+|[1-9]\d?([{other}]\d\d)+[{other}]\d{{3}}"  # lakhs
+        grouped = _matching(text, rf"^[+-]?({groups})([{self.decimal}]\d*)?$")
+        if self.assumed:
+            grouped &= _matching(text, rf"[{self.decimal}]|^[^{other}]*$")
+        if grouped.any():
+            bare = pc.replace_substring(text, other, "")
+            if _matching(bare, f"[{_SPACERS}]").any():
+                bare = pc.replace_substring_regex(bare, f"[{_SPACERS}]", "")
+            text = pc.if_else(grouped, bare, text)
         if self.decimal == ",":
-            cell = cell.replace(".", "x").replace(",", ".")
-        return float(cell) if re.match(_PLAIN, cell) else _WORDS.get(cell.lower())
+            text = pc.replace_substring(pc.replace_substring(text, ".", "x"), ",", ".")
+        values = np.array(pc.if_else(_matching(text, _PLAIN), text, None).cast(pa.float64()))
+        places = pc.index_in(pc.ascii_lower(text), pa.array(_WORDS, text.type)).fill_null(-1)
+        return np.where(np.isnan(values), np.array([*_WORDS.values(), np.nan])[np.asarray(places)], values)
 
     def numbers(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The cells' values, NaN where there is none, and a mask of the cells that hold other text."""
@@ -153,15 +159,12 @@ class Spelling:
             is_plain = pc.match_substring_regex(plain, _PLAIN).fill_null(True)
             values = np.array(pc.if_else(is_plain, plain, None).cast(pa.float64()))
             odd = np.flatnonzero(~np.asarray(is_plain))
-            words = text.take(odd).dictionary_encode()
-            meanings = np.array([self._unusual(word) for word in words.dictionary.to_pylist()], dtype=float)
-            values[odd] = meanings[np.asarray(words.indices)]
+            values[odd] = self._unusual(text.take(odd))
             is_text[odd] = np.isnan(values[odd])
         if stored is not None:
             values[stored.ravel()] = cells[stored].astype(float)
-        for code in self.missing:  # -999 also stands for -999.0
-            if (number := self._unusual(code)) is not None:
-                values[values == number] = np.nan
+        if self.missing:  # -999 also stands for -999.0
+            values[np.isin(values, self._unusual(pa.array(self.missing)))] = np.nan
         return values.reshape(cells.shape), is_text.reshape(cells.shape)
 
     def texts(self, cells: np.ndarray) -> np.ndarray:

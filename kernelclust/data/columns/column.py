@@ -1,6 +1,10 @@
 """One column of a known type, and the numbers that stand for its cells."""
 
+import re
+import shlex
+from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import attrs
 import numpy as np
@@ -16,11 +20,20 @@ from kernelclust.protocols import Matrix
 NUMERIC = ("number", "amount", "count", "money", "percentage", "quantity")
 TYPES = (*NUMERIC, "flag", "category", "ordered", "date", "date-dmy", "date-mdy", "duration")
 TYPES += ("options", "text", "vector", "identifier", "describe")
+_QUOTED = r"'[^']*'|" + r'"[^"]*"'
+LISTED = re.compile(rf"[\[{{]\s*(?:(?:{_QUOTED}),?\s*)*[\]}}]")
 _NO_NUMBER = [word.lower() for word in MISSING_NUMBER]
 
 
 def is_sequence(cell: object) -> bool:
-    return isinstance(cell, list | tuple | np.ndarray)
+    return isinstance(cell, list | tuple | set | frozenset | np.ndarray)
+
+
+def items(word: str, mark: str) -> list[str]:
+    """Return the options that a cell lists, between marks or as Python and JSON write a list of texts."""
+    if LISTED.fullmatch(word):
+        return [quoted[1:-1].strip() for quoted in re.findall(_QUOTED, word)]
+    return [item.strip() for item in word.split(mark)]
 
 
 def key(word: str) -> str:
@@ -28,11 +41,16 @@ def key(word: str) -> str:
     return " ".join(category(word).casefold().split())
 
 
+def _written(cell: Any) -> str:
+    return repr(sorted(map(spelled, cell))) if is_sequence(cell) else str(cell)
+
+
 @attrs.frozen(eq=False, slots=False)
 class Cells:
     """A column as it was given. Text is read once for each distinct cell."""
 
     series: pd.Series
+    _parsed: dict[tuple[Any, ...], Any] = attrs.field(factory=dict, init=False)
 
     @property
     def is_numeric(self) -> bool:
@@ -42,14 +60,14 @@ class Cells:
     def first(self) -> object:
         """The first cell that is not empty, or None."""
         cells = self.series.array
-        return next((cell for cell in cells if is_sequence(cell) or not pd.isna(cell)), None)
+        return next((cell for cell in cells if (len(cell) if is_sequence(cell) else not pd.isna(cell))), None)
 
     @cached_property
     def factors(self) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's place among the distinct ones, −1 if it is empty, and those as text."""
         series = self.series
-        if is_sequence(self.first):
-            series = series.map(lambda cell: ",".join(map(str, cell)), na_action="ignore")
+        if is_sequence(self.first) or isinstance(self.first, dict | None):
+            series = series.astype(object).map(_written, na_action="ignore")
         codes, values = pd.factorize(series)
         words = np.asarray(values, dtype=object)
         if pd.api.types.infer_dtype(words) != "string":
@@ -64,10 +82,11 @@ class Cells:
             words = words.map(category)
         return words.mask(words.isin(MISSING_TEXT), "").to_numpy(object)
 
-    @cached_property
-    def parsed(self) -> dict[tuple[str, ...], np.ndarray]:
-        """The numbers of the `words`, by the way of reading them."""
-        return {}
+    def parsed(self, parser: Callable[..., Any], *arguments: Any) -> Any:
+        """Return what a parser makes of the `words`. It is run only once."""
+        if (way := (parser, *arguments)) not in self._parsed:
+            self._parsed[way] = parser(self.words, *arguments)
+        return self._parsed[way]
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -88,8 +107,7 @@ class Cells:
 def advice(name: object, problem: str, *types: str) -> ValueError:
     """Return an error about a column that ends with the options which settle it."""
     python = " or ".join(f"column_types={{{name!r}: {each!r}}}" for each in types)
-    quote = "'" * (not str(name).isidentifier())
-    command_line = " or ".join(f"--type {quote}{name}={each}{quote}" for each in types)
+    command_line = " or ".join(f"--type {shlex.quote(f'{name}={each}')}" for each in types)
     return ValueError(Advised.of(f"column {name!r} {problem} ", python, command_line))
 
 
@@ -130,14 +148,14 @@ class Column:
     def _parse(self, cells: Cells) -> np.ndarray:
         """Return the number of each of the distinct words, and refuse one that is neither that nor a gap."""
         if is_date := self.type.startswith("date"):
-            numbers, what = parsing.dates(cells.words, self.type == "date-dmy"), "a date"
+            numbers, what = cells.parsed(parsing.dates, self.type == "date-dmy"), "a date"
         elif self.type == "duration":
-            numbers, what = parsing.durations(cells.words), "a duration"
+            numbers, what = cells.parsed(parsing.durations), "a duration"
         else:
-            numbers, units = parsing.quantities(cells.words, self.mark)
-            numbers[(units != "") & (units != self.unit)] = np.nan
+            numbers, units = cells.parsed(parsing.quantities, self.mark)
+            numbers = np.where((units != "") & (units != self.unit), np.nan, numbers)
             what = f"a number in {self.unit}" if self.unit else "numeric"
-        wrong = np.isnan(numbers)
+        wrong = np.isnan(numbers) & ~parsing.is_never(cells.words) if is_date else np.isnan(numbers)
         wrong[wrong] = [word.lower() not in _NO_NUMBER for word in cells.words[wrong]]
         if wrong.any():
             raise cells.refusal(wrong, what, "describe" if is_date else "category")
@@ -146,14 +164,14 @@ class Column:
     def numbers(self, cells: Cells) -> np.ndarray:
         """Return a number for each cell of a column that holds one, with NaN for gaps."""
         series, is_date = cells.series, self.type.startswith("date")
-        if series.dtype.kind in "mM":
-            return parsing.years(series) if is_date else (series / pd.Timedelta(days=1)).to_numpy(float)
+        if series.dtype.kind == "M" and is_date:
+            return parsing.years(series)
+        if series.dtype.kind == "m" and self.type == "duration":
+            return (series / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
         if cells.is_numeric and not is_date:
             values = series.to_numpy(float, na_value=np.nan)
         else:
-            if (way := (self.type, self.mark, self.unit)) not in cells.parsed:
-                cells.parsed[way] = self._parse(cells)
-            values = cells.spread(cells.parsed[way])
+            values = cells.spread(self._parse(cells))
         return np.where(np.isin(values, self.codes), np.nan, values) if self.codes else values
 
     def _places(self, words: np.ndarray) -> np.ndarray:
@@ -165,23 +183,24 @@ class Column:
             places, words = {key(level): place for place, level in enumerate(self.levels)}, map(key, words)  # type: ignore[assignment]
         return np.array([places.get(word, -1) for word in words], dtype=int)
 
-    def _ticks(self, cells: Cells) -> sparse.csr_array:
-        ticked = [np.unique(self._places(np.array(word.split(self.mark)))) for word in (*cells.words, "")]
-        ticked = [own[own >= 0] for own in ticked]
-        places, ends = np.concatenate(ticked), np.cumsum([0, *map(len, ticked)])
-        table = sparse.csr_array((np.ones(len(places)), places, ends), (len(ticked), len(self.levels)))
-        return table[cells.factors[0]]
+    def _ticks(self, cells: Cells) -> tuple[sparse.csr_array, int]:
+        """Return the indicators of the options, and how many cells list an unknown one."""
+        listed = [[*filter(None, items(word, self.mark))] for word in (*cells.words, "")]
+        rows = np.repeat(np.arange(len(listed)), [*map(len, listed)])
+        places = self._places(np.array([item for own in listed for item in own], dtype=object))
+        entries = np.ones((places >= 0).sum()), (rows[places >= 0], places[places >= 0])
+        table = sparse.csr_array(entries, (len(listed), len(self.levels))).sign()
+        return table[cells.factors[0]], int(cells.counts[np.unique(rows[places < 0])].sum())
 
     def _vectors(self, cells: Cells) -> np.ndarray:
         rows = np.full((len(cells.series), self.width), np.nan)
         for row, cell in enumerate(cells.series):
-            if is_sequence(own := as_vector(cell)) and np.shape(own) == (self.width,):
-                rows[row] = own
+            if (own := as_vector(cell)) is not None and own.shape in ((self.width,), (0,)):
+                rows[row] = own if own.size else np.nan
             elif is_sequence(cell) or not (pd.isna(cell) or cell in MISSING_TEXT):
-                problem = (
-                    f"is not a list of {self.width} numbers for sample {examples(cells.series.index[[row]])}"
-                )
-                raise advice(cells.series.name, f"{problem}; correct it, or say", "identifier")
+                sample = examples(cells.series.index[[row]])
+                problem = f"is not a list of {self.width} numbers for sample {sample}; correct it, or say"
+                raise advice(cells.series.name, problem, "options", "identifier")
         return rows
 
     def encode(self, cells: Cells) -> tuple[Matrix, np.ndarray | None, int]:
@@ -192,7 +211,8 @@ class Column:
         if self.type == "text":
             return word_counts(cells.spread(cells.words, ""), self.levels), None, 0
         if self.type == "options":
-            return self._ticks(cells), None, 0
+            ticks, unknown = self._ticks(cells)
+            return ticks, None, unknown
         if self.type == "vector" or not self.levels:
             rows = self._vectors(cells) if self.type == "vector" else self.numbers(cells)[:, None]
             return rows, np.isnan(rows).all(axis=1), 0

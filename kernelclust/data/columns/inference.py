@@ -9,7 +9,7 @@ import pandas as pd
 
 from kernelclust.data.columns import parsing
 from kernelclust.data.columns.cells import CENSORED, MISSING_NUMBER, is_number
-from kernelclust.data.columns.column import NUMERIC, Cells, Column, advice, as_vector, is_sequence, key
+from kernelclust.data.columns.column import LISTED, NUMERIC, Cells, Column, advice, as_vector, is_sequence, items, key
 from kernelclust.data.columns.ratings import in_order
 from kernelclust.data.columns.words import mean_words, vocabulary
 
@@ -19,6 +19,10 @@ _NAMES_A_SAMPLE = re.compile(
     rf"(?i)#?\s*(({_SUBJECTS})s?[\W_]?(id|name|no\.?|nr\.?|number|code|#)?|ids|barcode|mrn|accession|"
     r"row\.?names|obs_names)"
 )
+_PERSONAL = re.compile(
+    r"(?i)((full|first|last|sur|given|family)[\W_]?)?name|(.*[\W_])?(e-?mail|address|phone)"
+)
+_MANY = 30  # distinct cells; more of them under a heading such as `patient` are people, and no categories
 _NO_ANSWER = [
     sign * (10.0**digits - less) for sign in (1, -1) for digits in range(2, 8) for less in (1, 2, 3)
 ]
@@ -36,11 +40,12 @@ def names_samples(name: str) -> bool:
 
 
 def numbers_samples(name: object, values: np.ndarray) -> bool:
-    """Are these distinct whole numbers under a heading such as `id`, or a running number under any name?"""
+    """Are these many whole numbers under a heading such as `id`, or a running number under any name?"""
     if not isinstance(name, str) or len(values) < 5 or (values % 1 != 0).any():
         return False
     if names_samples(name):
-        return len(pd.unique(values)) >= _DISTINCT * len(values)
+        count = len(pd.unique(values))
+        return count >= _DISTINCT * len(values) or (count > _MANY and bool(_ENDS_IN_ID.fullmatch(name)))
     return bool(np.ptp(values) == len(values) - 1 and len(pd.unique(values)) == len(values))
 
 
@@ -67,15 +72,17 @@ def _levels(words: np.ndarray, counts: np.ndarray) -> tuple[dict[str, str], Coun
 
 def _options(cells: Cells, asked: bool) -> Column | None:
     """Return ticked options, if the cells are lists of fewer items than there are distinct cells."""
+    is_listed = all(LISTED.fullmatch(word) for word in cells.words[:_JUDGED] if word)
     for mark in ";|,":
         if not any(mark in word for word in cells.words[:_JUDGED]) and not (asked and mark == ","):
             continue
-        items = np.array([item.strip() for word in cells.words for item in word.split(mark)], dtype=object)
-        spellings, totals, _ = _levels(items, 1 * (items != ""))
+        listed = np.array([item for word in cells.words for item in items(word, mark)], dtype=object)
+        spellings, totals, _ = _levels(listed, 1 * (listed != ""))
         recurring = np.mean([count > 1 for count in totals.values()] or [0])
-        if asked or (len(spellings) < np.count_nonzero(cells.counts) and recurring > 0.5):
+        if asked or is_listed or (len(spellings) < np.count_nonzero(cells.counts) and recurring > 0.5):
             levels = sorted(spellings[own] for own, _ in totals.most_common(_MOST_LEVELS))
-            return Column("options", levels, mark, note=f"a flag for each of {len(levels):,} options")
+            note = f"a flag for each of {len(levels):,} options"
+            return Column("options", levels, mark, note=note) if levels else None
     return None
 
 
@@ -85,7 +92,7 @@ def _category(cells: Cells, asked: str | None) -> Column:
     notes, dtype = [f"{joined:,} spellings joined to others"] * bool(joined), cells.series.dtype
     order = in_order(list(spellings)) if asked in (None, "ordered") else None
     if asked in (None, "ordered") and isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
-        spellings = {key(word): word for word in Cells(pd.Series(dtype.categories)).words}
+        spellings = {key(word): word for word in Cells(pd.Series(dtype.categories)).words if word}
         order = list(spellings)
     if order:
         notes += ["answers off the scale taken for gaps"] * (len(order) < len(spellings))
@@ -104,8 +111,8 @@ def _category(cells: Cells, asked: str | None) -> Column:
 
 def _quantity(cells: Cells, asked: str | None) -> Column:
     mark = parsing.decimal_mark_of(cells.words)
-    units = sorted(set(parsing.quantities(cells.words, mark)[1]) - {""})
-    if len(units) > 1 and not np.isnan(parsing.durations(cells.words[cells.counts > 0])).any():
+    units = sorted(set(cells.parsed(parsing.quantities, mark)[1]) - {""})
+    if len(units) > 1 and not np.isnan(cells.parsed(parsing.durations)[cells.counts > 0]).any():
         return Column("duration", note="read as days")
     if len(units) > 1:
         problem = f"has numbers in several units ({', '.join(units[:4])}); bring them to one, or say"
@@ -133,8 +140,8 @@ def guess(cells: Cells) -> str:
         return {"M": "date", "m": "duration"}.get(dtype.kind, "category")
     if (vector := as_vector(first)) is not None and (vector.size > 1 or (vector.size and is_sequence(first))):
         return "vector" if isinstance(first, str) or np.asarray(first).dtype.kind in "fiub" else "options"
-    if is_sequence(first):
-        return "options"
+    if is_sequence(first) or isinstance(first, dict):
+        return "options" if is_sequence(first) else "identifier"
     filled = cells.counts > 0
     some = np.flatnonzero(filled)[:: -(-int(filled.sum()) // _JUDGED) or 1]
     some = some[[word.lower() not in MISSING_NUMBER for word in cells.words[some]]] if some.size else some
@@ -149,6 +156,9 @@ def guess(cells: Cells) -> str:
         if mostly([bool(pattern.fullmatch(word)) for word in words]):
             return name
     distinct = filled.sum() / cells.counts.sum()
+    heading = str(cells.series.name)
+    if filled.sum() > _MANY and (names_samples(heading) or _PERSONAL.fullmatch(heading)):
+        return "identifier"
     if len(words) == filled.sum() and in_order(list({key(word) for word in words})):
         return "category"
     numbers, units = parsing.quantities(words, parsing.decimal_mark_of(words))
@@ -159,7 +169,7 @@ def guess(cells: Cells) -> str:
     measured = ~np.isnan(numbers) & has_unit
     censored = np.array([bool(CENSORED.fullmatch(word)) for word in words])
     if measured.any() and mostly(measured | censored) and not is_code and not is_truth:
-        return "identifier" if distinct == 1 and names_samples(str(cells.series.name)) else "number"
+        return "identifier" if distinct == 1 and names_samples(heading) else "number"
     if not all(map(is_number, words)) and _options(cells, False):
         return "options"
     if mean_words(words.tolist()) >= _PROSE and (distinct > 0.5 or filled.sum() > _JUDGED):
@@ -183,7 +193,9 @@ def _typed(cells: Cells, asked: str | None) -> Column:
         return Column(broad, words, note=f"a view of its {len(words):,} recurring words")
     if broad in ("identifier", "text"):
         return Column("identifier", note="left out")
-    return _options(cells, True) or Column("number") if broad == "options" else _category(cells, asked)
+    if broad == "options":
+        return _options(cells, True) or Column("identifier", note="left out")
+    return _category(cells, asked)
 
 
 def _describing(cells: Cells) -> Column:

@@ -16,7 +16,10 @@ _LADDERS = [
         "absent, none, minimal, mild, moderate, severe, very severe",
         "very small, small, medium, large, very large",
         "xxs, xs, s, m, l, xl, xxl",
-        "not at all, a little, slightly, somewhat, moderately, quite a bit, very, a lot, very much, extremely",
+        "i, ii, iii, iv, v",
+        "stage 0, stage i, stage ii, stage iii, stage iv",
+        "not at all, a little, slightly, somewhat, moderately, quite a bit, very, a lot, very much, "
+        "extremely",
     )
 ]
 _STRENGTHS = {"slightly": 1, "somewhat": 2, "moderately": 3, "fairly": 3, "mostly": 3, "quite": 3, "": 4}
@@ -30,6 +33,8 @@ _NEUTRAL = re.compile(r"neutral|neither\b.*|undecided")
 _NO_ANSWER = re.compile(
     r".*\b(n/a|not applicable|(don.t|do not) know|not sure|unsure|prefer not|unknown)\b.*"
 )
+_NUMBERED = re.compile(r"(\d\d?)(\s*[-–=:.)]\s*[^\W\d]\D*| \(\D+\))?")  # as in "1 - poor"
+_MOST_POINTS = 15  # more lone numbers are measurements, with a limit of detection among them
 _NUMBER = r"[$€£]?(\d[\d,]*(?:\.\d+)?)(k\b)?"
 _BELOW = r"<=?|≤|under|below|less than|fewer than|up to"
 _BAND = re.compile(
@@ -61,7 +66,8 @@ def _band_order(levels: Sequence[str]) -> list[str] | None:
     bands = {level: band for level in levels if (band := _band(level))}
     ends = sorted(bands.values())
     apart = all(low <= high <= following for (low, high), (following, _) in itertools.pairwise(ends))
-    is_scale = len(bands) == len(levels) and apart and any(low < high for low, high in ends)
+    points = sum(low == high for low, high in ends)
+    is_scale = len(bands) == len(levels) and apart and points < min(len(ends), _MOST_POINTS)
     return sorted(levels, key=bands.__getitem__) if is_scale else None
 
 
@@ -75,4 +81,7 @@ def in_order(levels: Sequence[str]) -> list[str] | None:
             return sorted(levels, key=ladder.index)
     if all(_opinion(level) is not None for level in levels):
         return sorted(levels, key=lambda level: _opinion(level) or 0)
+    numbered = {level: match for level in levels if (match := _NUMBERED.fullmatch(level))}
+    if len({int(match[1]) for match in numbered.values()}) == len(levels) and not all(map(str.isdigit, levels)):
+        return sorted(levels, key=lambda level: int(numbered[level][1]))
     return _band_order(levels)

@@ -44,17 +44,24 @@ def cells_of(frame: pd.DataFrame, place: int) -> Cells:
     return Cells(series.sparse.to_dense() if isinstance(series.dtype, pd.SparseDtype) else series)
 
 
-def refuse(name: str, errors: list[ValueError]) -> None:
-    """Raise one error for all the columns that have one."""
+def refuse(errors: list[tuple[str, ValueError]]) -> None:
+    """Raise one error for all the columns that have one, each given with its view's name."""
     if errors:
-        opening = (
-            f"view {name!r}: "
-            if len(errors) == 1
-            else f"view {name!r} has {len(errors)} columns to settle:\n"
+        opening = f"{len(errors)} columns are to be settled:\n" * (len(errors) > 1)
+        python, command_line = (
+            "\n".join(f"view {name!r}: {worded(error)}" for name, error in errors)
+            for worded in (str, for_command_line)
         )
-        raise ValueError(
-            Advised.of(opening, "\n".join(map(str, errors)), "\n".join(map(for_command_line, errors)))
-        )
+        raise ValueError(Advised.of(opening, python, command_line))
+
+
+def _as_sparse(block: Matrix) -> sparse.csr_array:
+    """Return a block with its zeros stored, which takes a tenth of the time that finding them does."""
+    if sparse.issparse(block):
+        return block
+    n, width = block.shape
+    places, ends = np.tile(np.arange(width, dtype=np.int32), n), np.arange(n + 1) * width
+    return sparse.csr_array((block.ravel(), places, ends), block.shape)
 
 
 @attrs.frozen(eq=False)
@@ -117,7 +124,7 @@ class Columns:
                     yield slice(place, place + 1), own
 
     def encode(self, name: str, frame: pd.DataFrame, known: Mapping[int, Cells] | None = None) -> Encoded:
-        """Return the table as numbers. In training, `known` has the cells that were read to tell the types."""
+        """Return the table as numbers. In training, `known` has the cells that told the types."""
         require_free(16 * frame.size, f"encoding view {name!r}", "use fewer of its rows")
         blocks, names, leaders, gaps, errors, unknown, texts = [], [], [], [], [], {}, None
         blank_is_gap = False
@@ -134,7 +141,7 @@ class Columns:
             try:
                 block, own_gaps, unknown[heading] = column.encode(cells)
             except ValueError as error:
-                errors.append(error)
+                errors.append((name, error))
                 continue
             blocks.append(block)
             if not column.describes:
@@ -143,7 +150,7 @@ class Columns:
             names += column.names(heading)
             leaders += [start] * (len(names) - start) if column.has_indicators else range(start, len(names))
             texts = cells.spread(cells.words, "") if column.type == "text" else texts
-        refuse(name, errors)
+        refuse(errors)
         if known is None and (counted := [f"{n:,} in {column!r}" for column, n in unknown.items() if n]):
             warn(
                 f"view {name!r}: cells with a level that the model does not know are gaps: {', '.join(counted)}"
@@ -151,6 +158,6 @@ class Columns:
         empty = np.all(gaps, axis=0) if blank_is_gap else np.zeros(len(frame), dtype=bool)
         if texts is not None or not any(map(sparse.issparse, blocks)):
             return Encoded(blocks[0] if len(blocks) == 1 else np.hstack(blocks), names, None, empty, texts)
-        values = sparse.hstack([sparse.csr_array(block) for block in blocks], "csr")
+        values = sparse.hstack([*map(_as_sparse, blocks)], "csr")
         values.eliminate_zeros()
         return Encoded(values, names, np.array(leaders), empty)

@@ -29,6 +29,7 @@ class TypedView:
     columns: Columns = attrs.field(factory=Columns)
     cells: dict[int, Cells] = attrs.field(factory=dict)
     """By position, what was read to tell the types."""
+    errors: list[ValueError] = attrs.field(factory=list)
 
 
 def asked_types(setting: Any, tables: Mapping[str, Any]) -> dict[str, dict[int, str]]:
@@ -115,12 +116,13 @@ def _inferred(name: str, table: Any, asked: Mapping[int, str], all_categories: b
             continue
         if beside_block and not own.asked and own.type not in (*_OWN_VIEW, "identifier", "number"):
             special[place] = attrs.evolve(own, describes=True)
-    refuse(name, errors)
+    if errors:
+        return TypedView(name, errors=errors)
     if not Columns(special).needed(frame.shape[1]).any():
         raise ValueError(
             Advised.of(
-                f"view {name!r} has no column to cluster by: {examples(frame.columns)} can only name or describe "
-                "the samples; ",
+                f"view {name!r} has no column to cluster by: {examples(frame.columns)} can only name or "
+                "describe the samples; ",
                 "give a type in column_types=, or a kernel that takes strings, from a plugin",
                 "give a --type, or --kernel VIEW=spectrum (from kernelclust-bio) for sequences",
             )
@@ -154,4 +156,5 @@ def typed_views(
             views[title if views[name].columns.needed(width).any() else name] = attrs.evolve(
                 whole, columns=alone
             )
+    refuse([(name, error) for name, view in views.items() for error in view.errors])
     return views
