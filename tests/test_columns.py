@@ -22,7 +22,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::kernelclust.KernelclustWarning"
 N = 150
 GROUPS = np.arange(N) % 3
 DAYS = pd.DatetimeIndex(["1965-03-14", "1999-12-31", "2012-09-04", "2021-01-25"])
-TOPICS = ["parcel courier late delivery box", "invoice refund charge bill card", "login password crash app error"]
+TOPICS = [
+    "parcel courier late delivery box",
+    "invoice refund charge bill card",
+    "login password crash app error",
+]
 
 
 def read(cells, asked=None, name="x"):
@@ -34,7 +38,9 @@ def read(cells, asked=None, name="x"):
 
 def segments(**more):
     rng = np.random.default_rng(0)
-    age, income = np.array([[25, 45, 65], [30e3, 90e3, 50e3]])[:, GROUPS] + rng.normal(0, [[2], [3e3]], (2, N))
+    age, income = np.array([[25, 45, 65], [30e3, 90e3, 50e3]])[:, GROUPS] + rng.normal(
+        0, [[2], [3e3]], (2, N)
+    )
     return pd.DataFrame({"age": age, "income": income.round(), **more})
 
 
@@ -89,7 +95,9 @@ def test_dates_are_years(cells):
 
 
 def test_a_month_with_a_short_year_and_a_date_that_means_never():
-    np.testing.assert_allclose(read(["Jan-85", "Jul-11", "9999-12-31"])[1].ravel(), [1985, 2011.5, np.nan], atol=0.01)
+    np.testing.assert_allclose(
+        read(["Jan-85", "Jul-11", "9999-12-31"])[1].ravel(), [1985, 2011.5, np.nan], atol=0.01
+    )
 
 
 @pytest.mark.parametrize(
@@ -148,7 +156,9 @@ def customers():
         member=rng.random(N) < 0.5,
         channels=[["web", "shop", "app"][group:] for group in GROUPS],
         taste=list(np.eye(3)[GROUPS] + rng.normal(0, 0.1, (N, 3))),
-        remark=[" ".join(rng.choice(TOPICS[group].split(), 6)) + f" secret{i}" for i, group in enumerate(GROUPS)],
+        remark=[
+            " ".join(rng.choice(TOPICS[group].split(), 6)) + f" secret{i}" for i, group in enumerate(GROUPS)
+        ],
         code=[f"K{number:05}" for number in range(N)],
     )
 
@@ -162,7 +172,13 @@ def test_a_table_of_every_type(model):
     assert adjusted_rand_score(GROUPS, model.labels_) == 1
     assert types_of(model) == {
         **{"age": "number", "income": "money", "joined": "date", "plan": "category", "tier": "ordered"},
-        **{"member": "flag", "channels": "options", "taste": "vector", "remark": "text", "code": "identifier"},
+        **{
+            "member": "flag",
+            "channels": "options",
+            "taste": "vector",
+            "remark": "text",
+            "code": "identifier",
+        },
     }
     assert model.columns_["weight"].sum() == pytest.approx(1)
 
@@ -172,7 +188,9 @@ def test_frames_of_other_libraries_are_read_alike_and_matched_by_name(model, cus
     table = pa.Table.from_pandas(customers)
     if library == "polars":
         polars = pytest.importorskip("polars")
-        table = polars.from_arrow(table).with_columns(polars.col("tier").cast(str).cast(polars.Enum(customers["tier"].cat.categories)))
+        table = polars.from_arrow(table).with_columns(
+            polars.col("tier").cast(str).cast(polars.Enum(customers["tier"].cat.categories))
+        )
     elif library == "pandas":
         table = table.to_pandas(types_mapper=pd.ArrowDtype)
     other = fitted(table)
@@ -185,7 +203,9 @@ def test_frames_of_other_libraries_are_read_alike_and_matched_by_name(model, cus
 
 def test_a_saved_model_predicts_alike_and_holds_no_text_or_identifier(model, customers, tmp_path):
     kc.save(model, tmp_path / "m.kcm")
-    assert kc.load(tmp_path / "m.kcm").predict(customers.drop(columns="code")).tolist() == model.labels_.tolist()
+    assert (
+        kc.load(tmp_path / "m.kcm").predict(customers.drop(columns="code")).tolist() == model.labels_.tolist()
+    )
     with zipfile.ZipFile(tmp_path / "m.kcm") as archive:
         content = b"".join(map(archive.read, archive.namelist()))
     assert b"parcel" in content
@@ -193,7 +213,9 @@ def test_a_saved_model_predicts_alike_and_holds_no_text_or_identifier(model, cus
     assert b"K000" not in content
 
 
-@pytest.mark.parametrize("column", ["age", "income", "joined", "plan", "tier", "member", "channels", "taste", "remark"])
+@pytest.mark.parametrize(
+    "column", ["age", "income", "joined", "plan", "tier", "member", "channels", "taste", "remark"]
+)
 @pytest.mark.parametrize("gap", [None, np.nan])
 def test_one_new_sample_may_lack_any_cell(model, customers, column, gap):
     assert model.predict(customers[:1].assign(**{column: gap})) == model.labels_[0]
@@ -221,7 +243,9 @@ def test_codes_for_no_answer_are_gaps():
 
 def test_unrelated_steps_make_no_clusters():
     rng = np.random.default_rng(2)
-    model = fitted(segments(sex=rng.choice(["f", "m"], N), flag=rng.integers(0, 2, N), kids=rng.integers(0, 3, N)))
+    model = fitted(
+        segments(sex=rng.choice(["f", "m"], N), flag=rng.integers(0, 2, N), kids=rng.integers(0, 3, N))
+    )
     assert adjusted_rand_score(GROUPS, model.labels_) == 1
     assert model.columns_["weight"][2:].sum() < 0.02
 
@@ -248,7 +272,10 @@ def test_annotations_beside_genes_leave_them_one_block(batch):
     assert types_of(beside) == {"300 columns": "matrix", "sex": "describe", "score": "describe"}
     assert beside.preparation_ == alone.preparation_
     assert adjusted_rand_score(alone.labels_, beside.labels_) == 1
-    assert beside.predict(genes).tolist() == alone.predict(genes).tolist() or batch is not None
+    assert beside.predict(genes, batch=batch).tolist() == beside.labels_.tolist()
+    assert beside.predict(table.assign(score=1e6), batch=batch).tolist() == beside.labels_.tolist()
+    assert not beside.is_novel(table.assign(score=1e6), batch=batch).mean() > 0.1
+    assert beside.markers_["score"].notna().all()
 
 
 def test_all_ambiguous_columns_of_all_views_are_in_one_message():
@@ -288,7 +315,9 @@ def test_autocluster_does_not_advise_what_is_on(table, parameters):
 @pytest.mark.parametrize("longest", [8, 12, 16, 28])
 def test_long_names_are_told_apart(longest):
     names = [f"Infiltrating {kind} Carcinoma" for kind in ("Ductal", "Lobular")]
-    names += [f"How do you rate our {what} in the last twelve months?" for what in ("staff", "prices", "stock")]
+    names += [
+        f"How do you rate our {what} in the last twelve months?" for what in ("staff", "prices", "stock")
+    ]
     short = told_apart([*names, names[0]], longest)
     assert len(set(short)) == len(names)
     assert max(map(len, short)) <= 1.1 * longest + 1

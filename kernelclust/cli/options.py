@@ -130,7 +130,7 @@ training = _together(
         "column_types",
         multiple=True,
         metavar="COLUMN=TYPE",
-        help="What a column holds, such as category, text or date-dmy; describe keeps it for the profiles only.",
+        help="What a column holds, such as category, text or date-dmy; describe is for the profiles only.",
     ),
     click.option("--scheduler", metavar="ADDRESS", help="Run restarts and candidates on this Dask cluster."),
     _reading(

@@ -1,5 +1,7 @@
 """Checks one view and brings it to the form that its kernels take."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,26 @@ from kernelclust.data.annotated import NamedMatrix
 
 _KEPT_TYPES = [np.float64, np.float32, np.int64, np.int32, np.int16, np.int8, np.uint16, np.uint8, np.bool_]
 _LARGEST = 1e150  # squares of larger numbers overflow
+
+
+class Unprepared(ValueError):
+    """A view has something that only a preparation takes."""
+
+    def __init__(self, problem: str, python: str = "", command_line: str = "") -> None:
+        super().__init__(Advised.of(problem, python, command_line))
+        self.problem = problem
+
+
+@contextmanager
+def advising(estimator: str) -> Iterator[None]:
+    """Reword the advice to prepare a view for AutoCluster, which prepares each view that has no kernel."""
+    try:
+        yield
+    except Unprepared as error:
+        if estimator != "AutoCluster":
+            raise
+        remedy = "; a view that is given a kernel goes to it as it is, so mend the view or give it none"
+        raise ValueError(error.problem + remedy) from None
 
 
 def identifiers(table: Any) -> pd.Index | None:
@@ -38,16 +60,14 @@ def _frame_values(name: str, frame: pd.DataFrame) -> Any:
     for position, (label, column) in enumerate(frame.items()):
         numbers = pd.to_numeric(column.astype(object), errors="coerce")
         if (text := column[numbers.isna() & column.notna()]).size:
-            raise ValueError(
-                Advised.of(
-                    f"view {name!r}: column {label!r} is not numeric (sample {examples(text.index[:1])} has "
-                    f"{text.iloc[0]!r}); ",
-                    "drop or encode the column, make it the index if it names the samples, or fit with "
-                    'preparation="auto" if it holds categories',
-                    "leave it out with --drop, or say what it holds: --id-column for identifiers, "
-                    "--categorical for categories (with the method auto or --preparation auto), or "
-                    "--kernel VIEW=spectrum (from kernelclust-bio) for sequences",
-                )
+            raise Unprepared(
+                f"view {name!r}: column {label!r} is not numeric (sample {examples(text.index[:1])} has "
+                f"{text.iloc[0]!r})",
+                "; drop or encode the column, make it the index if it names the samples, or fit with "
+                'preparation="auto", which reads categories, dates and text',
+                "; leave it out with --drop, or say what it holds: --id-column for identifiers, "
+                "--categorical for categories (with the method auto or --preparation auto), or "
+                "--kernel VIEW=spectrum (from kernelclust-bio) for sequences",
             )
         values[:, position] = numbers.to_numpy(float, na_value=np.nan)
     return values
@@ -71,7 +91,10 @@ def as_numbers(name: str, table: Any) -> Any:
         odd = "convert string" in str(error) or "inhomogeneous" in str(error)
         hint = "; strings or series of unequal length need a kernel that takes them, from a plugin" * odd
         if "convert string" in str(error) and np.ndim(table) == 2:
-            hint += ', and categories need preparation="auto"'
+            remedy = ", and categories need "
+            raise Unprepared(
+                f"view {name!r}: {error}{hint}", f'{remedy}preparation="auto"', f"{remedy}--preparation auto"
+            ) from None
         raise (TypeError if isinstance(error, TypeError) else ValueError)(
             f"view {name!r}: {error}{hint}"
         ) from None
@@ -137,13 +160,11 @@ def check_finite(
                 f"{f'row {row}' if ids is None else f'sample {examples(ids[[row]])}'}, "
                 f"column {place if columns is None else columns[place]!r}"
             )
-            remedy = (
-                "; fill it in, or use {}, which takes missing values, or fit with {}" if what == "NaN" else ""
-            )
-            raise ValueError(
-                Advised.of(
-                    problem,
-                    remedy.format("AutoCluster", 'preparation="auto"'),
-                    remedy.format("--method auto", "--preparation auto"),
-                )
+            if what != "NaN":
+                raise ValueError(problem)
+            remedy = "; fill it in, or use {}, which takes missing values, or fit with {}"
+            raise Unprepared(
+                problem,
+                remedy.format("AutoCluster", 'preparation="auto"'),
+                remedy.format("--method auto", "--preparation auto"),
             )

@@ -15,7 +15,7 @@ from kernelclust.data.annotated import NamedMatrix
 from kernelclust.data.columns.column import Cells
 from kernelclust.data.columns.table import Columns, as_frame, is_numeric
 from kernelclust.data.columns.views import TypedView
-from kernelclust.data.convert import as_numbers, as_objects, check_finite, empty_rows, identifiers
+from kernelclust.data.convert import Unprepared, as_numbers, as_objects, check_finite, empty_rows, identifiers
 from kernelclust.data.identifiers import Fingerprint
 from kernelclust.data.precomputed import training_rows
 from kernelclust.data.table import View, ViewLayout, Views
@@ -66,9 +66,7 @@ def _shared_columns(layout: ViewLayout, table: Any) -> np.ndarray:
         )
     if layout.form == "numbers":
         remedy = "; a model that was fitted with {} would take them for gaps"
-        raise ValueError(
-            Advised.of(problem, remedy.format('preparation="auto"'), remedy.format("--preparation auto"))
-        )
+        raise Unprepared(problem, remedy.format('preparation="auto"'), remedy.format("--preparation auto"))
     if layout.form != "mixed":
         raise ValueError(problem)
     warn(f"{problem}. They are taken for gaps")
@@ -128,7 +126,8 @@ def _read_typed(name: str, types: Columns, frame: pd.DataFrame, known: Mapping[i
     found = (types.relearned(frame) if types.forgotten else types).encode(name, frame, known)
     check_finite(name, found.values, frame.index, found.names, found.empty, allow_nan=True)
     source = np.where(found.empty, -1, np.arange(len(frame))) if found.empty.any() else None
-    return View(name, "mixed", found.values, found.names, source, leaders=found.leaders, texts=found.texts)
+    view = View(name, "mixed", found.values, found.names, source, leaders=found.leaders, texts=found.texts)
+    return attrs.evolve(view, describing=np.array(found.describing)) if any(found.describing) else view
 
 
 def _aligned(views: list[View], tables: Mapping[str, Any], training: bool) -> Views:

@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
+from kernelclust.data.convert import advising
 from kernelclust.data.read import read_new_views
 from kernelclust.data.split import split_views
 from kernelclust.data.table import ViewLayout, Views
@@ -64,6 +65,7 @@ class Schema:
 
     def read(self, tables: Mapping[str, Any], named: bool, diagonals: Any, unused: Collection[str]) -> Views:
         """Return new samples in the training views' order and columns, and absent from the `unused` views."""
-        return read_new_views(
-            tables, named, self.layouts, self.takes_absent, self.estimator, diagonals, unused
-        )
+        with advising(self.estimator):
+            return read_new_views(
+                tables, named, self.layouts, self.takes_absent, self.estimator, diagonals, unused
+            )

@@ -45,6 +45,19 @@ class View:
     sparse and mark a missing value only there, but are read as dense rows with NaN in every level."""
     texts: np.ndarray | None = None
     """Of a view of words: the text behind each row of `data`."""
+    describing: np.ndarray | None = None
+    """A mask of the columns that are only for the profiles, if there are any."""
+
+    @property
+    def clustered(self) -> Any:
+        """The `data`, with zeros in the columns that only describe."""
+        if self.describing is None:
+            return self.data
+        if not sparse.issparse(self.data):
+            return np.where(self.describing, 0, self.data)
+        data = self.data.copy()
+        data.data[self.describing[data.indices]] = 0
+        return data
 
     @property
     def n_samples(self) -> int:

@@ -127,11 +127,11 @@ class InputFilter:
 
 
 def find_fault(part: Any, view: View, skip_zero_rows: bool = False) -> tuple[int, int | None, str] | None:
-    fault = part.fault(view.data) if hasattr(part, "fault") and view.present.any() else None
-    if fault is None or not skip_zero_rows or not (empty := zero_rows(view.data))[fault[0]]:
+    fault = part.fault(view.clustered) if hasattr(part, "fault") and view.present.any() else None
+    if fault is None or not skip_zero_rows or not (empty := zero_rows(view.clustered))[fault[0]]:
         return fault
     others = np.flatnonzero(~empty)
-    fault = part.fault(view.data[others]) if others.size else None
+    fault = part.fault(view.clustered[others]) if others.size else None
     return fault and (int(others[fault[0]]), fault[1], fault[2])
 
 
@@ -145,7 +145,7 @@ def refuse_faults(part: ViewPreparation, view: View, ids: np.ndarray | None, opt
     if column is not None:
         place += f", column {column if view.columns is None else view.columns[column]!r}"
     problem = f"view {view.name!r} has {reason}, so {describe(part)} cannot take it: see {place}"
-    if not zero_rows(view.data[[row]])[0]:
+    if not zero_rows(view.clustered[[row]])[0]:
         raise ValueError(problem)
     raise ValueError(
         Advised.of(
@@ -264,10 +264,12 @@ class PreparedView:
 
     def without_zero_rows(self, view: View) -> View:
         """Return the view with its all-zero rows marked as absent, if this preparation treats them so."""
-        if not (self.zero_rows_are_absent and view.present.any() and (empty := zero_rows(view.data)).any()):
+        if not (
+            self.zero_rows_are_absent and view.present.any() and (empty := zero_rows(view.clustered)).any()
+        ):
             return view
         if self.inputs.options.zeros != "absent" and find_fault(
-            self.part, View(view.name, view.form, view.data[[empty.argmax()]])
+            self.part, View(view.name, view.form, view.clustered[[empty.argmax()]])
         ):
             return view  # to be refused
         source = np.arange(view.n_samples) if view.source is None else view.source

@@ -14,6 +14,7 @@ from kernelclust._numeric.threads import single_threaded
 from kernelclust.cohorts.reference import ReferenceSet
 from kernelclust.data.checks import any_precomputed
 from kernelclust.data.columns.views import typed_views
+from kernelclust.data.convert import advising
 from kernelclust.data.per_sample import PerSample
 from kernelclust.data.read import read_training_views
 from kernelclust.data.sampling import Sampler
@@ -73,6 +74,8 @@ def _read(X: Any, method: Any, settings: Settings) -> _Input:
         )
     if settings.column_types and len(direct) == len(tables):
         problem = "the types of columns count only in a view that is prepared; "
+        if isinstance(method, EnsembleMethod):
+            raise ValueError(f"{problem}one that is given a kernel is not")
         raise ValueError(Advised.of(problem, 'pass preparation="auto"', "add --preparation auto"))
     if isinstance(method, EnsembleMethod) and not preparation:
         preparation = {name: "auto" if name in direct else "scaled" for name in tables}
@@ -83,7 +86,9 @@ def _read(X: Any, method: Any, settings: Settings) -> _Input:
     plans = view_plans(list(typed), preparation, settings.scaling, direct, settings.resources)
     for plan in (plan for plan in plans if plan.kernels and kernels[plan.name] and plan.name not in direct):
         raise ValueError(f"view {plan.name!r}: the preparation 'kernel' needs kernels='precomputed' for it")
-    views, layouts = read_training_views(tables, typed, {p.name: p.form for p in plans}, needs.absent_views)
+    with advising(settings.estimator):
+        forms = {plan.name: plan.form for plan in plans}
+        views, layouts = read_training_views(tables, typed, forms, needs.absent_views)
     plans = [attrs.evolve(plan, layout=layout) for plan, layout in zip(plans, layouts, strict=True)]
     schema = Schema(layouts, settings.views, needs.absent_views, settings.estimator)
     is_table = len(getattr(X, "shape", ())) >= 2

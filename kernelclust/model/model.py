@@ -1,5 +1,6 @@
 """A fitted model: what is saved, drawn, sent to Dask and edited."""
 
+import warnings
 from collections.abc import Set
 from typing import Any
 
@@ -10,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from kernelclust.cohorts.admission import Cohort
 from kernelclust.data.batches import batch_table
+from kernelclust.data.columns.table import UNKNOWN_LEVELS
 from kernelclust.data.identifiers import Fingerprint
 from kernelclust.data.table import Views
 from kernelclust.features.pipeline import Features
@@ -98,7 +100,9 @@ class Model:
 
     def training_views(self, X: Any) -> Views:
         """Return the X that it was fitted on as views, in the order of its results."""
-        views = self.features.read(*self.features.schema.split(X), every_view=True)
+        with warnings.catch_warnings():  # `columns_` has said which levels were taken for gaps
+            warnings.filterwarnings("ignore", f".*{UNKNOWN_LEVELS}")
+            views = self.features.read(*self.features.schema.split(X), every_view=True)
         views, n = self.features.admit(views, None, Cohort()), self.results.n_samples
         rows = np.arange(views.n_samples)
         if views.ids is not None:

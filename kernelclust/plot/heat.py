@@ -26,7 +26,8 @@ from kernelclust.plot.style import (
     cluster_names,
     colours,
     in_order,
-    literal, literals,
+    literal,
+    literals,
     points_across,
     spaced_blocks,
 )

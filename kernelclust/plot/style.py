@@ -65,7 +65,7 @@ def told_apart(texts: Iterable[Any], longest: float = _LONGEST_LABEL) -> list[st
     short = {text: shortened(text, longest) for text in whole}
     for label in set(short.values()):
         alike = [text for text in short if short[text] == label]
-        shared = os.path.commonprefix(alike)
+        shared = os.path.commonprefix(alike)  # noqa: RUF071 (these are no paths)
         if len(alike) > 1 and (start := len(re.sub(r"\w{1,8}$", "", shared)) or len(shared)):
             ends = told_apart((text[start:] for text in alike), longest - 1)
             short |= {text: f"…{end}" for text, end in zip(alike, ends, strict=True)}

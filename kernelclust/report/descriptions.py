@@ -36,7 +36,9 @@ def amounts(*values: float, digits: int = 2) -> list[str]:
         return [f"{value:.{digits - 1}e}".replace("-", "−") for value in values]
     places = max(0, digits - power - 1)
     comma = "," * (power > 3)  # four digits may be a year
-    texts = [f"{v:z{comma}.{places + 2 * (0.01 < abs(v) * 10**places < 0.5)}f}" for v in values]  # little is not 0
+    texts = [
+        f"{v:z{comma}.{places + 2 * (0.01 < abs(v) * 10**places < 0.5)}f}" for v in values
+    ]  # little is not 0
     return [text.replace("-", "−") for text in texts]
 
 

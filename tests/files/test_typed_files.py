@@ -14,7 +14,11 @@ pytestmark = [pytest.mark.pandas3, pytest.mark.filterwarnings("ignore::kernelclu
 
 N = 90
 GROUPS = np.arange(N) % 3
-TOPICS = ["parcel courier late delivery box", "invoice refund charge bill card", "login password crash app error"]
+TOPICS = [
+    "parcel courier late delivery box",
+    "invoice refund charge bill card",
+    "login password crash app error",
+]
 TYPES = {"age": "number", "income": "money", "share": "percentage", "joined": "date", "wait": "duration"}
 TYPES |= {"plan": "category", "member": "flag", "rating": "ordered", "channels": "options"}
 TYPES |= {"taste": "vector", "remark": "text"}
@@ -79,7 +83,9 @@ def test_the_report_shows_types_and_no_text_or_identifier(cli, customers):
 
 
 def test_types_are_overruled_and_kept_in_the_recipe(cli, clusters, customers):
-    customers[["customer", "age", "income", "plan"]].assign(zip=[2139, 94110] * 45).to_csv("t.csv", index=False)
+    customers[["customer", "age", "income", "plan"]].assign(zip=[2139, 94110] * 45).to_csv(
+        "t.csv", index=False
+    )
     cli("fit t.csv -k 3 --type zip=category --type plan=describe --no-report --out run")
     assert types_of() == {"age": "number", "income": "money", "plan": "describe", "zip": "flag"}
     assert "plan=basic" in set(pd.read_csv("run/profiles.csv")["feature"])
@@ -117,14 +123,18 @@ def test_parquet_keeps_orders_lists_and_durations(cli, clusters, customers):
     )
     table.to_parquet("t.parquet")
     cli("fit t.parquet -k 3 --no-report --out run")
-    assert types_of() == {"age": "number", "tier": "ordered"} | {name: TYPES[name] for name in table.columns[3:]}
+    assert types_of() == {"age": "number", "tier": "ordered"} | {
+        name: TYPES[name] for name in table.columns[3:]
+    }
     table.to_csv("t.csv", index=False)
     cli("predict run/model.kcm t.csv --out new")
     assert clusters("new").equals(clusters("run"))
 
 
 def test_a_survey_has_a_second_row_of_headings():
-    rows = [f"{1000 + 7 * i},{'Web' * (i % 2)},{'Shop' * (i % 3 > 0)},{i % 2 + 1},{2 - i % 2}" for i in range(20)]
+    rows = [
+        f"{1000 + 7 * i},{'Web' * (i % 2)},{'Shop' * (i % 3 > 0)},{i % 2 + 1},{2 - i % 2}" for i in range(20)
+    ]
     Path("s.csv").write_text("\n".join(["RespondentID,Where?,,Rank these,", ",Web,Shop,Price,Speed", *rows]))
     table = kc.io.read_views("s.csv").views["s"]
     assert list(table) == ["Where? [Web]", "Where? [Shop]", "Rank these [Price]", "Rank these [Speed]"]

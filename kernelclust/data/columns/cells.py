@@ -128,7 +128,9 @@ class Spelling:
     def _unusual(self, text: Any) -> np.ndarray:
         """Numbers with thousands separators or a real minus sign, and truth values; NaN for other text."""
         text, other = pc.replace_substring(text, "−", "-"), ".,".replace(self.decimal, "")
-        groups = rf"[1-9]\d{{0,2}}([{_SPACERS}{other}]\d{{3}})+|[1-9]\d?([{other}]\d\d)+[{other}]\d{{3}}"  # lakhs
+        groups = (
+            rf"[1-9]\d{{0,2}}([{_SPACERS}{other}]\d{{3}})+|[1-9]\d?([{other}]\d\d)+[{other}]\d{{3}}"  # lakhs
+        )
         grouped = _matching(text, rf"^[+-]?({groups})([{self.decimal}]\d*)?$")
         if self.assumed:
             grouped &= _matching(text, rf"[{self.decimal}]|^[^{other}]*$")

@@ -139,6 +139,8 @@ class Column:
 
     def names(self, name: object) -> list[object]:
         """Return the names of the columns of numbers that stand for it."""
+        if len(self.levels) == 1 and str(name).endswith(f"[{self.levels[0]}]"):  # a survey's tick box
+            return [name]
         if self.has_indicators:
             return [f"{name}={level}" for level in self.levels]
         if self.type == "vector":

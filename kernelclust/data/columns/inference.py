@@ -9,7 +9,17 @@ import pandas as pd
 
 from kernelclust.data.columns import parsing
 from kernelclust.data.columns.cells import CENSORED, MISSING_NUMBER, is_number
-from kernelclust.data.columns.column import LISTED, NUMERIC, Cells, Column, advice, as_vector, is_sequence, items, key
+from kernelclust.data.columns.column import (
+    LISTED,
+    NUMERIC,
+    Cells,
+    Column,
+    advice,
+    as_vector,
+    is_sequence,
+    items,
+    key,
+)
 from kernelclust.data.columns.ratings import in_order
 from kernelclust.data.columns.words import mean_words, vocabulary
 
@@ -76,8 +86,8 @@ def _options(cells: Cells, asked: bool) -> Column | None:
     for mark in ";|,":
         if not any(mark in word for word in cells.words[:_JUDGED]) and not (asked and mark == ","):
             continue
-        listed = np.array([item for word in cells.words for item in items(word, mark)], dtype=object)
-        spellings, totals, _ = _levels(listed, 1 * (listed != ""))
+        listed = Counter(item for word in cells.words for item in items(word, mark) if item)
+        spellings, totals, _ = _levels(np.array([*listed], dtype=object), np.array([*listed.values()]))
         recurring = np.mean([count > 1 for count in totals.values()] or [0])
         if asked or is_listed or (len(spellings) < np.count_nonzero(cells.counts) and recurring > 0.5):
             levels = sorted(spellings[own] for own, _ in totals.most_common(_MOST_LEVELS))
@@ -155,11 +165,12 @@ def guess(cells: Cells) -> str:
     for name, pattern in ("date", parsing.DATE), ("duration", parsing.DURATION):
         if mostly([bool(pattern.fullmatch(word)) for word in words]):
             return name
-    distinct = filled.sum() / cells.counts.sum()
+    levels = {key(word) for word in words}
+    distinct = filled.sum() / cells.counts.sum() * len(levels) / len(words)
     heading = str(cells.series.name)
     if filled.sum() > _MANY and (names_samples(heading) or _PERSONAL.fullmatch(heading)):
         return "identifier"
-    if len(words) == filled.sum() and in_order(list({key(word) for word in words})):
+    if len(words) == filled.sum() and in_order(list(levels)):
         return "category"
     numbers, units = parsing.quantities(words, parsing.decimal_mark_of(words))
     is_code = any(re.fullmatch(r"0\d+", word) for word in words)  # leading zeros, as in postcodes

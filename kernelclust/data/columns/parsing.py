@@ -105,7 +105,9 @@ def dates(words: np.ndarray, day_first: bool) -> np.ndarray:
     """
     text = pc.if_else(is_never(words), "", pa.array(words, pa.string()))
     for decades, century in ("[0-3]", 20), ("[4-9]", 19):
-        text = pc.replace_substring_regex(text, rf"{_SHORT_YEAR}({decades}\d)($|,? \d\d?:)", rf"\1{century}\2\3")
+        text = pc.replace_substring_regex(
+            text, rf"{_SHORT_YEAR}({decades}\d)($|,? \d\d?:)", rf"\1{century}\2\3"
+        )
     words = np.asarray(text)
     moments = np.full(len(words), np.nan)
     is_short = _fields(words, f"^{_SHORT_DATE}")["first"] != ""

@@ -82,6 +82,8 @@ def in_order(levels: Sequence[str]) -> list[str] | None:
     if all(_opinion(level) is not None for level in levels):
         return sorted(levels, key=lambda level: _opinion(level) or 0)
     numbered = {level: match for level in levels if (match := _NUMBERED.fullmatch(level))}
-    if len({int(match[1]) for match in numbered.values()}) == len(levels) and not all(map(str.isdigit, levels)):
+    if len({int(match[1]) for match in numbered.values()}) == len(levels) and not all(
+        map(str.isdigit, levels)
+    ):
         return sorted(levels, key=lambda level: int(numbered[level][1]))
     return _band_order(levels)

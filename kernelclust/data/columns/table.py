@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
 from kernelclust._messages import Advised, for_command_line, warn
@@ -18,6 +19,7 @@ from kernelclust.data.convert import as_numbers
 from kernelclust.data.resources import require_free
 from kernelclust.protocols import Matrix
 
+UNKNOWN_LEVELS = "cells with a level that the model does not know are gaps"
 Origins = list[tuple[int, Column | None]]
 """For each encoded column, the position and the type of the table's column; None for plain numbers."""
 
@@ -41,6 +43,8 @@ def as_frame(name: str, table: Any) -> pd.DataFrame:
 
 def cells_of(frame: pd.DataFrame, place: int) -> Cells:
     series = frame.iloc[:, place]
+    if isinstance(series.dtype, pd.ArrowDtype) and pa.types.is_dictionary(series.dtype.pyarrow_dtype):
+        series = pd.Series(pa.array(series).to_pandas().array, series.index, name=series.name)
     return Cells(series.sparse.to_dense() if isinstance(series.dtype, pd.SparseDtype) else series)
 
 
@@ -74,6 +78,8 @@ class Encoded:
     """As in `View`."""
     empty: np.ndarray
     """A mask of the rows that hold nothing."""
+    describing: list[bool]
+    """Is each column only for the profiles?"""
     texts: np.ndarray | None = None
 
 
@@ -152,12 +158,14 @@ class Columns:
             texts = cells.spread(cells.words, "") if column.type == "text" else texts
         refuse(errors)
         if known is None and (counted := [f"{n:,} in {column!r}" for column, n in unknown.items() if n]):
-            warn(
-                f"view {name!r}: cells with a level that the model does not know are gaps: {', '.join(counted)}"
-            )
+            more = f", and some in {len(counted) - 5} more columns" * (len(counted) > 5)
+            warn(f"view {name!r}: {UNKNOWN_LEVELS}: {', '.join(counted[:5])}{more}")
+        describing = [bool(own and own.describes) for _, own in self.origins(frame.shape[1])]
         empty = np.all(gaps, axis=0) if blank_is_gap else np.zeros(len(frame), dtype=bool)
         if texts is not None or not any(map(sparse.issparse, blocks)):
-            return Encoded(blocks[0] if len(blocks) == 1 else np.hstack(blocks), names, None, empty, texts)
+            return Encoded(
+                blocks[0] if len(blocks) == 1 else np.hstack(blocks), names, None, empty, describing, texts
+            )
         values = sparse.hstack([*map(_as_sparse, blocks)], "csr")
         values.eliminate_zeros()
-        return Encoded(values, names, np.array(leaders), empty)
+        return Encoded(values, names, np.array(leaders), empty, describing)

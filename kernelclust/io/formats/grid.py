@@ -127,10 +127,10 @@ class _TextBody:
         if is_text.any():
             row, column = divmod(int(is_text.argmax()), is_text.shape[1])
             raise ValueError(
-                f"{self.place}, line {lines[row]}, column {names[column]!r}: {cells[row, column].strip()[:60]!r} "
-                f"is not a number (with --decimal {self.spelling.decimal!r}); correct it, or pass --missing with "
-                "that text if it is a gap, --categorical with the name if these are categories, or --drop with "
-                "the name to leave it out"
+                f"{self.place}, line {lines[row]}, column {names[column]!r}: "
+                f"{cells[row, column].strip()[:60]!r} is not a number (with --decimal "
+                f"{self.spelling.decimal!r}); correct it, or pass --missing with that text if it is a gap, "
+                "--categorical with the name if these are categories, or --drop with the name to leave it out"
             )
         return values
 
@@ -161,11 +161,8 @@ def _names_and_body(
     if not headed:
         return None, head, width, spelling
     names = [""] * short + [cell.strip() for cell in first[: max(reach(first), width - short)]]
-    if (
-        further := 0
-        if options.skip_rows is not None or request.describes
-        else further_headers(grid[1:], spelling)
-    ):
+    is_settled = options.skip_rows is not None or request.describes
+    if further := 0 if is_settled else further_headers(grid[1:], spelling):
         warn(f"{place}: line {head[further][0]} is taken for a further row of headings")
         names = joined_headings([names, *(cells for _, cells in head[1 : further + 1])])
     return names, head[further + 1 :], len(names), spelling

@@ -143,7 +143,7 @@ def has_header(place: str, line: int, grid: np.ndarray, spelling: Spelling) -> b
 
 
 def further_headers(body: np.ndarray, spelling: Spelling) -> int:
-    """Return how many of the first two rows are headings too: text above every column of numbers, if several."""
+    """Return how many of the first two rows are headings too, as they have text above several numbers."""
     values, is_text = spelling.numbers(body)
     numeric = np.isfinite(values[2:]).any(axis=0) & ~is_text[2:].any(axis=0)
     headings = ~np.isfinite(values[:2, numeric]).any(axis=1) & (is_text[:2, numeric].sum(axis=1) > 1)

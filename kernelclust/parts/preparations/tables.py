@@ -25,7 +25,7 @@ def _logged(values: np.ndarray, origin: np.ndarray | float, width: np.ndarray | 
 
 
 def _body(values: np.ndarray) -> np.ndarray:
-    """Return how far the values lie above the least, rising. A few gross outliers are no tail, and are cut."""
+    """Return how far the values lie above the least, rising. A few gross outliers are cut, as no tail."""
     above = np.sort(values[values > values.min(initial=np.inf)] - values.min(initial=np.inf))
     return above[: max(int(0.99 * len(above)), 1)]
 
@@ -127,7 +127,9 @@ def fit(view: TrainingView) -> State:
     mixing = (
         _mixing(scaled, sources, types)[:, steps] if steps.any() and len(rows) > 1 else np.zeros((width, 0))
     )
-    if (not mixing.any() and not scaled[:, ~steps].any()) or not mixing.size:  # the steps are all that there is
+    if (
+        not mixing.any() and not scaled[:, ~steps].any()
+    ) or not mixing.size:  # the steps are all that there is
         steps, mixing = np.zeros(width, dtype=bool), mixing[:, :0]
     state |= {"steps": steps, "mixing": mixing, "types": types.tolist()}
     variances = np.square(without_nan(transform(rows, state))).sum(axis=0)
