@@ -105,7 +105,7 @@ def test_each_view_is_prepared_for_what_it_is(study):
     _, truth, model = study
     assert accuracy(truth, model.labels_) == 1
     decided = [(options["kind"], options["scaling"]) for options in model.preparation_.values()]
-    assert decided == [("continuous", "common"), ("counts", "auto"), ("continuous", "standard")]
+    assert decided == [("continuous", "standard"), ("counts", "auto"), ("continuous", "standard")]
 
 
 @pytest.mark.parametrize("kind", ["binary", "links", "sequencing", "categorical", "mixed"])

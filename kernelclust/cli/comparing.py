@@ -14,6 +14,7 @@ from kernelclust.cli.console import Console, aligned, explain
 from kernelclust.cli.flags import reading_arguments, with_flags, with_views
 from kernelclust.cli.results import input_paths
 from kernelclust.cli.training import Training, workers
+from kernelclust.data.columns.views import checked_types
 from kernelclust.estimators.making import method_name, method_names
 from kernelclust.io.dataset.assembly import read_views
 from kernelclust.io.output import result_folder, write_csv
@@ -118,9 +119,8 @@ def run(
     )
     with staging as folder, workers(scheduler, jobs) as n_jobs:
         with console.waiting("Reading"):
-            types = {
-                c: t for plan in plans.values() for c, t in plan.parameters.get("column_types", {}).items()
-            }
+            asked = (checked_types(plan.parameters.get("column_types")) for plan in plans.values())
+            types = {column: kind for own in asked for column, kind in own.items()}
             training = Training.of(read_views(*files, column_types=types, **reading_arguments(reading)))
         console.say(training.overview_text())
         with console.progress("Comparing", len(plans), "method") as bar:

@@ -6,6 +6,7 @@ from typing import Any
 
 import attrs
 
+from kernelclust.data.columns.views import checked_types
 from kernelclust.estimators.making import method_name
 from kernelclust.io.recipe import Recipe, parse_value
 
@@ -47,7 +48,7 @@ def with_flags(
     if types := [text.rpartition("=") for text in flags.pop("column_types", None) or ()]:
         for _, _, text in (each for each in types if not each[0]):
             raise ValueError(f"--type takes COLUMN=TYPE, not {text!r}")
-        flags["column_types"] = recipe.parameters.get("column_types", {}) | {
+        flags["column_types"] = checked_types(recipe.parameters.get("column_types")) | {
             name: kind for name, _, kind in types
         }
     parameters = recipe.parameters | {name: value for name, value in flags.items() if value is not None}

@@ -39,7 +39,10 @@ def _table_keys(table: Matrix) -> np.ndarray:
             moments += sizes @ without_nan(rows - least)
         total += sizes.sum()
     weights = 2 + np.cos(1000 * without_nan(moments) * factors / total)
-    return np.concatenate([sums(table[block], weights) for block in blocks])
+    for_gaps = weights * (factors > 0) / np.pi  # or a gap would tie with the column's least value
+    return np.concatenate(
+        [sums(table[block], weights) - mapped(table[block], np.isnan) @ for_gaps for block in blocks]
+    )
 
 
 def _keys(view: View) -> np.ndarray:

@@ -167,7 +167,8 @@ def _checked_presence(views: Views, training: bool, allow_absent: bool) -> Views
         if training and not view.present.any():
             raise ValueError(f"view {view.name!r} is empty (NaN) for every sample")
     if (nowhere := ~np.any([view.present for view in views], axis=0)).any():
-        raise ValueError(f"no view has data (all are absent or NaN) for {name_samples(ids, nowhere)}")
+        problem = f"no view has data (all are absent or NaN) for {name_samples(ids, nowhere)}"
+        raise ValueError(Advised.of(problem, '; leave such rows out, as with dropna(how="all")', ""))
     return views
 
 

@@ -9,6 +9,7 @@ from kernelclust import registry
 from kernelclust._messages import warn
 from kernelclust._numeric.arrays import dense
 from kernelclust.data.checks import check_number
+from kernelclust.data.columns.views import TypedView
 from kernelclust.data.read import read_training_views
 from kernelclust.data.split import split_views
 from kernelclust.methods.margin.objective import MarginObjective, MarginSettings
@@ -24,7 +25,8 @@ def ratio_objective(
     normalisation. `theta` has one weight for each, and `labels` takes exactly two values.
     """
     tables, _ = split_views(kernels, None, precomputed=True)
-    views = read_training_views(tables, dict.fromkeys(tables, "kernel"), allow_absent=False)
+    untyped = {name: TypedView(name) for name in tables}
+    views, _ = read_training_views(tables, untyped, dict.fromkeys(tables, "kernel"), allow_absent=False)
     blocks = KernelBlocks.square([dense(view.read().values[:, view.read().positions]) for view in views])
     weights = np.atleast_1d(np.asarray(theta, dtype=float))
     if (

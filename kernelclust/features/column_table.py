@@ -21,7 +21,7 @@ def _rows(layout: ViewLayout, prepared: Any, weight: float) -> Iterator[tuple[st
         sources = sources if prepared.inputs.kept is None else sources[prepared.inputs.kept]
         shares = np.bincount(sources, state["shares"])
         for place, kind, note in zip(sources.tolist(), state["types"], state["notes"], strict=True):
-            learned[place] = kind, weight * shares[place], note
+            learned[place] = str(kind), weight * shares[place], str(note)
     in_block = [p for p in range(width) if p not in learned and p not in special]
     if in_block:
         kind = "matrix" if layout.form in ("mixed", "numbers") else layout.form

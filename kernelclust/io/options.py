@@ -122,3 +122,5 @@ class Table:
     """Does its format say that its rows are patients, whose identifiers begin their samples'?"""
     numbered: bool = False
     """Has it an unnamed pandas index of integers, by which pandas would match it to another such?"""
+    categorical: tuple[str, ...] = ()
+    """The columns that its format declares to be categories."""

@@ -70,6 +70,9 @@ def anonymous(model: Model) -> Model:
     }
     if hidden and (markers := attributes.get("markers")) is not None:
         attributes["markers"] = markers.assign(feature=[*map(renamed, markers["view"], markers["feature"])])
+    if hidden and (columns := attributes.get("columns")) is not None:
+        names = zip(columns["view"], columns["column"], strict=True)
+        attributes["columns"] = columns.assign(column=[places.get(v, {}).get(c, c) for v, c in names])
     if isinstance(solution, NodeVote) and (levels := solution.levels) is not None:
         tables = {
             view: t.set_axis([renamed(view, name) for name in t], axis=1)

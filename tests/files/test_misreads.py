@@ -19,6 +19,8 @@ from scipy import sparse
 import kernelclust as kc
 from kernelclust.data.align import is_row_numbers
 from kernelclust.data.annotated import sparse_frame
+from kernelclust.data.columns.column import Cells
+from kernelclust.data.columns.inference import infer
 from kernelclust.data.convert import as_numbers
 from kernelclust.io import read_views
 from kernelclust.io.formats import parquet
@@ -76,14 +78,18 @@ NO_CATEGORIES = {
 }
 
 
-@pytest.mark.parametrize("cells", NO_CATEGORIES.values(), ids=NO_CATEGORIES)
+@pytest.mark.parametrize("case", NO_CATEGORIES)
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
-def test_measurements_and_dates_are_not_taken_for_categories(cells, name):
+def test_measurements_and_dates_are_not_taken_for_categories(case, name):
+    cells = NO_CATEGORIES[case]
     pd.read_csv(table_with(cells * 3), index_col=0, dtype={"a": str}).to_parquet("t.parquet")
-    with pytest.raises(
-        ValueError, match=rf"column 'a': '{cells[0]}' is not a number.*--missing.*--categorical"
-    ):
-        read_views(name)
+    if case in ("mostly n.d.", "below a limit"):
+        with pytest.raises(ValueError, match=rf"column 'a'.*'{cells[0]}'.*categor"):
+            infer(Cells(view_of(name)["a"]))
+    else:
+        assert infer(Cells(view_of(name)["a"])).type.startswith(
+            "quantity" if case in ("units", "rates") else "date"
+        )
     assert view_of(name, categorical="a")["a"].tolist() == cells * 3
 
 
@@ -97,7 +103,7 @@ def test_categories_that_resemble_them(cells):
 def test_a_no_break_space_makes_no_new_category():
     pd.read_csv(table_with(["North\xa0ward", "North ward", "Old town"]), index_col=0).to_parquet("t.parquet")
     for name in "t.csv", "t.parquet":
-        assert view_of(name)["a"].cat.categories.tolist() == ["North ward", "Old town"]
+        assert view_of(name)["a"].tolist() == ["North ward", "North ward", "Old town"]
 
 
 @pytest.mark.parametrize("rows", [slice(3, None), slice(None, None, -1), slice(1, None, 2)])

@@ -101,8 +101,8 @@ SETTLED = {
         {"missing": "n.d."},
     ),
     "title like a header": ("a,full,title,row\n" + CLEAN, "line 2", {"skip_rows": 1}),
-    "units": (
-        "".join(f"{line},{i or 'w'}{' kg' * bool(i)}\n" for i, line in enumerate(CLEAN.splitlines())),
+    "a limit": (
+        "".join(f"{line},{'<' * (i == 1)}{i or 'w'}\n" for i, line in enumerate(CLEAN.splitlines())),
         "line 2, column 'w'.*--drop",
         {"drop": "w"},
     ),

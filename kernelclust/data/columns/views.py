@@ -32,12 +32,17 @@ class TypedView:
     errors: list[ValueError] = attrs.field(factory=list)
 
 
+def checked_types(setting: Any) -> dict[Any, Any]:
+    """Return the parameter `column_types` as a dict."""
+    if setting is not None and not isinstance(setting, Mapping):
+        raise ValueError(f"column_types must be a dict from a column's name to its type, not {setting!r}")
+    return dict(setting or {})
+
+
 def asked_types(setting: Any, tables: Mapping[str, Any]) -> dict[str, dict[int, str]]:
     """Return the parameter `column_types` as the types of each table's columns, by position."""
-    if not setting:
+    if not checked_types(setting):
         return {name: {} for name in tables}
-    if not isinstance(setting, Mapping):
-        raise ValueError(f"column_types must be a dict from a column's name to its type, not {setting!r}")
     headings = {
         name: [*map(str, getattr(table, "columns", range(np.shape(table)[-1])))]
         for name, table in tables.items()

@@ -11,6 +11,7 @@ import pandas as pd
 from kernelclust._messages import examples, warn
 from kernelclust.data.annotated import sparse_frame
 from kernelclust.data.columns.column import NUMERIC
+from kernelclust.data.columns.views import checked_types
 from kernelclust.data.convert import is_sparse_frame as is_sparse_frame
 from kernelclust.io.dataset.labels import (
     columns_named,
@@ -130,7 +131,7 @@ def read_views(
     reading.check_files(sources)
     label_columns = columns_named(named, files)
     sheets = sheets_named(named, annotations, files, reading)
-    typed = frozenset(_non_numeric(column_types or {}))
+    typed = frozenset(_non_numeric(checked_types(column_types)))
     request = Request(ReadOptions(), label_columns=label_columns, typed=typed)
     tables = load_all(files, reading, request, described=sheets)
     # A sheet that was named as labels or annotations is not a view as well.

@@ -102,7 +102,8 @@ def _load(table: Table, source: Source, request: Request, collect: Collector) ->
             if request.describes and isinstance(chunk, pd.DataFrame):
                 met.add(str(chunk.index.name))
             elif isinstance(chunk, pd.DataFrame) and table.role in ("view", "kernel"):
-                met.update(chunk.columns[chunk.columns.isin(request.verbatim)], [str(chunk.index.name)])
+                named = chunk.columns.isin(request.verbatim.union(table.categorical))
+                met.update(chunk.columns[named], [str(chunk.index.name)])
                 if (unwanted := chunk.columns.isin(request.set_aside)).any():
                     labels.append(chunk.loc[:, chunk.columns.isin(request.label_columns)])
                     chunk = chunk.loc[:, ~unwanted]

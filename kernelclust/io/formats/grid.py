@@ -11,6 +11,7 @@ import pandas as pd
 
 from kernelclust._messages import warn
 from kernelclust.data.columns.cells import (
+    CENSORED,
     INTEGER,
     Spelling,
     composed,
@@ -119,6 +120,7 @@ class _TextBody:
         for j in np.flatnonzero(result & np.isfinite(values).any(axis=0)):
             numbers, words = cells[np.isfinite(values[:, j]), j], cells[is_text[:, j], j]
             are_codes = len(words) > len(numbers) and all(INTEGER.fullmatch(cell.strip()) for cell in numbers)
+            are_codes &= not all(CENSORED.fullmatch(word.strip()) for word in words)
             result[j] = are_codes or all(quantities(words, self.spelling.decimal)[1])
         return result
 
@@ -162,7 +164,7 @@ def _names_and_body(
         return None, head, width, spelling
     names = [""] * short + [cell.strip() for cell in first[: max(reach(first), width - short)]]
     is_settled = options.skip_rows is not None or request.describes
-    if further := 0 if is_settled else further_headers(grid[1:], spelling):
+    if further := 0 if is_settled else further_headers(grid, spelling):
         warn(f"{place}: line {head[further][0]} is taken for a further row of headings")
         names = joined_headings([names, *(cells for _, cells in head[1 : further + 1])])
     return names, head[further + 1 :], len(names), spelling

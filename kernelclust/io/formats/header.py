@@ -142,12 +142,13 @@ def has_header(place: str, line: int, grid: np.ndarray, spelling: Spelling) -> b
     return False
 
 
-def further_headers(body: np.ndarray, spelling: Spelling) -> int:
-    """Return how many of the first two rows are headings too, as they have text above several numbers."""
-    values, is_text = spelling.numbers(body)
+def further_headers(grid: np.ndarray, spelling: Spelling) -> int:
+    """Return how many of the two rows below the first are headings too: text above columns of numbers."""
+    values, is_text = spelling.numbers(grid[1:])
     numeric = np.isfinite(values[2:]).any(axis=0) & ~is_text[2:].any(axis=0)
     headings = ~np.isfinite(values[:2, numeric]).any(axis=1) & (is_text[:2, numeric].sum(axis=1) > 1)
-    return int(np.cumprod(headings).sum())
+    count = int(np.cumprod(headings).sum())
+    return 0 if count == 1 and all(map(str.strip, grid[:2].flat)) else count  # a full row may be a title
 
 
 def joined_headings(rows: list[list[str]]) -> list[str]:

@@ -42,7 +42,8 @@ def read_qiime_sheet(place: str, rows: Iterator[Row], request: Request, sep: str
     body = (row for row in itertools.chain(head, rows) if row[0] > header[0] and not _is_comment(row))
     request = _with_types(request, header, directives.get("#q2:types", ()), "categorical")
     request = request.with_options(id_column=(*request.options.id_column, "1"))
-    yield read_grid(place, itertools.chain([header], body), request, sep)
+    table = read_grid(place, itertools.chain([header], body), request, sep)
+    yield attrs.evolve(table, categorical=request.options.categorical)
 
 
 def is_clinical_table(openings: Sequence[str]) -> bool:
@@ -66,4 +67,4 @@ def read_clinical_table(
         id_column=(*options.id_column, "SAMPLE_ID", "PATIENT_ID"), missing=(*options.missing, *_PORTAL_GAPS)
     )
     table = read_grid(place, itertools.chain([header], rows), request, sep)
-    yield attrs.evolve(table, of_patients="SAMPLE_ID" not in names)
+    yield attrs.evolve(table, of_patients="SAMPLE_ID" not in names, categorical=request.options.categorical)

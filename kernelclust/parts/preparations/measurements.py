@@ -30,13 +30,13 @@ class Measurements(ViewPreparation):
         return FALLBACK, "the values look like ordinary measurements"
 
     def fit(self, view: TrainingView) -> State:
-        is_table = view.rows.shape[1] < ASSAY or set(view.types or ()) - {"auto", "vector"}
-        if is_table and self.scaling != "common" and not sparse.issparse(view.rows):
-            return tables.fit(view)
+        is_typed = set(view.types or ()) - {"auto", "vector"} and not sparse.issparse(view.rows)
+        if (view.rows.shape[1] < ASSAY or is_typed) and self.scaling != "common":
+            return tables.fit(attrs.evolve(view, rows=dense(view.rows)))
         return fit_columns(view.rows, self.scaling, view.indicators)
 
     def transform(self, rows: Matrix, state: State) -> Matrix:
-        return tables.transform(rows, state) if "types" in state else scale_columns(rows, state)
+        return tables.transform(dense(rows), state) if "types" in state else scale_columns(rows, state)
 
     def describe(self, state: State) -> str:
         return tables.describe(state) if "types" in state else describe_scaling(state)

@@ -131,13 +131,13 @@ def fit(view: TrainingView) -> State:
         not mixing.any() and not scaled[:, ~steps].any()
     ) or not mixing.size:  # the steps are all that there is
         steps, mixing = np.zeros(width, dtype=bool), mixing[:, :0]
-    state |= {"steps": steps, "mixing": mixing, "types": types.tolist()}
+    state |= {"steps": steps, "mixing": mixing, "types": types.astype(str)}
     variances = np.square(without_nan(transform(rows, state))).sum(axis=0)
     notes = np.where(state["widths"] > 0, "logarithm taken; standardised", "standardised").astype(object)
     notes[steps] = "counts as far as other columns bear it out"
     notes[steps & (variances == 0)] = "no other column bears it out"
     notes[state["factor"] == 0] = "constant"
-    return state | {"shares": variances * reciprocal(variances.sum()), "notes": notes.tolist()}
+    return state | {"shares": variances * reciprocal(variances.sum()), "notes": notes.astype(str)}
 
 
 def transform(rows: np.ndarray, state: State) -> np.ndarray:
