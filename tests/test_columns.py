@@ -118,7 +118,7 @@ def test_ticked_options_are_a_flag_each(cells):
 @pytest.mark.parametrize(
     ("name", "cells", "kind"),
     [
-        ("x", ["Yes", "no", "YES", "No "], "flag"),
+        ("x", ["Yes", "no.", "YES", "No ", "Ｙｅｓ"], "flag"),
         ("x", ["Austin, TX", "Dallas, TX", "Reno, NV"] * 3, "category"),
         ("x", ["02139", "94110", "10001"] * 3, "category"),
         ("x", ["[0.1, 2]", "[3 4]"], "vector"),

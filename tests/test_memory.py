@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import peak_bytes
-from kernelclust.data.categories import Categories
 from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score
@@ -15,6 +14,8 @@ from kernelclust._numeric.arrays import pooled_moments
 from kernelclust._numeric.denoise import Denoiser
 from kernelclust.cohorts.correction import weighted_sums
 from kernelclust.data import free_memory
+from kernelclust.data.columns.column import Column
+from kernelclust.data.columns.table import Columns
 from kernelclust.data.table import View
 from kernelclust.features.imputation import fill
 from kernelclust.features.points import Points
@@ -59,7 +60,9 @@ def test_categories_are_read_as_indicators_with_a_gap_in_every_level():
     frame = pd.DataFrame(
         {"a": ["x", "y", None, "x", "new"], "n": [0, 1.5, 2, np.nan, 4], "b": [*"ppq", None, "q"]}
     )
-    view = Categories([["x", "y"], [], ["p", "q"]]).encode(View("v", "mixed", frame.to_numpy()), frame)
+    types = Columns({0: Column("flag", ["x", "y"], exact=True), 2: Column("flag", ["p", "q"], exact=True)})
+    found = types.encode("v", frame)
+    view = View("v", "mixed", found.values, leaders=found.leaders)
     nan = np.nan
     expected = [
         [1, 0, 0, 1, 0],

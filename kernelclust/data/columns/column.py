@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import unicodedata
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -18,7 +19,7 @@ from kernelclust.data.columns.words import word_counts
 from kernelclust.protocols import Matrix
 
 NUMERIC = ("number", "amount", "count", "money", "percentage", "quantity")
-TYPES = (*NUMERIC, "flag", "category", "ordered", "date", "date-dmy", "date-mdy", "duration")
+TYPES: tuple[str, ...] = (*NUMERIC, "flag", "category", "ordered", "date", "date-dmy", "date-mdy", "duration")
 TYPES += ("options", "text", "vector", "identifier", "describe")
 _QUOTED = r"'[^']*'|" + r'"[^"]*"'
 LISTED = re.compile(rf"[\[{{]\s*(?:(?:{_QUOTED}),?\s*)*[\]}}]")
@@ -38,7 +39,8 @@ def items(word: str, mark: str) -> list[str]:
 
 def key(word: str) -> str:
     """Return what the spellings of one level have in common."""
-    return " ".join(category(word).casefold().split())
+    plain = " ".join(unicodedata.normalize("NFKC", category(word)).casefold().split())
+    return plain.removesuffix(".") or plain
 
 
 def _written(cell: Any) -> str:

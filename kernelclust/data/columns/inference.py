@@ -88,7 +88,7 @@ def _options(cells: Cells, asked: bool) -> Column | None:
             continue
         listed = Counter(item for word in cells.words for item in items(word, mark) if item)
         spellings, totals, _ = _levels(np.array([*listed], dtype=object), np.array([*listed.values()]))
-        recurring = np.mean([count > 1 for count in totals.values()] or [0])
+        recurring = np.mean([count > 1 for count in totals.values()] or [False])
         if asked or is_listed or (len(spellings) < np.count_nonzero(cells.counts) and recurring > 0.5):
             levels = sorted(spellings[own] for own, _ in totals.most_common(_MOST_LEVELS))
             note = f"a flag for each of {len(levels):,} options"
@@ -199,7 +199,7 @@ def _typed(cells: Cells, asked: str | None) -> Column:
     if broad == "duration":
         return Column(broad, note="read as days")
     if broad == "vector":
-        return Column(broad, width=np.size(as_vector(cells.first)), note="a view of its own")
+        return Column(broad, width=np.asarray(as_vector(cells.first)).size, note="a view of its own")
     if broad == "text" and (words := vocabulary(cells.spread(cells.words, ""))):
         return Column(broad, words, note=f"a view of its {len(words):,} recurring words")
     if broad in ("identifier", "text"):

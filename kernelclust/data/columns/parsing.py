@@ -128,7 +128,7 @@ def day_comes_first(words: np.ndarray) -> bool | None:
     if not first.size or (first.max() > 12) != (second.max() > 12):
         return bool(first.size and first.max() > 12)
     orders = [np.argsort(dates(words, day_first), kind="stable") for day_first in (False, True)]
-    return False if first.max() <= 12 and np.array_equal(*orders) else None
+    return False if first.max() <= 12 and np.array_equal(orders[0], orders[1]) else None
 
 
 def _as_span(word: str) -> str:

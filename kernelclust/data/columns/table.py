@@ -132,7 +132,8 @@ class Columns:
     def encode(self, name: str, frame: pd.DataFrame, known: Mapping[int, Cells] | None = None) -> Encoded:
         """Return the table as numbers. In training, `known` has the cells that told the types."""
         require_free(16 * frame.size, f"encoding view {name!r}", "use fewer of its rows")
-        blocks, names, leaders, gaps, errors, unknown, texts = [], [], [], [], [], {}, None
+        names, leaders = list[Any](), list[int]()
+        blocks, gaps, errors, unknown, texts = [], [], [], {}, None
         blank_is_gap = False
         for places, column in self._pieces(frame):
             heading, start = frame.columns[places.start], len(names)

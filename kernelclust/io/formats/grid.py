@@ -116,7 +116,7 @@ class _TextBody:
         """Numbers with a stray word among them are not text: they must raise an error that has its line."""
         cells = self.head[:, self.used[columns]]
         values, is_text = self.spelling.numbers(cells)
-        result = is_text.any(axis=0)
+        result = np.asarray(is_text.any(axis=0))
         for j in np.flatnonzero(result & np.isfinite(values).any(axis=0)):
             numbers, words = cells[np.isfinite(values[:, j]), j], cells[is_text[:, j], j]
             are_codes = len(words) > len(numbers) and all(INTEGER.fullmatch(cell.strip()) for cell in numbers)

@@ -151,11 +151,15 @@ def further_headers(grid: np.ndarray, spelling: Spelling) -> int:
     return 0 if count == 1 and all(map(str.strip, grid[:2].flat)) else count  # a full row may be a title
 
 
+def _or_last(last: str, name: str) -> str:
+    return name or last
+
+
 def joined_headings(rows: list[list[str]]) -> list[str]:
     """Return a name for each column. A question that spans several stands only above the first of them."""
     names = list(rows[0])
     spans = [not name or (j + 1 < len(names) and not names[j + 1]) for j, name in enumerate(names)]
-    questions = list(itertools.accumulate(names, lambda last, name: name or last))
+    questions = list(itertools.accumulate(rows[0], _or_last))
     for j, part in enumerate(rows[1][: len(names)]):
         if spans[j] and part.strip():
             names[j] = f"{questions[j]} [{part.strip()}]".lstrip()
