@@ -217,7 +217,8 @@ class TrainingView:
 
     rows: Matrix
     """Samples in random order, so that the first few are a fair sample; a gap is NaN. The values alone
-    settle the storage: CSR for a table of over 100 columns that is mostly zero, otherwise dense."""
+    settle the storage: CSR for a table of over 100 columns that is mostly zero, otherwise dense.
+    For a part that takes text, a one-dimensional array of strings, none of them blank."""
     table: Any
     """Every sample, in the order, type and storage that the user gave."""
     columns: list[Any] | None = None
@@ -250,6 +251,9 @@ class ViewPreparation(Part, Protocol):
     for the conformance checks. `unmixed(rows, state)` returns the features by which the view is weighed, if
     `transform` mixes the columns. A part that makes sparse rows dense may say `makes_dense = True`, and one
     for counts `counts = True`, so that clusters are described at one depth.
+
+    A part that says `takes_text = True` gets the strings of a column of free text as its rows, in place of
+    the counts of their words. It is used only by name, so neither `suitability` nor `fault` is called.
     """
 
     kind: ClassVar[str] = "preparation"
@@ -603,6 +607,11 @@ def offers(part: Any, shortcut: str, *plain: str) -> bool:
         if any(name in members for name in plain):
             break
     return False
+
+
+def takes_text(part: Any) -> bool:
+    """Is this a preparation that gets texts as its rows?"""
+    return bool(getattr(part, "takes_text", False))
 
 
 def is_neighbor_kernel(kernel: Any) -> bool:

@@ -128,7 +128,7 @@ def run(
                 bar.set_postfix_str(name)
                 try:
                     full = with_views(
-                        plan, list(training.views), training.data.precomputed, preparation=preparation
+                        plan, training.views, training.data.precomputed, preparation=preparation
                     )
                     results[name] = _run_seeds(training, name, full, seeds, n_jobs, console)
                 except ValueError as error:

@@ -70,9 +70,7 @@ def run(
                 data = outcome.kept_out_of(data)
             training = Training.of(data)
         console.say(training.overview_text())
-        plan = with_views(
-            plan, list(training.views), training.data.precomputed, kernels, scaling, preparation
-        )
+        plan = with_views(plan, training.views, training.data.precomputed, kernels, scaling, preparation)
         plan = attrs.evolve(
             plan, input={"files": views, **reading} | ({"survival": survival} if survival else {})
         )

@@ -1,12 +1,15 @@
 """From the text of options to recipes and reading options."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import attrs
 
+from kernelclust.cli.training import text_columns
 from kernelclust.estimators.making import method_name
+from kernelclust.features.plans import OTHER_VIEWS, as_options, split_by_view
 from kernelclust.io.recipe import Recipe, parse_value
 
 _SWITCHES = ("transpose", "precomputed", "no_ids", "header", "skip_rows")
@@ -67,41 +70,48 @@ def with_flags(
     return attrs.evolve(recipe, method=method_name(method or recipe.method), seed=seed, parameters=parameters)
 
 
-def _preparation_options(given: Any, names: list[str]) -> dict[str, dict[str, Any]]:
-    """The parameter `preparation`, as a table of options for each view."""
-    named = isinstance(given, Mapping) and given.keys() <= set(names)
-    held = {name: given.get(name, "auto") if named else given or "auto" for name in names}
-    return {name: dict(own) if isinstance(own, Mapping) else {"kind": own} for name, own in held.items()}
+def _text_views(tables: Mapping[str, Any]) -> list[str]:
+    """The names that the tables' columns get as views of their own, if the fit takes them for free text."""
+    found = [(name, column) for name, table in tables.items() for column in text_columns(table)]
+    taken = Counter([*tables, *(column for _, column in found)])
+    return [*dict.fromkeys(column for _, column in found if column not in tables)] + [
+        f"{name}.{column}" for name, column in found if taken[column] > 1
+    ]
 
 
 def _with_kinds(
     given: Any, groups: Mapping[str | None, list[str]], names: list[str], precomputed: list[str]
 ) -> Any:
     """The parameter `preparation` with the kinds of --preparation, and the options that it already had."""
-    if list(groups) == [None] and not isinstance(given, Mapping) and not precomputed:
+    if list(groups) == [None] and not isinstance(given, Mapping):
         return part_spec(groups[None][-1])
-    options = _preparation_options(given, names)
+    named, others = split_by_view(given or "auto", names)
+    options = {name: as_options(own) for name, own in named.items()}
+    if others != "auto" or None in groups:
+        options[OTHER_VIEWS] = as_options(others)
     for name, own in options.items():
-        if texts := groups.get(name, None if name in precomputed else groups.get(None)):
-            spec = part_spec(texts[-1])
-            asked = {"name": spec} if isinstance(spec, str) else spec
-            own.pop("name", None)
-            own.update(kind=asked.pop("name"), **asked)
+        if name in groups or (None in groups and name not in precomputed):
+            options[name] = {key: value for key, value in own.items() if key not in ("kind", "name")}
+    for view, texts in groups.items():
+        spec = part_spec(texts[-1])
+        asked = {"name": spec} if isinstance(spec, str) else spec
+        options.setdefault(view or OTHER_VIEWS, {}).update(kind=asked.pop("name"), **asked)
     return options
 
 
 def with_views(
     recipe: Recipe,
-    names: list[str],
+    tables: Mapping[str, Any],
     precomputed: list[str],
     kernels: Iterable[str] = (),
     scaling: Iterable[str] = (),
     preparation: Iterable[str] = (),
 ) -> Recipe:
     """Adds the choices that can be made view by view."""
-    parameters = dict(recipe.parameters)
-    if groups := by_view("--preparation", preparation, names):
-        parameters["preparation"] = _with_kinds(parameters.get("preparation"), groups, names, precomputed)
+    parameters, names = dict(recipe.parameters), list(tables)
+    prepared = [*names, *_text_views(tables)] if preparation else names
+    if groups := by_view("--preparation", preparation, prepared):
+        parameters["preparation"] = _with_kinds(parameters.get("preparation"), groups, prepared, precomputed)
     if groups := by_view("--scaling", scaling, names):
         each = {name: groups.get(name, groups.get(None, ["auto"]))[-1] for name in names}
         parameters["scaling"] = groups[None][-1] if list(groups) == [None] else each

@@ -179,7 +179,7 @@ def _newcomers(reference: ReferenceSet, views: Views, are_aligned: bool, is_warn
 def _is_foreign(reference: ReferenceSet, view: View) -> bool:
     """Does the preparation reject most of the samples, and not just a faulty few?"""
     rows = np.flatnonzero(view.present)
-    if len(rows) < FEWEST_TO_ALIGN or view.form in ("kernel", "objects"):
+    if len(rows) < FEWEST_TO_ALIGN or not reference.spaces[view.name].is_table(view):
         return False
     tried = _drawn(rows, FEWEST_TO_ALIGN)
     return is_refused(reference, view.take(tried)) and (

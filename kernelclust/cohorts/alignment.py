@@ -36,7 +36,7 @@ def is_refused(reference: ReferenceSet, view: View) -> bool:
 
 def _is_block_refused(reference: ReferenceSet, view: View) -> bool:
     space = reference.spaces[view.name]
-    own, view = space.preparation, view if view.form in ("kernel", "objects") else view.with_rows(view.read())
+    own, view = space.preparation, view.with_rows(view.read()) if space.is_table(view) else view
     if own is not None and own.refuses(view):
         return True
     try:
@@ -151,7 +151,7 @@ def align(reference: ReferenceSet, cohort: Views) -> Alignment:
     views = [v for v in views if v.name in reference.used or is_refused(reference, v)]
     if not views:
         return Alignment({}, {})
-    tables: dict[str, Matrix] = {v.name: v.read() for v in views if v.form not in ("kernel", "objects")}
+    tables: dict[str, Matrix] = {v.name: v.read() for v in views if reference.spaces[v.name].is_table(v)}
     # A view that cannot be shifted can still be mapped, which keeps its values in their range.
     foreign = [v.name for v in views if is_refused(reference, v) or not reference.spaces[v.name].shifts]
     foreign = [name for name in foreign if name in tables]

@@ -74,7 +74,7 @@ class ReferenceSet:
         presence = {}
         for view in views.take(rows):
             if view.name in spaces and view.source is not None and view.present.sum() >= _LEAST:
-                space, is_table = spaces[view.name], view.form not in ("kernel", "objects")
+                space, is_table = spaces[view.name], spaces[view.name].is_table(view)
                 if is_table and view.leaders is None:
                     table = view.data[view.source[view.present]]  # in its own type, which may be narrow
                 else:

@@ -46,6 +46,10 @@ class FeatureSpace:
     shifts: bool = True
     """False if a kernel takes the values as they are, and might not take shifted ones."""
 
+    def is_table(self, view: View) -> bool:
+        """Do the features follow from the view's columns, and not from a kernel, objects or texts?"""
+        return view.form not in ("kernel", "objects") and not getattr(self.preparation, "takes_text", False)
+
     def features(self, view: View) -> Matrix:
         """Return the features of the samples that are present, with their batch effects still in."""
         view = attrs.evolve(view, shift=None)

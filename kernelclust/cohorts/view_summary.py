@@ -65,7 +65,7 @@ class ViewSamples:
     space: FeatureSpace
     table: Matrix
     is_table: bool
-    """Does `table` hold the values as they were given? For a kernel or objects, it holds their features."""
+    """Does `table` hold the values as they were given? Otherwise it holds the features."""
     groups: np.ndarray
 
     @cached_property

@@ -32,7 +32,9 @@ def _rows(layout: ViewLayout, prepared: Any, weight: float) -> Iterator[tuple[st
         if own is not None and own.type == "identifier" and not own.note:
             continue  # it is another view's
         alone = own is not None and own.type in ("text", "vector")
-        kind, share, note = learned.get(place, ("number", weight * alone, ""))
+        embedded = alone and getattr(prepared, "takes_text", False)
+        how = f"described by those, but prepared as {prepared.part.name}" if embedded else ""
+        kind, share, note = learned.get(place, ("number", weight * alone, how))
         if own is not None and own.describes:
             kind, note = "describe", "only in the profiles"
         elif own is not None and (own.asked or own.type != "number"):

@@ -59,7 +59,7 @@ def _plain(preparation: FittedPreparation, view: View, resources: Resources) -> 
         return preparation.transform(few)
     if not hasattr(preparation.part, "unmixed"):
         return preparation.plain(few)
-    return preparation.part.unmixed(preparation.inputs(few.read()), preparation.state)
+    return preparation.part.unmixed(preparation.rows(few), preparation.state)
 
 
 def _learned_weights(

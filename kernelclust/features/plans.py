@@ -1,14 +1,14 @@
 """The parameters `preparation` and `scaling`: what each view is to get, and what "auto" chooses."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import attrs
 import numpy as np
 
 from kernelclust import registry
-from kernelclust._messages import examples, warn
+from kernelclust._messages import Advised, examples, warn
 from kernelclust.data.checks import check_choice, per_view
 from kernelclust.data.resources import Resources, require_free
 from kernelclust.data.table import View, ViewLayout
@@ -26,10 +26,12 @@ from kernelclust.features.prepare import (
     is_dense,
     refuse_faults,
     warn_of_unmeasured_zeros,
+    without_blanks,
 )
 from kernelclust.graphs.dependence import coherence
-from kernelclust.protocols import BasisKernel, TrainingView, ViewPreparation, describe
+from kernelclust.protocols import BasisKernel, TrainingView, ViewPreparation, describe, takes_text
 
+OTHER_VIEWS = "*"  # as a key of `preparation`
 _OPTIONS = ("kind", "name", "scaling", *attrs.fields_dict(Options))
 _SCALINGS = ("auto", "standard", "common", "none")
 _FEWEST_JUDGED = 20
@@ -70,7 +72,7 @@ def _offers(view: View, training: TrainingView, zero_rows_may_go: bool) -> list[
     offers = []
     for entry in registry.installed().entries:
         required = any(field.init and field.default is attrs.NOTHING for field in attrs.fields(entry.cls))
-        if entry.cls.kind != "preparation" or required:
+        if entry.cls.kind != "preparation" or required or takes_text(entry.cls):
             continue
         with _passing_over(entry):
             part = entry.cls()
@@ -103,6 +105,11 @@ def _chosen(view: View, training: TrainingView, zero_rows_may_go: bool) -> tuple
     return winner.part, winner.evidence + comparison * bool(rivals)
 
 
+def _is_built_in(part: Any) -> bool:
+    found = registry.installed().identify(part)
+    return found is not None and found[1].package == registry.GROUP
+
+
 @attrs.frozen(eq=False)
 class ViewPlan:
     """What the user asked for one view."""
@@ -129,10 +136,8 @@ class ViewPlan:
         return attrs.evolve(self, kernels=[registry.part("kernel", "linear")])
 
     def _part_for(self, view: View, training: TrainingView) -> tuple[Any, str]:
-        found = registry.installed().identify(self.part)
-        # Categories and words are what they are, whichever built-in kind was named for all the views.
-        is_typed = training.indicators is not None or view.texts is not None
-        if self.part is not None and not (is_typed and found and found[1].package == registry.GROUP):
+        # Categories are what they are, whichever built-in kind was named for all the views.
+        if self.part is not None and not (training.indicators is not None and _is_built_in(self.part)):
             return self.part, "this was asked for"
         if view.texts is not None:
             return registry.part("preparation", "counts"), "the column holds free text"
@@ -148,6 +153,10 @@ class ViewPlan:
         """Return the preparation learned from these rows, not yet denoised, and why it was chosen."""
         if self.kernels:
             return KernelFeatures.fit(view.take(rows), self.kernels, self.scaling), ""
+        if self.part is not None and takes_text(self.part):
+            if not (sample := without_blanks(view).take(rows)).present.any():
+                raise ValueError(f"view {view.name!r} is blank for all the samples that are learned from")
+            return PreparedView.fit_texts(sample, self.options, self.part), "this was asked for"
         return self._fit_part(view, self._affordable(view, rows), ids)
 
     def _affordable(self, view: View, rows: np.ndarray) -> np.ndarray:
@@ -214,28 +223,42 @@ def decision_for(
     )
 
 
-def _by_view(setting: Any, names: list[str]) -> dict[str, Any]:
-    if not isinstance(setting, Mapping) or (
-        not set(map(str, setting)) <= set(names) and set(setting) & set(_OPTIONS)
-    ):
-        return dict.fromkeys(names, setting)
+def as_options(setting: Any) -> dict[str, Any]:
+    """Return the setting of one view as a dict of options."""
+    return dict(setting) if isinstance(setting, Mapping) else {"kind": setting}
+
+
+def _kind(setting: Any) -> Any:
+    options = as_options(setting)
+    return options.get("kind", options.get("name"))
+
+
+def _part(kind: Any) -> Any:
+    return None if kind in ("auto", "kernel") else registry.resolve("preparation", kind)
+
+
+def split_by_view(setting: Any, names: list[str]) -> tuple[dict[str, Any], Any]:
+    """Return the settings of the views that are named, and that of the others."""
+    known = {*names, OTHER_VIEWS}
+    if not isinstance(setting, Mapping) or (set(map(str, setting)) - known and set(setting) & set(_OPTIONS)):
+        return {}, setting
     given = {str(name): value for name, value in setting.items()}
-    if unknown := [name for name in given if name not in names]:
+    if unknown := [name for name in given if name not in known]:
         raise ValueError(
             f"preparation= names {examples(unknown)}, which is neither a view ({examples(names, 20)}) "
             f"nor an option ({', '.join(_OPTIONS)})"
         )
-    return {name: given.get(name, "auto") for name in names}
+    return given, given.pop(OTHER_VIEWS, "auto")
 
 
 def _plan(name: str, setting: Any, scaling: str, kernels: list[BasisKernel]) -> ViewPlan:
-    given = dict(setting) if isinstance(setting, Mapping) else {"kind": setting}
+    given = as_options(setting)
     kind, own_scaling = given.pop("kind", given.pop("name", "auto")), given.pop("scaling", "auto")
     scaling = check_choice("scaling", scaling if own_scaling == "auto" else own_scaling, _SCALINGS)
     options = Options(**{key: given.pop(key) for key in attrs.fields_dict(Options) if key in given})
     if kind == "auto" and scaling == "none" and not kernels:
         kind = "scaled"
-    part: Any = None if kind in ("auto", "kernel") else registry.resolve("preparation", kind)
+    part = _part(kind)
     parameters = registry.parameters_of(part)
     for option in given.keys() - parameters.keys():
         raise ValueError(registry.unknown_name("option", option, {*_OPTIONS, *parameters}))
@@ -243,6 +266,8 @@ def _plan(name: str, setting: Any, scaling: str, kernels: list[BasisKernel]) -> 
         if "scaling" not in parameters:
             raise ValueError(f"scaling={scaling!r} does not apply to {describe(part)}")
         given["scaling"] = scaling
+    if takes_text(part) and options != Options(denoise=options.denoise):
+        raise ValueError(f"{describe(part)} takes text, so log, n_features and zeros do not apply to it")
     if kernels and (part is not None or options != Options()):
         raise ValueError("the view goes to its kernels as it is, so its preparation can only set scaling")
     if kind == "kernel" and not kernels:
@@ -250,10 +275,35 @@ def _plan(name: str, setting: Any, scaling: str, kernels: list[BasisKernel]) -> 
     return ViewPlan(name, attrs.evolve(part, **given) if given else part, options, scaling, kernels)
 
 
+def _shared(setting: Any, kernels: list[BasisKernel], is_text: bool) -> dict[str, Any]:
+    """Return what a setting for all views alike asks of one view, which is nothing if it cannot suit it."""
+    if any(kernel.takes in ("kernel", "objects") for kernel in kernels):
+        return {}
+    asked = _plan("", setting, "auto", [])
+    if takes_text(asked.part):
+        return as_options(setting) if is_text else {}
+    if is_text and (asked.part is None or _is_built_in(asked.part)):  # words are what they are
+        return attrs.asdict(asked.options)
+    return as_options(setting)
+
+
+def _needs_text(part: Any, texts: Collection[str]) -> str:
+    problem = f"{describe(part)} takes free text, "
+    if texts:
+        return f"{problem}so name one of the views {examples(list(texts), 20)} for it"
+    return Advised.of(
+        f"{problem}but no column was taken for that; if one is, say ",
+        "column_types={COLUMN: 'text'}",
+        "--type COLUMN=text",
+    )
+
+
 def asks_for_categories(preparation: Any, name: str) -> bool:
     """Is "categorical" the preparation of this view?"""
-    kind = preparation.get(name, preparation) if isinstance(preparation, Mapping) else preparation
-    kind = kind.get("kind", kind.get("name")) if isinstance(kind, Mapping) else kind
+    settings = [preparation]
+    if isinstance(preparation, Mapping):
+        settings = [preparation.get(name, {}), preparation.get(OTHER_VIEWS, {}), preparation]
+    kind = next((kind for kind in map(_kind, settings) if kind is not None), None)
     return getattr(kind, "name", kind) == "categorical"
 
 
@@ -272,18 +322,26 @@ def view_kernels(names: list[str], kernels: Any, default: list[str]) -> dict[str
 
 
 def view_plans(
-    names: list[str], preparation: Any, scaling: Any, direct: Kernels, resources: Resources
+    names: list[str],
+    preparation: Any,
+    scaling: Any,
+    direct: Kernels,
+    resources: Resources,
+    texts: Collection[str] = (),
 ) -> list[ViewPlan]:
-    """Return a checked plan for each view. The `direct` views go to their kernels unprepared."""
-    by_name = isinstance(preparation, Mapping) and set(map(str, preparation)) <= set(names)
-    plans, settings = [], _by_view("auto" if preparation is None else preparation, names)
+    """Return a checked plan for each view. `texts` hold words, and `direct` views are not prepared."""
+    plans, (named, others) = [], split_by_view("auto" if preparation is None else preparation, names)
     for name, own in per_view("scaling", scaling, names, "auto").items():
-        kernels = direct.get(name, [])
-        # What was asked for all views alike passes over those that hold no numbers.
-        passed_over = not by_name and any(kernel.takes in ("kernel", "objects") for kernel in kernels)
+        kernels, setting, is_text = direct.get(name, []), named.get(name, {}), name in texts
         try:
-            plan = _plan(name, "auto" if passed_over else settings[name], own or "none", kernels)
+            if _kind(setting) is None:
+                setting = _shared(others, kernels, is_text) | as_options(setting)
+            plan = _plan(name, setting, "auto" if is_text else own or "none", kernels)
+            if takes_text(plan.part) and not is_text:
+                raise ValueError(_needs_text(plan.part, texts))
         except (TypeError, ValueError) as error:
             raise ValueError(f"the preparation of view {name!r}: {error.args[0]}") from None
         plans.append(attrs.evolve(plan, resources=resources))
+    if not texts and takes_text(part := _part(_kind(others) or "auto")):
+        warn(_needs_text(part, texts))
     return plans

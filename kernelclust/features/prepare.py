@@ -26,7 +26,16 @@ from kernelclust._numeric.validators import counting
 from kernelclust.data.columns.table import Origins
 from kernelclust.data.resources import Resources, require_free
 from kernelclust.data.table import Shift, View
-from kernelclust.protocols import Matrix, State, TrainingView, ViewPreparation, blaming, checked, describe
+from kernelclust.protocols import (
+    Matrix,
+    State,
+    TrainingView,
+    ViewPreparation,
+    blaming,
+    checked,
+    describe,
+    takes_text,
+)
 
 _GLIMPSE = 200  # rows
 _BLOCK = 1 << 18  # numbers, few enough to stay in cache through a part's several passes
@@ -72,6 +81,23 @@ def zero_rows(table: Any) -> np.ndarray:
     for block in row_blocks(len(suspects), table.shape[1]):
         empty[suspects[block]] = ~table[suspects[block]].any(axis=1)
     return empty
+
+
+def texts_of(view: View) -> np.ndarray:
+    """Return the texts of the samples that are present."""
+    assert view.texts is not None
+    return view.texts if view.source is None else view.texts[view.source[view.present]]
+
+
+def _without(view: View, empty: np.ndarray) -> View:
+    """Return the view with the `empty` rows of its data marked as absent."""
+    source = np.arange(view.n_samples) if view.source is None else view.source
+    return attrs.evolve(view, source=np.where(empty[source], -1, source))
+
+
+def without_blanks(view: View) -> View:
+    """Return a view of words with its blank texts marked as absent."""
+    return view if view.texts is None else _without(view, view.texts == "")
 
 
 @attrs.frozen(eq=False)
@@ -127,7 +153,8 @@ class InputFilter:
 
 
 def find_fault(part: Any, view: View, skip_zero_rows: bool = False) -> tuple[int, int | None, str] | None:
-    fault = part.fault(view.data) if hasattr(part, "fault") and view.present.any() else None
+    checks = hasattr(part, "fault") and not takes_text(part)
+    fault = part.fault(view.data) if checks and view.present.any() else None
     if fault is None or not skip_zero_rows or not (empty := zero_rows(view.data))[fault[0]]:
         return fault
     others = np.flatnonzero(~empty)
@@ -231,7 +258,7 @@ def _refuse_undenoised(name: str, n: int, width: int, resources: Resources) -> N
 
 @attrs.frozen(eq=False)
 class PreparedView:
-    """The fitted preparation of a view of numbers."""
+    """The fitted preparation of a view of numbers, or of texts."""
 
     inputs: InputFilter
     part: ViewPreparation
@@ -256,6 +283,20 @@ class PreparedView:
             training = attrs.evolve(training, rows=rows[~empty])
         return cls(inputs, part, fit_part(name, part, training), None, absent)
 
+    @classmethod
+    def fit_texts(cls, view: View, options: Options, part: ViewPreparation) -> "PreparedView":
+        """Fit a part that takes text to the samples that are present."""
+        state = fit_part(view.name, part, TrainingView(texts_of(view), view.texts))
+        return cls(InputFilter(options, as_sparse=False), part, state, None, zero_rows_are_absent=False)
+
+    @property
+    def takes_text(self) -> bool:
+        return takes_text(self.part)
+
+    def rows(self, view: View) -> Matrix:
+        """Return the samples that are present, as the part takes them."""
+        return texts_of(view) if self.takes_text else self.inputs(view.read())
+
     def refuses(self, view: View) -> bool:
         """Does the part reject some of the view's values?"""
         return (
@@ -264,14 +305,15 @@ class PreparedView:
 
     def without_zero_rows(self, view: View) -> View:
         """Return the view with its all-zero rows marked as absent, if this preparation treats them so."""
+        if self.takes_text:  # a text still has a meaning if none of its words is known
+            return without_blanks(view)
         if not (self.zero_rows_are_absent and view.present.any() and (empty := zero_rows(view.data)).any()):
             return view
         if self.inputs.options.zeros != "absent" and find_fault(
             self.part, View(view.name, view.form, view.data[[empty.argmax()]])
         ):
             return view  # to be refused
-        source = np.arange(view.n_samples) if view.source is None else view.source
-        return attrs.evolve(view, source=np.where(empty[source], -1, source))
+        return _without(view, empty)
 
     def denoised(self, view: View, resources: Resources) -> "PreparedView":
         """Return it with a denoiser, if the features are wide, learned from the view's first samples."""
@@ -301,7 +343,7 @@ class PreparedView:
         )
         for block in row_blocks(len(present), width, _SPARSE_BLOCK if self.inputs.as_sparse else _BLOCK):
             some = view if block == slice(0, view.n_samples) else view.take(present[block])
-            features = features_of(view.name, self.part, self.state, self.inputs(some.read()))
+            features = features_of(view.name, self.part, self.state, self.rows(some))
             if some.shift is None or (sparse.issparse(features) and self.denoiser is not None):
                 yield features, some.shift
             else:

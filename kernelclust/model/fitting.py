@@ -74,13 +74,16 @@ def _read(X: Any, method: Any, settings: Settings) -> _Input:
     if settings.column_types and len(direct) == len(tables):
         problem = "the types of columns count only in a view that is prepared; "
         raise ValueError(Advised.of(problem, 'pass preparation="auto"', "add --preparation auto"))
-    if isinstance(method, EnsembleMethod) and not preparation:
-        preparation = {name: "auto" if name in direct else "scaled" for name in tables}
     tables = as_frames(tables, direct)
     categorical = [name for name in tables if asks_for_categories(preparation, name)]
     typed = typed_views(tables, direct, settings.column_types, categorical)
+    texts = [
+        name for name, own in typed.items() if any(c.type == "text" for c in own.columns.special.values())
+    ]
+    if isinstance(method, EnsembleMethod) and not preparation:
+        preparation = {name: "auto" if name in direct or name in texts else "scaled" for name in tables}
     kernels, direct = _kernels(list(typed), method, settings)
-    plans = view_plans(list(typed), preparation, settings.scaling, direct, settings.resources)
+    plans = view_plans(list(typed), preparation, settings.scaling, direct, settings.resources, texts)
     for plan in (plan for plan in plans if plan.kernels and kernels[plan.name] and plan.name not in direct):
         raise ValueError(f"view {plan.name!r}: the preparation 'kernel' needs kernels='precomputed' for it")
     views, layouts = read_training_views(tables, typed, {p.name: p.form for p in plans}, needs.absent_views)

@@ -9,9 +9,13 @@ from scipy import sparse
 from kernelclust import registry
 from kernelclust._numeric.arrays import dense
 from kernelclust.data.convert import as_objects
-from kernelclust.protocols import KernelBlocks, KernelRows, Samples
+from kernelclust.protocols import KernelBlocks, KernelRows, Samples, takes_text
 
 N_SAMPLES = 24
+_TOPICS = (
+    ["soup", "bread", "oven", "salt", "onion", "butter", "dinner", "recipe"],
+    ["train", "ticket", "station", "delay", "platform", "luggage", "seat", "journey"],
+)
 
 
 class Inapplicable(Exception):
@@ -58,6 +62,8 @@ def _default_samples(kernel: Any, rng: np.random.Generator) -> Any:
     takes = getattr(kernel, "takes", "scaled")
     if hasattr(kernel, "examples"):
         return kernel.examples(N_SAMPLES, rng)
+    if takes_text(kernel):
+        return [" and ".join(rng.choice(_TOPICS[row % 2], rng.integers(3, 9))) for row in range(N_SAMPLES)]
     if takes == "objects":
         return ["".join(rng.choice(list("ACGT"), 30)) for _ in range(N_SAMPLES)]
     if takes == "raw" or kernel.kind == "preparation":
@@ -71,14 +77,14 @@ class Case:
 
     part: Any
     samples: Samples
-    """In the form that the part takes if it is a kernel, else a table of numbers."""
+    """In the form that the part takes if it is a kernel or takes text, else a table of numbers."""
     rng: np.random.Generator
 
     @classmethod
     def make(cls, part: Any, samples: Any, seed: int) -> "Case":
         rng, takes = np.random.default_rng(seed), getattr(part, "takes", "scaled")
         samples = _default_samples(part, rng) if samples is None else samples
-        if takes == "objects":
+        if takes == "objects" or takes_text(part):
             return cls(part, read_only(as_objects("samples", samples)), rng)
         table = read_only(np.asarray(dense(samples), dtype=float))
         if takes == "kernel":

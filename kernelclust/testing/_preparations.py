@@ -8,10 +8,11 @@ from scipy import sparse
 
 from kernelclust._numeric.arrays import dense
 from kernelclust.features.prepare import checked_suitability, features_of
-from kernelclust.protocols import Matrix, State, TrainingView
+from kernelclust.protocols import Matrix, State, TrainingView, takes_text
 from kernelclust.testing._case import Case, Inapplicable, read_only, require, require_close, require_plain
 
 _VIEW = "made up"
+_ODD_TEXTS = ["x", "?!", "42", "qzxv wkjq", "naïve café", "東京の天気", "🙂", "two\nlines", "on and " * 3000]
 
 
 def _view(rows: Matrix) -> TrainingView:
@@ -51,6 +52,16 @@ def _strangers(case: Case) -> dict[str, Any]:
     }
 
 
+def _needs_numbers(case: Case) -> None:
+    if takes_text(case.part):
+        raise Inapplicable("it takes text")
+
+
+def _needs_text(case: Case) -> None:
+    if not takes_text(case.part):
+        raise Inapplicable("it takes numbers")
+
+
 def savable_state(case: Case) -> None:
     require_plain(case.part.fit(_view(case.samples)))
 
@@ -77,6 +88,7 @@ def independent_rows(case: Case) -> None:
 
 def sparse_views(case: Case) -> None:
     """The values decide the storage, not the user, so every preparation meets both."""
+    _needs_numbers(case)
     for rows in (case.samples, _with_gaps(case)):
         table = sparse.csr_array(rows)
         got, expected = _fitted(case, table), _fitted(case, rows)
@@ -88,6 +100,7 @@ def sparse_views(case: Case) -> None:
 
 
 def gaps(case: Case) -> None:
+    _needs_numbers(case)
     features = _fitted(case, _with_gaps(case))
     require(not np.isnan(features[3:]).any(), "a gap in one sample gives NaN to others")
     require(
@@ -97,6 +110,7 @@ def gaps(case: Case) -> None:
 
 
 def suitability(case: Case) -> None:
+    _needs_numbers(case)
     for what, rows in _strangers(case).items():
         try:
             checked_suitability(case.part, _view(rows))
@@ -106,6 +120,7 @@ def suitability(case: Case) -> None:
 
 
 def faults(case: Case) -> None:
+    _needs_numbers(case)
     if not hasattr(case.part, "fault"):
         raise Inapplicable("it has no `fault`")
     require(case.part.fault(case.samples) is None, "it refuses the samples; give it `examples` that it takes")
@@ -124,6 +139,23 @@ def faults(case: Case) -> None:
             )
 
 
+def odd_texts(case: Case) -> None:
+    """Any text that is not blank reaches the part, whatever its words."""
+    _needs_text(case)
+    state = case.part.fit(_view(case.samples))
+    features = _features(case, read_only(np.array(_ODD_TEXTS, dtype=object)), state)
+    require(not np.isnan(features).any(), "a text that is unlike the training texts gets NaN")
+
+
+def private_texts(case: Case) -> None:
+    """The state is saved with the model. It may hold words, but no sample's text."""
+    _needs_text(case)
+    texts = [text for text in case.samples if len(text.split()) > 3]
+    for key, value in case.part.fit(_view(case.samples)).items():
+        held = "\n".join(map(str, np.ravel(value))) if np.asarray(value).dtype.kind in "SUT" else ""
+        require(not any(text in held for text in texts), f"state[{key!r}] holds a training text")
+
+
 def description(case: Case) -> None:
     if not hasattr(case.part, "describe"):
         raise Inapplicable("it has no `describe`")
@@ -140,5 +172,7 @@ CHECKS = [
     gaps,
     suitability,
     faults,
+    odd_texts,
+    private_texts,
     description,
 ]

@@ -117,8 +117,8 @@ def _check_part(part: Any, samples: Any, seed: int) -> Iterator[Outcome]:
 def run_checks(target: Any, *, samples: Any = None, seed: int = 0) -> list[Outcome]:
     """Check a part, given as an instance, a class or a name, or every part of a package, by its name.
 
-    `samples` replaces the made-up data: at least 8 samples of what a kernel takes, or for the other
-    kinds a table of numbers.
+    `samples` replaces the made-up data: at least 8 samples of what a kernel takes, strings for a
+    preparation that takes text, or else a table of numbers.
     """
     if samples is not None and (samples.shape[0] if hasattr(samples, "shape") else len(samples)) < 8:
         raise ValueError("the checks need at least 8 samples")

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import kernelclust
 from kernelclust import registry
 from kernelclust._numeric.arrays import dense
 from kernelclust.methods.margin.objective import MarginObjective, MarginSettings
 from kernelclust.methods.spectral.spectrum import fit_spectrum
-from kernelclust.protocols import KernelBlocks, KernelRows, describe
+from kernelclust.protocols import KernelBlocks, KernelRows, describe, takes_text
 from kernelclust.testing._case import Case, Inapplicable, require, require_close
 from kernelclust.testing._methods import estimator
 from kernelclust.testing._searches import N_SEARCHED, searched
@@ -111,6 +112,9 @@ def saved_model(case: Case) -> None:
     if part.kind in ("solver", "label_search"):
         X = {"view": samples[:N_SEARCHED]}
         model: Any = kernelclust.RMKC(kernels="rbf", n_init=1)
+    elif takes_text(part):
+        X = {"view": pd.DataFrame({"text": samples})}
+        model = kernelclust.AutoCluster(2, column_types={"text": "text"})
     elif part.kind == "preparation":
         model = kernelclust.AutoCluster(2)
     elif part.kind in ("method", "member"):
