@@ -41,10 +41,11 @@ PARTS = [(row.kind, row.name) for row in registry.listing() if row.kind not in (
 
 @pytest.mark.parametrize(("kind", "name"), PARTS)
 def test_installed_part_conforms(kind, name):
-    outcomes = run_checks(kc.part(kind, name))
+    outcomes = run_checks(part := kc.part(kind, name))
     assert [str(outcome) for outcome in outcomes if outcome.status == "failed"] == []
     passed = {outcome.check for outcome in outcomes if outcome.status == "passed"}
-    last = {"preparation": "sparse views", "method": "landmarks", "member": "landmarks"}
+    own = "odd texts" if getattr(part, "takes_text", False) else "sparse views"
+    last = {"preparation": own, "method": "landmarks", "member": "landmarks"}
     assert {last.get(kind, "scale and norm invariance"), "saved model"} <= passed
     assert not any("sparse" in outcome.message for outcome in outcomes)
 

@@ -60,7 +60,7 @@ def test_install_fit_and_plugins(tmp_path, pytestconfig):
     fit = ["kernelclust", "fit", "reads.csv", "--recipe", "recipe.toml", "--no-report", "--out", "run"]
     assert "unknown kernel 'spectrum'" in run(*fit, status=2)
 
-    pip("install", "--no-index", *wheels.glob("kernelclust_*.whl"))
+    pip("install", "--no-index", "--no-deps", *wheels.glob("kernelclust_*.whl"))
     listed = run("kernelclust", "plugins")
     assert all(name in listed for name in ("spectrum", "global_alignment", "active_set", "kernelclust-bio"))
     run(*fit)
@@ -75,7 +75,14 @@ def test_install_fit_and_plugins(tmp_path, pytestconfig):
     refusal = run("kernelclust", "predict", "run/model.kcm", "reads.csv", "--out", "again", status=2)
     assert "kernelclust-bio" in refusal
 
-    pip("uninstall", "--yes", "kernelclust", "kernelclust-template", "kernelclust-timeseries")
+    pip(
+        "uninstall",
+        "--yes",
+        "kernelclust",
+        "kernelclust-template",
+        "kernelclust-text",
+        "kernelclust-timeseries",
+    )
     assert not (programs / "kernelclust").exists()
     pip("install", f"git+{source.as_uri()}")
     assert "adaptive_neighbors" in run("kernelclust", "plugins")
