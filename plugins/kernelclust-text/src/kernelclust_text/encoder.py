@@ -69,8 +69,8 @@ class Encoder:
         for length, places in by_length.items():
             size = max(_BATCH // length, 1)
             for batch in (places[start : start + size] for start in range(0, len(places), size)):
-                ids = np.array([tokens[place] for place in batch], dtype=np.int64)
-                yield from zip(batch, self._run(ids), strict=True)
+                rows = np.array([tokens[place] for place in batch], dtype=np.int64)
+                yield from zip(batch, self._run(rows), strict=True)
 
     def _run(self, ids: np.ndarray) -> np.ndarray:
         given = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
@@ -100,7 +100,7 @@ def encoder_of(files: Files, pooling: str, max_tokens: int) -> Encoder:
     """Return this process's encoder of a model. A forked one must not use its parent's."""
     key = os.getpid(), files.digest, pooling, max_tokens
     with _loading:
-        encoder = _loaded[key] = _loaded.pop(key, None) or Encoder(files, pooling, max_tokens)
+        encoder = _loaded[key] = _loaded.pop(key) if key in _loaded else Encoder(files, pooling, max_tokens)
         for old in [each for each in _loaded if each[0] == key[0]][:-_MOST_LOADED]:
             del _loaded[old]
     return encoder
