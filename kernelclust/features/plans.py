@@ -81,6 +81,11 @@ def _offers(view: View, training: TrainingView, zero_rows_may_go: bool) -> list[
     return offers
 
 
+def _method(part: Any, name: str | None = None) -> str:
+    """Return what notes call a preparation. One that is named after a field's data says what it does."""
+    return str(getattr(part, "noted_as", name or part.name))
+
+
 def _chosen(view: View, training: TrainingView, zero_rows_may_go: bool) -> tuple[Any, str]:
     """Return the most suitable preparation, and why. Ties go to that whose columns agree best."""
     offers, few = (
@@ -99,7 +104,7 @@ def _chosen(view: View, training: TrainingView, zero_rows_may_go: bool) -> tuple
                 features = features_of(view.name, offer.part, fit_part(view.name, offer.part, few), few.rows)
                 tried.append((coherence(features) if len(tied) > 1 else 0.0, offer))
     winner = max(tried, key=lambda trial: trial[0])[1]
-    rivals = " or ".join(repr(offer.part.name) for _, offer in tried if offer is not winner)
+    rivals = " or ".join(repr(_method(offer.part)) for _, offer in tried if offer is not winner)
     comparison = f", and its columns agree better about the samples this way than as {rivals}"
     return winner.part, winner.evidence + comparison * bool(rivals)
 
@@ -202,15 +207,19 @@ def decision_for(
     steps += ["rows of zeros taken for absent"] * (options.zeros == "absent")
     if prepared.inputs.kept is not None:
         steps.append(f"the {options.n_features:,} most variable columns kept")
+    if prepared.undetected is not None:
+        why = ", as the columns of lower values are missing more often" * (options.impute == "auto")
+        steps.append(f"missing values set to the limit of detection{why}")
     if hasattr(part, "describe"):
         steps.append(part.describe(state))
     if prepared.denoiser is not None:
         steps.append(
             f"reduced to {len(prepared.denoiser.shrinkage)} components, the noisier counting for less"
         )
+    method, evidence = _method(part, name), evidence or "it suits best"
     return Decision(
         {"kind": name if found else part, "scaling": "auto", "log": False, **parameters, **asked},
-        f"Prepared as {name}, since {evidence or 'it suits best'}{': ' * bool(steps)}{'; '.join(steps)}.",
+        f"Prepared as {method}, since {evidence}{': ' * bool(steps)}{'; '.join(steps)}.",
     )
 
 

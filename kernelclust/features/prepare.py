@@ -25,6 +25,7 @@ from kernelclust._numeric.denoise import WIDE, Denoiser
 from kernelclust._numeric.validators import counting
 from kernelclust.data.resources import Resources, require_free
 from kernelclust.data.table import Shift, View
+from kernelclust.features.detection import DetectionLimits
 from kernelclust.protocols import Matrix, State, TrainingView, ViewPreparation, blaming, checked, describe
 
 _GLIMPSE = 200  # rows
@@ -46,6 +47,7 @@ class Options:
     n_features: int | None = attrs.field(default=None, validator=optional(counting))
     zeros: str = attrs.field(default="auto", validator=in_(("auto", "measured", "missing", "absent")))
     denoise: bool = attrs.field(default=True, validator=instance_of(bool))
+    impute: str = attrs.field(default="auto", validator=in_(("auto", "neighbors", "low")))
 
 
 def signed_log(values: np.ndarray) -> np.ndarray:
@@ -225,6 +227,7 @@ class PreparedView:
     zero_rows_are_absent: bool
     keeps_rows: bool = False
     """Do the features keep their rows' lengths and, without a denoiser, their storage? Format 1's did."""
+    undetected: DetectionLimits | None = None
 
     @classmethod
     def fit(
@@ -239,7 +242,10 @@ class PreparedView:
         absent = not empty.all() and (bool(part.relative or full) if zeros == "auto" else zeros != "measured")
         if absent and empty.any():
             training = attrs.evolve(training, rows=rows[~empty])
-        return cls(inputs, part, fit_part(name, part, training), None, absent)
+        undetected = DetectionLimits.find(training, inputs.options.impute)
+        if undetected is not None:
+            training = attrs.evolve(training, rows=undetected.fill(training.rows))
+        return cls(inputs, part, fit_part(name, part, training), None, absent, undetected=undetected)
 
     def refuses(self, view: View) -> bool:
         """Does the part reject some of the view's values?"""
@@ -286,7 +292,9 @@ class PreparedView:
         )
         for block in row_blocks(len(present), width, _SPARSE_BLOCK if self.inputs.as_sparse else _BLOCK):
             some = view if block == slice(0, view.n_samples) else view.take(present[block])
-            features = features_of(view.name, self.part, self.state, self.inputs(some.read()))
+            rows = self.inputs(some.read())
+            rows = rows if self.undetected is None else self.undetected.fill(rows)
+            features = features_of(view.name, self.part, self.state, rows)
             if some.shift is None or (sparse.issparse(features) and self.denoiser is not None):
                 yield features, some.shift
             else:

@@ -44,6 +44,7 @@ RECORDS = {
     "neighbor_vote": "methods.plugins.NeighborVote",
     "node_vote": "methods.ensemble.nodes.NodeVote",
     "nodes": "methods.ensemble.nodes.Nodes",
+    "detection_limits": "features.detection.DetectionLimits",
     "partition": "methods.spectral.prototypes.Partition",
     "points": "features.points.Points",
     "preparation_options": "features.prepare.Options",

@@ -6,7 +6,15 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from kernelclust._numeric.arrays import cells, dense, known_counts, row_blocks, squared_norms, without_nan
+from kernelclust._numeric.arrays import (
+    cells,
+    column_moments,
+    dense,
+    known_counts,
+    row_blocks,
+    squared_norms,
+    without_nan,
+)
 from kernelclust.protocols import Matrix, TrainingView
 
 # Grades of suitability, by what the preparation fits:
@@ -27,6 +35,11 @@ _ROUNDED = 3e-3  # percentages of twenty parts, written with one decimal, have t
 EXACT = 1e4  # single precision cannot tell whether a larger value is whole
 MOST_COUNTS = 1e15  # values that differ by more are no multiples of one count
 _CARRIED = 2.0  # the mean over the median; genes' levels span decades, which puts it above 3
+MATRIX = 50  # columns; so many are like features from one instrument, and fewer may each have their own unit
+_FAINT = 0.03  # of the positive cells under a tenth of their median; a normal variable cut at zero has 0.05
+_LOPSIDED = 1.25  # the lower tail of the logarithms over the upper: 1 if log-normal, 2 if exponential
+_LEVELLED = 0.6  # of the variance lies between the columns; among logged expression levels, more does
+_MOSTLY_OFF = 0.9  # a network's units are zero less often than this, and the words of texts more often
 _SATURATED = 0.05  # of the positive cells in the top half of the range, as pixels and scores have
 
 
@@ -85,6 +98,22 @@ class Glimpse:
         return bool(self.positive.mean() > _CARRIED * np.median(self.positive))
 
     @property
+    def rectified(self) -> bool:
+        """Do like columns run smoothly down to zero, as measurements do whose negative part was cut off?
+
+        Counts stop at one count, and intensities thin out towards zero as they do towards large values.
+        """
+        if self.whole or self.zeros > _MOSTLY_OFF:
+            return False
+        low, middle, high = np.quantile(np.log(self.positive), [0.05, 0.5, 0.95])
+        means, variances = column_moments(self.values / self.positive.max())
+        return bool(
+            np.mean(self.positive < np.exp(middle) / 10) > _FAINT
+            and middle - low > _LOPSIDED * (high - middle)
+            and means.var() < _LEVELLED * (means.var() + variances.mean())
+        )
+
+    @property
     def unevenness(self) -> float:
         """The coefficient of variation of the rows' totals."""
         return _variation(self.totals)
@@ -101,6 +130,13 @@ class Glimpse:
     @property
     def equal_lengths(self) -> bool:
         return _variation(self.lengths) <= _ROUNDED
+
+    @property
+    def normalised_weights(self) -> bool:
+        """Are the rows of one length and partly empty, as tf-idf leaves them?"""
+        if self.values.shape[1] < VOCABULARY or self.two_valued or not self.equal_lengths or self.rectified:
+            return False
+        return self.thin or (self.zeros > _THIN and self.unbounded)
 
     @property
     def skewed(self) -> bool:

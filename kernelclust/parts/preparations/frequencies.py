@@ -24,6 +24,7 @@ from kernelclust.parts.preparations.evidence import (
     ROWS,
     STRUCTURAL,
     UNSUITED,
+    VOCABULARY,
     Glimpse,
     NonNegative,
 )
@@ -56,10 +57,10 @@ class Words(NonNegative, ViewPreparation):
 
     def suitability(self, view: TrainingView) -> tuple[float, str]:
         seen = Glimpse.of(view)
-        if seen is None or not (seen.thin and seen.unbounded):
+        if seen is not None and seen.normalised_weights:
+            return CONSTRAINED, "the values are sparse weights in rows of one length"
+        if seen is None or not (seen.thin and seen.unbounded) or seen.rectified:
             return UNSUITED
-        if seen.equal_lengths and not seen.two_valued:
-            return CONSTRAINED, "the values are sparse weights in rows of one length, as tf-idf gives"
         return LIKELY, f"the values are counts or weights, {seen.zeros:.0%} of them zero"
 
     def fit(self, view: TrainingView) -> State:
@@ -125,7 +126,9 @@ class Binary(ViewPreparation):
 
     def suitability(self, view: TrainingView) -> tuple[float, str]:
         seen = Glimpse.of(view)
-        return (DISTINCT, "each cell is zero or one other value") if seen and seen.two_valued else UNSUITED
+        if seen is None or view.rows.shape[1] < VOCABULARY or not seen.two_valued:
+            return UNSUITED
+        return DISTINCT, "each cell is zero or one other value"
 
     def fit(self, view: TrainingView) -> State:
         seen = Glimpse.of(view)

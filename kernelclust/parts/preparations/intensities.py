@@ -3,9 +3,19 @@
 import attrs
 import numpy as np
 
-from kernelclust._numeric.arrays import by_columns, dense, reciprocal, row_blocks, stack_into, without_nan
+from kernelclust._numeric.arrays import (
+    by_columns,
+    column_moments,
+    dense,
+    reciprocal,
+    row_blocks,
+    stack_into,
+    without_nan,
+)
+from kernelclust._numeric.denoise import WIDE
 from kernelclust.parts.preparations.evidence import (
     LIKELY,
+    MATRIX,
     PLAUSIBLE,
     UNSUITED,
     VOCABULARY,
@@ -14,22 +24,44 @@ from kernelclust.parts.preparations.evidence import (
     is_whole,
 )
 from kernelclust.parts.preparations.measurements import fit_columns, scale_columns
-from kernelclust.parts.preparations.sequencing import FEWEST_GENES
 from kernelclust.protocols import Matrix, State, TrainingView, ViewPreparation
 
-_PANEL = 5  # with fewer columns, a row's mean is mostly signal and cannot stand for its depth
+_PANEL = 8  # with fewer columns, a row's mean is mostly signal and cannot stand for its depth
+_TWO_LEVELS = 0.75  # of a column's variance lies between its two halves; of a normal column's, 0.64
+_SWITCH = 10.0  # the factor between off and on
+_SWITCHED = 1 / 3  # of the columns
 _FLOOR = 0.02  # the quantile of a column's positive values that stands for its limit of detection
 
 
-def _is_panel(seen: Glimpse) -> bool:
-    return _PANEL <= seen.values.shape[1] < FEWEST_GENES and seen.whole and seen.zeros < 0.5
+def _is_switch(logs: np.ndarray) -> bool:
+    """Return whether a column's logarithms gather at two levels that lie far apart."""
+    ordered = np.sort(logs[~np.isnan(logs)])
+    if (n := len(ordered)) < VOCABULARY:
+        return False
+    below, sums = np.arange(1, n), np.cumsum(ordered - ordered.mean())[:-1]
+    steps = -sums * n / (below * (n - below))  # between the means on either side of each cut
+    between = -sums * steps / n
+    best = between.argmax()
+    return bool(between[best] > _TWO_LEVELS * ordered.var() and steps[best] > np.log(_SWITCH))
+
+
+def _has_switches(seen: Glimpse) -> bool:
+    """Return whether many columns are either off or on, whatever the level of the sample as a whole."""
+    logs = np.log(np.where(seen.values > 0, seen.values, np.nan))
+    logs -= _levels(logs, column_moments(logs)[0])
+    return bool(np.mean([_is_switch(column) for column in logs.T]) >= _SWITCHED)
+
+
+def _levels(logs: np.ndarray, profile: np.ndarray) -> np.ndarray:
+    """Return each row's mean distance from the usual profile (n × 1), which a gap does not shift."""
+    known = np.count_nonzero(~np.isnan(logs), axis=1)
+    return (without_nan(logs - profile).sum(axis=1) * reciprocal(known))[:, None]
 
 
 def _logs(rows: Matrix, state: State) -> np.ndarray:
     logs = np.log(dense(rows) + state["floor"])
-    if "profile" in state:  # measured against the usual profile, so that a gap does not shift a row's level
-        known = np.count_nonzero(~np.isnan(logs), axis=1)
-        logs -= (without_nan(logs - state["profile"]).sum(axis=1) * reciprocal(known))[:, None]
+    if "profile" in state:
+        logs -= _levels(logs, state["profile"])
     return logs
 
 
@@ -59,9 +91,13 @@ class Intensities(NonNegative, ViewPreparation):
 
     def suitability(self, view: TrainingView) -> tuple[float, str]:
         seen = Glimpse.of(view)
-        if seen is None or seen.thin or _is_panel(seen) or not seen.skewed:
+        if seen is None or view.rows.shape[1] < MATRIX or seen.thin or seen.rectified:
             return UNSUITED
-        return PLAUSIBLE, "the values are positive and skewed, and differ severalfold within a column"
+        if seen.skewed:
+            return PLAUSIBLE, "the values are positive and skewed, and differ severalfold within a column"
+        if view.rows.shape[1] > WIDE and seen.long_tailed and seen.unbounded:
+            return PLAUSIBLE, "the values are positive, and a few of the many columns carry most of the total"
+        return UNSUITED
 
     def fit(self, view: TrainingView) -> State:
         values = dense(view.rows)
@@ -80,13 +116,16 @@ class Antibodies(Intensities):
     """Counts of a few antibodies or tags: the centred log-ratio of each sample."""
 
     name = "antibodies"
+    noted_as = "log-ratios"
     relative = True
 
     def suitability(self, view: TrainingView) -> tuple[float, str]:
         seen = Glimpse.of(view)
-        if seen is None or not (_is_panel(seen) and seen.skewed):
+        if seen is None or not _PANEL <= view.rows.shape[1] < MATRIX:
             return UNSUITED
-        return LIKELY, "a few columns hold skewed whole counts"
+        if not (seen.whole and seen.zeros < 0.5 and _has_switches(seen)):
+            return UNSUITED
+        return LIKELY, "the values are whole counts, and many columns have two levels over tenfold apart"
 
     def fit(self, view: TrainingView) -> State:
         values = dense(view.rows)

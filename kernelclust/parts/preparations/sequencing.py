@@ -26,6 +26,7 @@ from kernelclust.parts.preparations.evidence import (
     DISTINCT,
     EXACT,
     LIKELY,
+    MATRIX,
     ROWS,
     UNSUITED,
     Glimpse,
@@ -35,7 +36,8 @@ from kernelclust.parts.preparations.evidence import (
 )
 from kernelclust.protocols import Matrix, State, TrainingView, ViewPreparation
 
-FEWEST_GENES = 50  # in a table, and seen in a typical sample
+_FEWEST_SEEN = 50  # columns in a typical sample; a sparse table with fewer gives too little to go by
+_REPEATED = 3.0  # the mean of the counts above zero: about 1.5 for words, and about 100 for reads of taxa
 _LOG_RANGE = 2.0, 25.0  # of the largest value: no library has 2²⁵ reads of a gene, and shares stay below 2
 _DROPOUT = 0.1  # the share of zeros that tells logged counts from other logarithms
 _UNEVEN = 0.1  # the variation in rows' totals that shows a difference in depth
@@ -102,12 +104,21 @@ def _is_undone(view: TrainingView) -> bool:
     return "log_of_base" in _encoding(view)
 
 
+def _is_countable(view: TrainingView, seen: Glimpse) -> bool:
+    return seen.whole or _is_undone(view)
+
+
+def _mean_count(seen: Glimpse) -> float:
+    """Return the mean of the cells above zero, in multiples of the least."""
+    return float(seen.positive.mean() / seen.positive.min())
+
+
 def _against_words(counts: Matrix) -> tuple[float, str]:
     """A rare word comes in bursts, and a rare gene does not; and some genes are in every cell."""
     shares = (counts > 0).sum(axis=0) / counts.shape[0]
     rare = cells(counts[:, shares < _RARE])
     if np.sum(rare > 1.5) <= _BURSTY * np.sum(rare > 0):
-        return DISTINCT, "the values are sparse counts whose rare columns are as even as molecule counts"
+        return DISTINCT, "the values are sparse counts whose rare columns seldom exceed 1"
     return (LIKELY, "the values are sparse counts") if shares.max() > _COMMON else UNSUITED
 
 
@@ -165,13 +176,20 @@ class Sequencing(NonNegative, ViewPreparation):
     """
 
     name = "sequencing"
+    noted_as = "log-counts"
     relative = True
     counts = True
     n_genes: int = attrs.field(default=2000, validator=counting)
 
     def suitability(self, view: TrainingView) -> tuple[float, str]:
         seen, rows = Glimpse.of(view), view.rows[:ROWS]
-        if seen is None or seen.two_valued or np.median((rows > 0).sum(axis=1)) < FEWEST_GENES:
+        if seen is None or rows.shape[1] < MATRIX or seen.two_valued:
+            return UNSUITED
+        if seen.rectified or seen.normalised_weights:
+            return UNSUITED
+        if seen.thin and seen.whole and seen.unbounded and _mean_count(seen) > _REPEATED:
+            return DISTINCT, "the values are sparse counts, and large where they are not zero"
+        if np.median((rows > 0).sum(axis=1)) < _FEWEST_SEEN and (seen.thin or not _is_countable(view, seen)):
             return UNSUITED
         if _looks_logged(seen) and seen.zeros > _DROPOUT and (_has_faint_values(seen) or _is_undone(view)):
             return DISTINCT, f"the values look like logarithms of counts, {seen.zeros:.0%} of them zero"
@@ -183,7 +201,7 @@ class Sequencing(NonNegative, ViewPreparation):
         if (seen.whole and (uneven or seen.zeros > 0)) or (seen.zeros > 0 and (seen.thin or seen.skewed)):
             return DISTINCT if wide and not seen.thin else LIKELY, "many columns hold long-tailed counts"
         if wide and seen.equal_totals and seen.long_tailed:
-            return DISTINCT, "many columns hold long-tailed values with one total, as TPM and CPM do"
+            return DISTINCT, "many columns hold long-tailed values with one total"
         if wide and uneven and seen.long_tailed and _follows_depth(seen):
             return LIKELY, "many columns hold long-tailed values that rise and fall with each sample's total"
         return UNSUITED
