@@ -110,7 +110,7 @@ TYPICAL = {
     "log2 CPM": ("sequencing", lambda rng: np.log2(1 + 1e6 * _shares(umi(rng, 300, 300)))),
     "logged fractional counts": ("sequencing", lambda rng: np.log2(1 + fractional(rng, level=1))),
     "intensities": ("intensities", intensities),
-    "a few intensities": ("intensities", lambda rng: intensities(rng, 12)),
+    "a few intensities": ("continuous", lambda rng: intensities(rng, 12)),
     "antibodies": ("antibodies", antibodies),
     "shares": ("composition", composition),
     "rounded percentages": ("composition", lambda rng: (100 * composition(rng, 12)).round(1)),

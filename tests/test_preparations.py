@@ -74,7 +74,8 @@ def test_typical_data_are_recognised(name):
     for seed in range(3):
         decision = prepared(typical(name, seed), {"denoise": False})[0]
         assert decision.settings["kind"] == TYPICAL[name][0]
-        assert decision.note.startswith(f"Prepared as {decision.settings['kind']}, since ")
+        method = {"sequencing": "log-counts", "antibodies": "log-ratios"}.get(TYPICAL[name][0])
+        assert decision.note.startswith(f"Prepared as {method or TYPICAL[name][0]}, since ")
 
 
 @pytest.mark.parametrize("name", ["UMI counts", "TPM", "intensities", "antibodies", "shares", "words"])

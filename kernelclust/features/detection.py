@@ -48,7 +48,9 @@ class DetectionLimits:
         The evidence rests on ranks alone, so it is the same for intensities and for their logarithms.
         """
         rows = view.rows
-        if impute == "neighbors" or (impute == "auto" and (view.indicators is not None or not has_gaps(rows))):
+        if impute == "neighbors" or (
+            impute == "auto" and (view.indicators is not None or not has_gaps(rows))
+        ):
             return None
         if sparse.issparse(rows):
             width = rows.shape[1]

@@ -11,6 +11,7 @@ from kernelclust._numeric.arrays import (
     column_moments,
     dense,
     known_counts,
+    reciprocal,
     row_blocks,
     squared_norms,
     without_nan,
@@ -40,6 +41,7 @@ _FAINT = 0.03  # of the positive cells under a tenth of their median; a normal v
 _LOPSIDED = 1.25  # the lower tail of the logarithms over the upper: 1 if log-normal, 2 if exponential
 _LEVELLED = 0.6  # of the variance lies between the columns; among logged expression levels, more does
 _MOSTLY_OFF = 0.9  # a network's units are zero less often than this, and the words of texts more often
+_WITH_DEPTH = 0.5  # the typical column's correlation with its sample's total, where depths differ
 _SATURATED = 0.05  # of the positive cells in the top half of the range, as pixels and scores have
 
 
@@ -117,6 +119,14 @@ class Glimpse:
     def unevenness(self) -> float:
         """The coefficient of variation of the rows' totals."""
         return _variation(self.totals)
+
+    @property
+    def follows_totals(self) -> bool:
+        """Do the columns rise and fall with the rows' totals?"""
+        columns = without_nan(self.values - column_moments(self.values)[0])
+        totals = (self.totals - self.totals.mean()) / self.totals.max()
+        lengths = np.linalg.norm(columns, axis=0) * np.linalg.norm(totals)
+        return bool(np.median(totals @ columns * reciprocal(lengths)) > _WITH_DEPTH)
 
     @property
     def known_totals(self) -> np.ndarray:

@@ -33,6 +33,9 @@ from kernelclust.protocols import Matrix, State, TrainingView, ViewPreparation
 
 _CONSTRAINED = 0.25  # of the variance that the totals of unrelated columns would have
 _NEAR_ZERO = 0.25  # of the mean; normalised logarithms have equal totals too, but no small values
+# In a typical sample. Among fewer, as in mutation tables, extra weight would let one rare event, which the
+# sample shares with nobody, drown the recurrent ones.
+_FEW_EVENTS = 10
 
 
 def _rarity(rows: Matrix) -> np.ndarray:
@@ -132,7 +135,10 @@ class Binary(ViewPreparation):
 
     def fit(self, view: TrainingView) -> State:
         seen = Glimpse.of(view)
-        return {"rarity": _rarity(view.rows)} if seen and seen.thin else fit_columns(view.rows, self.scaling)
+        if seen is None or not seen.thin:
+            return fit_columns(view.rows, self.scaling)
+        few = np.median((view.rows[:ROWS] > 0).sum(axis=1)) < _FEW_EVENTS
+        return {"rarity": np.ones(view.rows.shape[1]) if few else _rarity(view.rows)}
 
     def transform(self, rows: Matrix, state: State) -> Matrix:
         if "rarity" in state:
@@ -140,7 +146,10 @@ class Binary(ViewPreparation):
         return scale_columns(rows, state)
 
     def describe(self, state: State) -> str:
-        return "rare columns given more weight" if "rarity" in state else "compared cell by cell"
+        if "rarity" not in state:
+            return "compared cell by cell"
+        weighted = bool(np.ptp(state["rarity"]))
+        return "rare columns given more weight, and " * weighted + "each sample brought to one length"
 
 
 @attrs.define

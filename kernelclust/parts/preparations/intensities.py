@@ -30,6 +30,8 @@ _PANEL = 8  # with fewer columns, a row's mean is mostly signal and cannot stand
 _TWO_LEVELS = 0.75  # of a column's variance lies between its two halves; of a normal column's, 0.64
 _SWITCH = 10.0  # the factor between off and on
 _SWITCHED = 1 / 3  # of the columns
+# Nobody buys or does something of so many kinds, but an assay's background gives every column some count.
+_MANY, _BACKGROUND = 16, 0.01  # columns, and the share of zeros
 _FLOOR = 0.02  # the quantile of a column's positive values that stands for its limit of detection
 
 
@@ -123,9 +125,13 @@ class Antibodies(Intensities):
         seen = Glimpse.of(view)
         if seen is None or not _PANEL <= view.rows.shape[1] < MATRIX:
             return UNSUITED
-        if not (seen.whole and seen.zeros < 0.5 and _has_switches(seen)):
+        if not seen.whole or seen.zeros > 0.5:
             return UNSUITED
-        return LIKELY, "the values are whole counts, and many columns have two levels over tenfold apart"
+        if _has_switches(seen):
+            return LIKELY, "the values are whole counts, and many columns have two levels over tenfold apart"
+        if view.rows.shape[1] >= _MANY and seen.zeros < _BACKGROUND and seen.skewed and seen.follows_totals:
+            return LIKELY, "many columns of whole counts are hardly ever zero, and follow each sample's total"
+        return UNSUITED
 
     def fit(self, view: TrainingView) -> State:
         values = dense(view.rows)

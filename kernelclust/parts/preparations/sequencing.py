@@ -9,7 +9,6 @@ from scipy import ndimage
 from kernelclust._numeric.arrays import (
     BLOCK_ENTRIES,
     cells,
-    column_moments,
     column_sums,
     dense,
     has_gaps,
@@ -44,7 +43,6 @@ _UNEVEN = 0.1  # the variation in rows' totals that shows a difference in depth
 _RARE, _COMMON = 0.1, 0.9  # of the samples that have a gene
 _BURSTY = 0.15  # a rare gene is met twice in under 5 % of the cells that have it, a rare word in over 20 %
 _GENOME_WIDE = 500  # columns; among so many, equal totals mean TPM or CPM, and not a composition
-_WITH_DEPTH = 0.5  # the typical gene's correlation with its sample's total, where depths differ
 _FAINT = 0.5  # of the median; logged counts reach down towards zero, and logged intensities do not
 _TREND_GENES = 30  # a gene's variance is compared with that of the nearest one in this many, by mean
 _QUIETEST = 0.2  # of the typical noise; added to each gene's, or a few stray counts would be blown up
@@ -59,14 +57,6 @@ def _looks_logged(seen: Glimpse) -> bool:
 
 def _has_faint_values(seen: Glimpse) -> bool:
     return bool(seen.positive.min() < _FAINT * np.median(seen.positive))
-
-
-def _follows_depth(seen: Glimpse) -> bool:
-    """Do the columns rise and fall with the rows' totals?"""
-    columns = without_nan(seen.values - column_moments(seen.values)[0])
-    totals = (seen.totals - seen.totals.mean()) / seen.totals.max()
-    lengths = np.linalg.norm(columns, axis=0) * np.linalg.norm(totals)
-    return bool(np.median(totals @ columns * reciprocal(lengths)) > _WITH_DEPTH)
 
 
 def _in_smallest_steps(rows: Matrix) -> Matrix:
@@ -202,7 +192,7 @@ class Sequencing(NonNegative, ViewPreparation):
             return DISTINCT if wide and not seen.thin else LIKELY, "many columns hold long-tailed counts"
         if wide and seen.equal_totals and seen.long_tailed:
             return DISTINCT, "many columns hold long-tailed values with one total"
-        if wide and uneven and seen.long_tailed and _follows_depth(seen):
+        if wide and uneven and seen.long_tailed and seen.follows_totals:
             return LIKELY, "many columns hold long-tailed values that rise and fall with each sample's total"
         return UNSUITED
 
