@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
 from kernelclust._messages import Advised, for_command_line, warn
@@ -18,6 +19,7 @@ from kernelclust.data.convert import as_numbers
 from kernelclust.data.resources import require_free
 from kernelclust.protocols import Matrix
 
+UNKNOWN_LEVELS = "cells with a level that the model does not know are gaps"
 Origins = list[tuple[int, Column | None]]
 """For each encoded column, the position and the type of the table's column; None for plain numbers."""
 
@@ -41,20 +43,29 @@ def as_frame(name: str, table: Any) -> pd.DataFrame:
 
 def cells_of(frame: pd.DataFrame, place: int) -> Cells:
     series = frame.iloc[:, place]
+    if isinstance(series.dtype, pd.ArrowDtype) and pa.types.is_dictionary(series.dtype.pyarrow_dtype):
+        series = pd.Series(pa.array(series).to_pandas().array, series.index, name=series.name)
     return Cells(series.sparse.to_dense() if isinstance(series.dtype, pd.SparseDtype) else series)
 
 
-def refuse(name: str, errors: list[ValueError]) -> None:
-    """Raise one error for all the columns that have one."""
+def refuse(errors: list[tuple[str, ValueError]]) -> None:
+    """Raise one error for all the columns that have one, each given with its view's name."""
     if errors:
-        opening = (
-            f"view {name!r}: "
-            if len(errors) == 1
-            else f"view {name!r} has {len(errors)} columns to settle:\n"
+        opening = f"{len(errors)} columns are to be settled:\n" * (len(errors) > 1)
+        python, command_line = (
+            "\n".join(f"view {name!r}: {worded(error)}" for name, error in errors)
+            for worded in (str, for_command_line)
         )
-        raise ValueError(
-            Advised.of(opening, "\n".join(map(str, errors)), "\n".join(map(for_command_line, errors)))
-        )
+        raise ValueError(Advised.of(opening, python, command_line))
+
+
+def _as_sparse(block: Matrix) -> sparse.csr_array:
+    """Return a block with its zeros stored, which takes a tenth of the time that finding them does."""
+    if sparse.issparse(block):
+        return block
+    n, width = block.shape
+    places, ends = np.tile(np.arange(width, dtype=np.int32), n), np.arange(n + 1) * width
+    return sparse.csr_array((block.ravel(), places, ends), block.shape)
 
 
 @attrs.frozen(eq=False)
@@ -67,6 +78,8 @@ class Encoded:
     """As in `View`."""
     empty: np.ndarray
     """A mask of the rows that hold nothing."""
+    describing: list[bool]
+    """Is each column only for the profiles?"""
     texts: np.ndarray | None = None
 
 
@@ -117,7 +130,7 @@ class Columns:
                     yield slice(place, place + 1), own
 
     def encode(self, name: str, frame: pd.DataFrame, known: Mapping[int, Cells] | None = None) -> Encoded:
-        """Return the table as numbers. In training, `known` has the cells that were read to tell the types."""
+        """Return the table as numbers. In training, `known` has the cells that told the types."""
         require_free(16 * frame.size, f"encoding view {name!r}", "use fewer of its rows")
         blocks, names, leaders, gaps, errors, unknown, texts = [], [], [], [], [], {}, None
         blank_is_gap = False
@@ -134,7 +147,7 @@ class Columns:
             try:
                 block, own_gaps, unknown[heading] = column.encode(cells)
             except ValueError as error:
-                errors.append(error)
+                errors.append((name, error))
                 continue
             blocks.append(block)
             if not column.describes:
@@ -143,14 +156,16 @@ class Columns:
             names += column.names(heading)
             leaders += [start] * (len(names) - start) if column.has_indicators else range(start, len(names))
             texts = cells.spread(cells.words, "") if column.type == "text" else texts
-        refuse(name, errors)
+        refuse(errors)
         if known is None and (counted := [f"{n:,} in {column!r}" for column, n in unknown.items() if n]):
-            warn(
-                f"view {name!r}: cells with a level that the model does not know are gaps: {', '.join(counted)}"
-            )
+            more = f", and some in {len(counted) - 5} more columns" * (len(counted) > 5)
+            warn(f"view {name!r}: {UNKNOWN_LEVELS}: {', '.join(counted[:5])}{more}")
+        describing = [bool(own and own.describes) for _, own in self.origins(frame.shape[1])]
         empty = np.all(gaps, axis=0) if blank_is_gap else np.zeros(len(frame), dtype=bool)
         if texts is not None or not any(map(sparse.issparse, blocks)):
-            return Encoded(blocks[0] if len(blocks) == 1 else np.hstack(blocks), names, None, empty, texts)
-        values = sparse.hstack([sparse.csr_array(block) for block in blocks], "csr")
+            return Encoded(
+                blocks[0] if len(blocks) == 1 else np.hstack(blocks), names, None, empty, describing, texts
+            )
+        values = sparse.hstack([*map(_as_sparse, blocks)], "csr")
         values.eliminate_zeros()
-        return Encoded(values, names, np.array(leaders), empty)
+        return Encoded(values, names, np.array(leaders), empty, describing)
