@@ -5,6 +5,14 @@ from kernelclust import hookimpl
 
 @hookimpl
 def kernelclust_parts() -> list[type]:
-    from kernelclust.methods.ensemble.members import Communities, Mixture, ScikitLearn, Spectral, Ward
+    from kernelclust.methods.ensemble.members import (
+        Communities,
+        Mixture,
+        ScikitLearn,
+        Shapes,
+        SmallGroups,
+        Spectral,
+        Ward,
+    )
 
-    return [Spectral, Communities, Mixture, Ward, ScikitLearn]
+    return [Spectral, Communities, Mixture, Shapes, SmallGroups, Ward, ScikitLearn]

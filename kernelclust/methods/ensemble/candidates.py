@@ -10,7 +10,15 @@ from kernelclust import registry
 from kernelclust._messages import warn
 from kernelclust.graphs.neighbor_graphs import SampleGraphs
 from kernelclust.methods.ensemble.ensemble import Clustering, Ensemble
-from kernelclust.methods.ensemble.members import Communities, Mixture, ScikitLearn, Spectral, Ward
+from kernelclust.methods.ensemble.members import (
+    Communities,
+    Mixture,
+    ScikitLearn,
+    Shapes,
+    SmallGroups,
+    Spectral,
+    Ward,
+)
 from kernelclust.protocols import EnsembleMember, describe, is_neighbor_kernel
 
 _MOST_FOR_DENSE = 16_000  # nodes, for an offer that holds a number for every pair
@@ -43,7 +51,7 @@ def is_sparse(member: object) -> bool:
     """Does it do without a matrix of all pairs of samples?"""
     if isinstance(member, Spectral):
         return is_neighbor_kernel(member.parts[0])
-    return isinstance(member, Communities | Mixture | Ward)
+    return isinstance(member, Communities | Mixture | Shapes | SmallGroups | Ward)
 
 
 def _offered(ensemble: Ensemble, n_samples: int, n_clusters: int) -> list[Any]:
@@ -69,9 +77,9 @@ def default(ensemble: Ensemble, n_samples: int, n_clusters: int) -> list[Any]:
         Spectral({"name": "adaptive_neighbors", "n_neighbors": count}, weighting)
         for count, weighting in ((narrow, "njw"), (wide, "regularized"))
     ]
-    members += [Communities(), Mixture(), Ward()]
-    if ensemble.has_angles:
-        members += [Communities("angle")] * on_samples + [Mixture("angle")]
+    members += [Communities(), Shapes(), SmallGroups(), Mixture("learned")]
+    if on_samples and not ensemble.flat:
+        members += [Communities("learned"), Communities("shared"), Shapes("shared"), Mixture("shared")]
     return members + _offered(ensemble, n_samples, n_clusters)
 
 
@@ -86,7 +94,7 @@ def as_candidate(member: Any) -> Any:
 def _label(part: Any) -> str:
     if isinstance(part, Spectral):
         return " + ".join(map(_label, part.parts))
-    if isinstance(part, Communities | Mixture | Ward):
+    if isinstance(part, Communities | Mixture | Shapes | Ward):
         return f"{part.name} by {part.geometry}"
     if isinstance(part, ScikitLearn):
         return part.clusterer if isinstance(part.clusterer, str) else type(part.clusterer).__name__

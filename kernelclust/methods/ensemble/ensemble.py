@@ -1,13 +1,13 @@
-"""A partition into any number of clusters, by a vote among graphs and centres, distances and angles."""
+"""A partition into any number of clusters, by a vote among graphs and centres in several geometries."""
 
 import itertools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
 import attrs
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from sklearn.preprocessing import normalize
 
 from kernelclust._numeric.arrays import membership
@@ -15,10 +15,11 @@ from kernelclust._numeric.neighbors import NeighborSearch
 from kernelclust._numeric.threads import run_all
 from kernelclust.graphs.communities import joined, sweep
 from kernelclust.graphs.cuts import leakage
-from kernelclust.graphs.neighbor_graphs import FLAT, Graphs, LandmarkGraphs, SampleGraphs
-from kernelclust.graphs.noise_test import is_island
+from kernelclust.graphs.neighbor_graphs import Graphs, LandmarkGraphs, SampleGraphs
 from kernelclust.graphs.resampling import Replicate, resampled_communities
+from kernelclust.methods.ensemble import geometries
 from kernelclust.methods.ensemble.consensus import agreements, best_overlaps, consensus, steered
+from kernelclust.methods.ensemble.gaps import is_flat, small_groups
 from kernelclust.methods.spectral.spectrum import Spectrum, fit_spectrum
 from kernelclust.protocols import (
     BasisKernel,
@@ -29,12 +30,10 @@ from kernelclust.protocols import (
     checked_labels,
 )
 
-_SHARPNESS = 2.0  # a member that cuts half as much has four votes to one, so a true gap outvotes the rest
-_MOST_VOTES = 4.0  # but no member outvotes all the others together
 _FLOOR = 0.005  # of the links; cutting fewer is no merit, or splitting off stray samples would always win
-_NEARLY_FLAT = 0.95  # of the variance, in three components; the rest is too little to carry an angle
-_ROUND = 8  # replicates: one of each width in each geometry
-_RESAMPLED_NODES, _MOST_ROUNDS = 80_000, 8  # small sets vary more, and their replicates cost less
+_GAP = 0.03  # a smaller cut follows true gaps, and silences the members that cut over twice as much
+_ROUND = 12  # replicates: one of each width in each geometry
+_RESAMPLED_NODES, _MOST_ROUNDS = 60_000, 5  # small sets vary more, and their replicates cost less
 _LEADING = 2  # components for each cluster; centres need one, and the rest is mostly noise to them
 _DENSE_UP_TO = 1000  # neighbour graphs have crowded eigenvalues, which cost Lanczos more than this solve
 _COARSE_ABOVE, _COARSE_NODES = 3000, 400  # beyond this, the eigenproblem would be most of the time
@@ -78,8 +77,11 @@ class Clustering:
 class Ensemble:
     """The nodes, and all that partitions into different numbers of clusters share."""
 
-    def __init__(self, graphs: Graphs, seed: int, n_jobs: int | None = None) -> None:
-        self.graphs, self.seed, self.n_jobs = graphs, seed, n_jobs
+    def __init__(
+        self, graphs: Graphs, seed: int, n_jobs: int | None = None, widths: Sequence[int] = ()
+    ) -> None:
+        """`widths` are the numbers of columns of the views in the graphs' rows."""
+        self.graphs, self.seed, self.n_jobs, self.widths = graphs, seed, n_jobs, widths
         self.rows, self.mass = graphs.rows, graphs.mass
         self._done: dict[Hashable, Any] = {}
 
@@ -95,49 +97,41 @@ class Ensemble:
     @cached_property
     def scores(self) -> np.ndarray:
         """The nodes on their principal components."""
-        centred = self.rows - self.mass @ self.rows / self.mass.sum()
-        return centred @ linalg.eigh((centred.T * self.mass) @ centred)[1][:, ::-1][:, : len(centred)]
+        return geometries.principal_scores(self.rows, self.mass)
 
     @cached_property
-    def _share_in_space(self) -> float:
-        """The share of the variance that lies in the first few components."""
-        variances = self.mass @ self.scores**2
-        return float(variances[:FLAT].sum() / variances.sum()) if variances.any() else 1.0
-
-    @property
     def flat(self) -> bool:
         """Do the nodes lie in a space so small that density can be read directly?"""
-        return self._share_in_space > 0.999
-
-    @property
-    def has_angles(self) -> bool:
-        """Are angles of use? Along a line or in a plane, an angle throws away much of the data."""
-        return self._share_in_space < _NEARLY_FLAT
+        return len(self.rows) < 2 or is_flat(self.rows)
 
     @cached_property
-    def _geometries(self) -> dict[str, Graphs]:
-        if not self.has_angles or isinstance(self.graphs, LandmarkGraphs):
-            return {"distance": self.graphs}
-        return {"distance": self.graphs, "angle": SampleGraphs(normalize(self.scores), self.mass)}
+    def judge(self) -> sparse.csr_array:
+        """The graph in which partitions are compared."""
+        return self.graph(self.graphs.usual)
 
     @cached_property
-    def judges(self) -> list[sparse.csr_array]:
-        """A graph of the usual width for each geometry, that of distances first."""
-        return [graphs.with_neighbors(graphs.usual) for graphs in self._geometries.values()]
+    def small_groups(self) -> np.ndarray:
+        return small_groups(self.graphs, self.judge)
+
+    def _in(self, geometry: str) -> "Ensemble":
+        """Return the nodes in a geometry. Landmarks, and nodes in a plane or on a line, have only their own."""
+        if geometry == "distance" or self.flat or isinstance(self.graphs, LandmarkGraphs):
+            return self
+        rows = {
+            "shared": lambda: geometries.shared(self.graphs, self.widths),
+            "learned": lambda: geometries.learned(self.graphs, self.scores),
+            "angle": lambda: normalize(self.scores),
+        }[geometry]
+        return self.once(geometry, lambda: Ensemble(SampleGraphs(rows(), self.mass), self.seed, self.n_jobs))
 
     def leakage(self, labels: np.ndarray) -> float:
-        """Return a partition's cut in the geometry that suits it best. An island lets it be lopsided."""
-        cut = min(leakage(graph, labels, _FLOOR) for graph in self.judges)
-        shares = np.bincount(labels, self.mass) / self.mass.sum()
-        evenness = float(1 - shares @ shares) / max(1 - 1 / len(shares), 1e-9)
-        owed = evenness < 0.5 and is_island(self.rows, self.mass, labels == shares.argmin())
-        return cut * evenness if owed else cut
+        return leakage(self.judge, labels, _FLOOR)
 
     def draw(self, count: int) -> list[Replicate]:
-        """Return replicates that take the widths and the geometries in turn."""
+        """Return replicates that take the widths and the usual geometries in turn."""
         # In flat data a wide neighbourhood reaches across every gap.
-        sizes = self.graphs.sizes[: 2 if self.flat else None]
-        kinds = itertools.cycle([(graphs, size) for size in sizes for graphs in self._geometries.values()])
+        sizes, usual = self.graphs.sizes[: 2 if self.flat else None], geometries.GEOMETRIES[:3]
+        kinds = itertools.cycle([(self._in(geometry).graphs, size) for size in sizes for geometry in usual])
         seeds = np.random.default_rng(self.seed).integers(1 << 31, size=count)
         jobs = [(*next(kinds), seed) for seed in seeds]
         found = run_all(resampled_communities, jobs, self.n_jobs)
@@ -158,14 +152,14 @@ class Ensemble:
 
     def _vote(self, partitions: np.ndarray, n_clusters: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         cuts = np.array([self.leakage(labels) for labels in partitions])
-        votes = np.maximum((cuts / cuts.min()) ** -_SHARPNESS, 1 / _MOST_VOTES)
-        votes /= votes.sum()
-        return consensus(partitions, votes, n_clusters, self.mass), cuts, votes
+        voting = (cuts < 2 * cuts.min()) | (cuts.min() > _GAP)
+        votes = voting / voting.sum()
+        return consensus(partitions[voting], votes[voting], n_clusters, self.mass), cuts, votes
 
     @cached_property
     def _groups(self) -> np.ndarray:
         """Small communities that stand for their nodes in a large eigenproblem."""
-        levels = sweep(self.judges[0], _COARSE_NODES * 0.5 ** np.arange(1, 6))
+        levels = sweep(self.judge, _COARSE_NODES * 0.5 ** np.arange(1, 6))
         return levels[np.abs(np.log((levels.max(axis=1) + 1) / _COARSE_NODES)).argmin()]
 
     def spectrum(
@@ -193,8 +187,7 @@ class Ensemble:
 
     def leading(self, geometry: str, n_clusters: int) -> np.ndarray:
         """Return the nodes on as many principal components as so many centres need."""
-        rows = self.scores[:, : _LEADING * n_clusters]
-        return normalize(rows) if geometry == "angle" else rows
+        return self._in(geometry).scores[:, : _LEADING * n_clusters]
 
     def _resampled(self, n_clusters: int) -> np.ndarray:
         return self.once(
@@ -203,9 +196,23 @@ class Ensemble:
 
     def communities(self, geometry: str, n_clusters: int) -> np.ndarray:
         """Return the vote of the replicates of one geometry, each joined down to `n_clusters`."""
-        graphs = self._geometries.get(geometry, self.graphs)
-        own = self._resampled(n_clusters)[[each.graphs is graphs for each in self.replicates]]
-        return self._vote(own, n_clusters)[0]
+        nodes = self._in(geometry)
+        own = self._resampled(n_clusters)[[each.graphs is nodes.graphs for each in self.replicates]]
+        if not len(own):
+            return nodes.communities("distance", n_clusters)
+        return self.once(
+            ("communities", "distance" if nodes is self else geometry, n_clusters),
+            lambda: nodes._vote(own, n_clusters)[0],
+        )
+
+    def with_small_groups(self, n_clusters: int) -> np.ndarray:
+        """Return the small groups that stand apart, as many as there is room for, and communities of the rest."""
+        groups = self.small_groups
+        for count in range(max(n_clusters - groups.max(), 1), n_clusters + 1):
+            labels = np.where(groups > 0, count + groups, self.communities("distance", count))
+            if len(np.unique(labels)) >= n_clusters:
+                break
+        return joined(self.judge, np.unique(labels, return_inverse=True)[1], n_clusters, self.rows, self.mass)
 
     def partition(self, member: EnsembleMember, n_clusters: int) -> np.ndarray:
         """Return a member's labels, from 0 to at most `n_clusters` − 1."""
@@ -217,21 +224,19 @@ class Ensemble:
         if 0 < (noise := labels < 0).sum() < len(labels):
             nearest = NeighborSearch(self.rows[~noise]).nearest(self.rows[noise], 1).indices[:, 0]
             labels[noise] = labels[~noise][nearest]
-        return joined(
-            self.judges[0], np.unique(labels, return_inverse=True)[1], n_clusters, self.rows, self.mass
-        )
+        return joined(self.judge, np.unique(labels, return_inverse=True)[1], n_clusters, self.rows, self.mass)
 
     def cluster(
         self, chosen: list[EnsembleMember], n_clusters: int, known: np.ndarray | None = None
     ) -> Clustering:
-        """Return the vote of the members' partitions, in which each counts by how little it cuts."""
+        """Return the vote of the members' partitions, which is equal unless some follow true gaps."""
         resampled, partitions = self._resampled(n_clusters), [self.partition(m, n_clusters) for m in chosen]
         spectra = [member.spectrum(self, n_clusters)[1] for member in chosen if hasattr(member, "spectrum")]
         embeddings, converged = [*map(spectral_embedding, spectra)], all(each.converged for each in spectra)
         labels, cuts, votes = self._vote(np.array(partitions), n_clusters)
         embeddings = embeddings or [normalize(self.leading("distance", n_clusters))]
         embedding = np.hstack(embeddings) / np.sqrt(len(embeddings))
-        graph = self.judges[0] + self.graphs.with_neighbors(self.graphs.sizes[-2])
+        graph = self.judge + self.graphs.with_neighbors(self.graphs.sizes[-2])
         if known is not None:
             labels = steered(embedding, graph, labels, self.mass, known, n_clusters)
         with_result = agreements(np.array([labels, *partitions, *resampled]), self.mass)[0, 1:]

@@ -11,10 +11,8 @@ from kernelclust.graphs.noise_test import CLEAR, NoiseTest, has_islands
 from kernelclust.methods.ensemble.consensus import agreements
 from kernelclust.methods.ensemble.ensemble import Clustering, Ensemble
 from kernelclust.methods.ensemble.pool import DISTINCT, Pool
-from kernelclust.methods.ensemble.valleys import sheds_rare_group
 
 MOST_LEVELS = 5
-_RARE = 0.98  # the index that is left when only a rare group is split off
 _TIE = 0.95  # of the best score; resampling moves scores by about this much
 _ABOVE_NOISE = 1.2  # about what two draws of noise differ by
 _FEW, _REPEATED = 10, 5  # distinct samples, and copies of each
@@ -29,7 +27,7 @@ class Level:
 
     clustering: Clustering
     score: float
-    """Its agreement with the pool of resampled partitions."""
+    """Its mean adjusted Rand index with the resampled partitions that vote."""
     cut: float
     noise_cut: float
 
@@ -58,42 +56,34 @@ def _judged(found: Clustering, test: NoiseTest, score: float = np.nan) -> Level:
     return Level(found, score, *test.cuts(found.labels, found.n_clusters))
 
 
-def _with_rare_groups(ensemble: Ensemble, counts: Sequence[int], count: int, cluster: Cluster) -> int:
-    """Return the count, raised for as long as one more cluster only splits off a rare group."""
-    while count + 1 in counts:
-        coarse, fine = cluster(count).labels, cluster(count + 1).labels
-        alike = agreements(np.array([coarse, fine]), ensemble.mass)[0, 1] > _RARE
-        if not (alike and sheds_rare_group(ensemble.graphs, coarse, fine)):
-            break
-        count += 1
-    return count
-
-
 def _levels(
     ensemble: Ensemble, counts: Sequence[int], cluster: Cluster, test: NoiseTest
 ) -> tuple[list[Level], dict]:
-    """Return the best level and distinct alternatives, and the curve over all the counts that were scored."""
+    """Return distinct levels in the order of their scores, and the curve over all the counts that were scored."""
     pool = Pool(ensemble, counts)
     if not pool.typical:
         return [_judged(cluster(counts[0]), test)], {}
-    voted, merged = pool.choice()
-    # If pieces were merged, their votes belong to the merged partition, so the other scores are halved.
-    curve = {
-        count: (float(pool.scores[row]) / (1 + merged), *test.cuts(pool.partitions[row], count))
-        for count, row in pool.typical.items()
-    }
-    first = _with_rare_groups(ensemble, counts, voted, cluster)
-    score = np.nextafter(max(pool.scores[row] for row in pool.typical.values()), 2)
-    levels = [_judged(cluster(first), test, float(score))]
+
+    def level(count: int) -> Level:
+        return _judged(found := cluster(count), test, float(pool.scores(found.labels[None])[0]))
+
+    typical = pool.partitions[[*pool.typical.values()]]
+    scored = zip(pool.typical, typical, pool.scores(typical).tolist(), strict=True)
+    curve = {count: (score, *test.cuts(labels, count)) for count, labels, score in scored}
+    tried = [level(count) for count in pool.proposals()]
+    best = max(tried, key=lambda each: each.score)
     # Beside a clear level, an alternative must beat noise.
-    least = _ABOVE_NOISE if levels[0].above_noise >= CLEAR else 0
+    least = _ABOVE_NOISE if best.above_noise >= CLEAR else 0
     able = [count for count, (_, cut, noise_cut) in curve.items() if noise_cut > least * cut]
-    for count in itertools.islice(pool.alternatives(voted, able), MOST_LEVELS - 1):
-        level = _judged(cluster(count), test, curve[count][0])
-        partitions = np.array([each.clustering.labels for each in (level, *levels)])
-        if level.above_noise > least and agreements(partitions, ensemble.mass)[0, 1:].max() < DISTINCT:
-            levels.append(level)
-    return levels, curve | {x.clustering.n_clusters: (x.score, x.cut, x.noise_cut) for x in levels}
+    others = map(level, itertools.islice(pool.alternatives(best.clustering.labels, able), MOST_LEVELS - 1))
+    tried += [each for each in others if each.above_noise > least]
+    levels: list[Level] = []
+    for each in sorted(tried, key=lambda each: -each.score):
+        partitions = np.array([own.clustering.labels for own in (each, *levels)])
+        levels += [each] * bool((agreements(partitions, ensemble.mass)[0, 1:] < DISTINCT).all())
+    return levels[:MOST_LEVELS], curve | {
+        x.clustering.n_clusters: (x.score, x.cut, x.noise_cut) for x in tried
+    }
 
 
 def survey(ensemble: Ensemble, allowed: Sequence[int], cluster: Cluster) -> Survey:

@@ -47,8 +47,9 @@ class Nodes:
 
     def ensemble(self, n_jobs: int | None) -> Ensemble:
         rows = self.points.matrix()
+        widths = [block.shape[1] for block in self.points.blocks if isinstance(block, np.ndarray)]
         graphs = SampleGraphs(rows, self.mass) if self.sample is None else LandmarkGraphs(rows, self.sample)
-        return Ensemble(graphs, self.seed, n_jobs)
+        return Ensemble(graphs, self.seed, n_jobs, widths)
 
     def nearest(self, block: Views) -> tuple[Nearest, np.ndarray]:
         """Return each sample's nearest nodes, and how much each counts for it, in rows that sum to 1."""
