@@ -26,6 +26,7 @@ from kernelclust._numeric.validators import counting
 from kernelclust.data.columns.table import Origins
 from kernelclust.data.resources import Resources, require_free
 from kernelclust.data.table import Shift, View
+from kernelclust.features.detection import DetectionLimits
 from kernelclust.protocols import (
     Matrix,
     State,
@@ -56,6 +57,7 @@ class Options:
     n_features: int | None = attrs.field(default=None, validator=optional(counting))
     zeros: str = attrs.field(default="auto", validator=in_(("auto", "measured", "missing", "absent")))
     denoise: bool = attrs.field(default=True, validator=instance_of(bool))
+    impute: str = attrs.field(default="auto", validator=in_(("auto", "neighbors", "low")))
 
 
 def signed_log(values: np.ndarray) -> np.ndarray:
@@ -267,6 +269,7 @@ class PreparedView:
     zero_rows_are_absent: bool
     keeps_rows: bool = False
     """Do the features keep their rows' lengths and, without a denoiser, their storage? Format 1's did."""
+    undetected: DetectionLimits | None = None
 
     @classmethod
     def fit(
@@ -281,7 +284,10 @@ class PreparedView:
         absent = not empty.all() and (bool(part.relative or full) if zeros == "auto" else zeros != "measured")
         if absent and empty.any():
             training = attrs.evolve(training, rows=rows[~empty])
-        return cls(inputs, part, fit_part(name, part, training), None, absent)
+        undetected = DetectionLimits.find(training, inputs.options.impute)
+        if undetected is not None:
+            training = attrs.evolve(training, rows=undetected.fill(training.rows))
+        return cls(inputs, part, fit_part(name, part, training), None, absent, undetected=undetected)
 
     @classmethod
     def fit_texts(cls, view: View, options: Options, part: ViewPreparation) -> "PreparedView":
@@ -295,7 +301,10 @@ class PreparedView:
 
     def rows(self, view: View) -> Matrix:
         """Return the samples that are present, as the part takes them."""
-        return texts_of(view) if self.takes_text else self.inputs(view.read())
+        if self.takes_text:
+            return texts_of(view)
+        rows = self.inputs(view.read())
+        return rows if self.undetected is None else self.undetected.fill(rows)
 
     def refuses(self, view: View) -> bool:
         """Does the part reject some of the view's values?"""
