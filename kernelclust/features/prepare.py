@@ -315,9 +315,10 @@ class PreparedView:
             else:
                 yield dense(features) - some.shift.members @ some.shift.offsets, None
 
-    def plain(self, view: View) -> Matrix:
-        """Return the features of the samples that are present, before denoising."""
-        return stack_into((features for features, _ in self._pieces(view)), int(view.present.sum()))
+    def plain(self, view: View, columns: np.ndarray | None = None) -> Matrix:
+        """Return the features of the samples that are present, or some `columns`, before denoising."""
+        pieces = (rows if columns is None else dense(rows[:, columns]) for rows, _ in self._pieces(view))
+        return stack_into(pieces, int(view.present.sum()))
 
     def transform(self, view: View) -> np.ndarray:
         """Return the features of the samples that are present."""

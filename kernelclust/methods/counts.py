@@ -107,7 +107,9 @@ def _warn_of_doubts(survey: Survey, keeps_partitions: bool) -> None:
     best = survey.levels[0]
     count = best.clustering.n_clusters
     if survey.structure == "none":
-        problem = "the data show no cluster structure: they are no easier to divide than noise, so "
+        reason = "they are no easier to divide than one population with the same columns and correlations"
+        reason = "too few of the samples differ to show any" if np.isnan(best.cut) else reason
+        problem = f"the data show no cluster structure: {reason}, so "
         if count > 1:
             warn(f"{problem}the {count} clusters are arbitrary")
         else:

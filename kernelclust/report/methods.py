@@ -122,7 +122,7 @@ def _number(model: Any, summary: Mapping[str, Any]) -> Iterator[str]:
         yield (
             f"The clusters had a stability of {level['stability']:.2f} (the mean adjusted Rand index with "
             f"partitions of 80% subsets), and were {level['above_noise']:.1f} times as well separated as "
-            f"Gaussian noise of the same covariance{verdict.get(summary['structure'], '')}."
+            f"draws from one population with the same distributions and correlations{verdict.get(summary['structure'], '')}."
         )
 
 

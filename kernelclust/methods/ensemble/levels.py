@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import attrs
 import numpy as np
 
-from kernelclust.graphs.noise_test import CLEAR, NoiseTest, has_islands
+from kernelclust.graphs.noise_test import CLEAR, NoiseTest
 from kernelclust.methods.ensemble.consensus import agreements
 from kernelclust.methods.ensemble.ensemble import Clustering, Ensemble
 from kernelclust.methods.ensemble.pool import DISTINCT, Pool
@@ -17,8 +17,6 @@ MOST_LEVELS = 5
 _RARE = 0.98  # the index that is left when only a rare group is split off
 _TIE = 0.95  # of the best score; resampling moves scores by about this much
 _ABOVE_NOISE = 1.2  # about what two draws of noise differ by
-_FEW, _REPEATED = 10, 5  # distinct samples, and copies of each
-_FEWEST = 6  # distinct samples, for two clusters of three
 
 Cluster = Callable[[int], Clustering]
 
@@ -96,25 +94,18 @@ def _levels(
     return levels, curve | {x.clustering.n_clusters: (x.score, x.cut, x.noise_cut) for x in levels}
 
 
-def survey(ensemble: Ensemble, allowed: Sequence[int], cluster: Cluster) -> Survey:
+def survey(ensemble: Ensemble, allowed: Sequence[int], cluster: Cluster, test: NoiseTest) -> Survey:
     """Find the levels among the rising `allowed` counts. Without structure, one cluster leads if allowed."""
-    n, cluster = len(ensemble.rows), functools.cache(cluster)
-    counts = allowed[1:] if allowed[0] == 1 else allowed
-    # Too few distinct samples for a graph, but each met many times: those are the clusters.
-    if n in counts and n <= _FEW and ensemble.mass.min() >= _REPEATED:
-        return Survey([Level(cluster(n), 1.0, np.nan, np.nan)], {}, "clear")
-    if not counts or n < _FEWEST:
+    counts, cluster = allowed[1:] if allowed[0] == 1 else allowed, functools.cache(cluster)
+    if not counts or not test.is_possible:
         return Survey([Level(cluster(allowed[0]), np.nan, np.nan, np.nan)], {}, "none")
-    rows, _, homes = ensemble.graphs.samples
-    test = NoiseTest(rows, ensemble.seed, homes)
     if len(allowed) > 1:
         levels, curve = _levels(ensemble, counts, cluster, test)
     else:
         levels, curve = [_judged(cluster(counts[0]), test)], {}
-    best = levels[0]
-    if best.above_noise >= CLEAR or has_islands(ensemble.scores, ensemble.mass, best.clustering.labels):
-        return Survey(levels, curve, "clear")
-    if test.is_clear() or test.is_real():
-        return Survey(levels, curve, "weak")
-    single = [Level(cluster(1), np.nan, 1.0, 1.0)] if allowed[0] == 1 else []
-    return Survey((single + levels)[:MOST_LEVELS], curve, "none")
+    labels = levels[0].clustering.labels
+    if (structure := test.verdict(labels)) == "none":  # a random probe may have missed a rare group
+        structure = test.including(labels).verdict(labels)
+    if structure == "none" and allowed[0] == 1:
+        levels = [Level(cluster(1), np.nan, 1.0, 1.0), *levels][:MOST_LEVELS]
+    return Survey(levels, curve, structure)

@@ -22,6 +22,8 @@ from kernelclust.explain.excerpt import Excerpt
 from kernelclust.explain.markers import markers
 from kernelclust.features.pipeline import Features
 from kernelclust.features.plans import ViewPlan
+from kernelclust.features.population import Population
+from kernelclust.graphs.noise_test import NoiseTest
 from kernelclust.methods import counts
 from kernelclust.methods.ensemble import candidates
 from kernelclust.methods.ensemble.ensemble import Clustering, Ensemble
@@ -135,6 +137,15 @@ class NodeTraining:
         return NodeProblem(nodes, samples, self.candidates, weights, n_jobs)
 
     @cached_property
+    def noise_test(self) -> NoiseTest:
+        placed = self.placed
+        return NoiseTest(
+            lambda some: Population(self.steps.steps, self.views, placed.rows[some], placed.nodes.axes),
+            placed.homes,
+            placed.nodes.seed,
+        )
+
+    @cached_property
     def survey(self) -> Survey:
         """The levels among the numbers of clusters that the user allows."""
         allowed = counts.allowed_counts(self.settings.n_clusters, self.settings.max_clusters)
@@ -142,7 +153,7 @@ class NodeTraining:
             possible = self.problem.possible(
                 allowed, counts.is_auto(self.settings.n_clusters) and len(allowed) > 1
             )
-            return survey(self.problem.ensemble, possible, self.problem.cluster)
+            return survey(self.problem.ensemble, possible, self.problem.cluster, self.noise_test)
 
     def choose_count(self, allowed: Sequence[int]) -> tuple[int, dict[str, Any]]:
         """As `KernelTraining.choose_count`, but a number that was given gets its evidence too."""

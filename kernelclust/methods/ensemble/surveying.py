@@ -12,11 +12,13 @@ from kernelclust.data.order import shuffled_by_values
 from kernelclust.data.sampling import Sampler
 from kernelclust.data.table import Views
 from kernelclust.features.points import Points
+from kernelclust.features.population import Population
 from kernelclust.graphs.dependence import few_valued
 from kernelclust.graphs.neighbor_graphs import SampleGraphs
+from kernelclust.graphs.noise_test import NoiseTest, Unimodal
 from kernelclust.methods import counts
 from kernelclust.methods.ensemble import candidates
-from kernelclust.methods.ensemble.ensemble import Ensemble
+from kernelclust.methods.ensemble.ensemble import Clustering, Ensemble
 from kernelclust.methods.ensemble.levels import Survey, survey
 from kernelclust.methods.landmarks import Sampling
 
@@ -55,16 +57,23 @@ def survey_sample(data: "KernelTraining", allowed: Sequence[int]) -> Survey:
     )
     rows = _surveyed_rows(views, size, sampling, data.given.sample_weight, seed)
     with single_threaded():
-        points = data.coordinates(rows, seed)
+        points = every = data.coordinates(rows, seed)
         if settings.guard_discrete and data.steps.output != "joined":
             points = _without_discrete_views(points, allowed[0])
-        nodes, _, mass = points.distinct()
+        nodes, homes, mass = points.distinct()
         room = len(nodes), "distinct sample"
         if sampling is not None and len(sampling.landmarks) < len(nodes):
             room = len(sampling.landmarks), "landmark"
         free, known = counts.is_auto(settings.n_clusters), data.given.known_labels
         possible = counts.feasible_counts(allowed, free, known, *room, views.names, len(rows))
         ensemble = Ensemble(SampleGraphs(nodes.matrix(), mass), seed, settings.resources.n_jobs)
-        return survey(
-            ensemble, possible, lambda k: ensemble.cluster(candidates.default(ensemble, len(nodes), k), k)
-        )
+
+        def population(some: np.ndarray) -> Population | Unimodal:
+            if data.steps.imputer is None or len(points.blocks) < len(every.blocks):
+                return Unimodal(points.take(some).matrix())
+            return Population(data.steps.steps, views, rows[some], None)
+
+        def cluster(count: int) -> Clustering:
+            return ensemble.cluster(candidates.default(ensemble, len(nodes), count), count)
+
+        return survey(ensemble, possible, cluster, NoiseTest(population, homes, seed))

@@ -6,6 +6,7 @@ from scipy import linalg, stats
 from scipy.sparse.csgraph import connected_components
 
 from kernelclust._numeric.arrays import reciprocal, without_nan
+from kernelclust._numeric.copula import FEW_VALUES
 from kernelclust._numeric.neighbors import own_neighbors
 from kernelclust.parts.preparations.scaling import fit_columns, scale_columns
 from kernelclust.protocols import State, TrainingView
@@ -13,7 +14,6 @@ from kernelclust.protocols import State, TrainingView
 _MAY_BE_AMOUNTS = ("auto", "money", "quantity", "percentage", "duration")
 _SKEWED = 1.0  # a logarithm is taken above this skewness, to bring it below half of it
 _WIDTHS = 2.0 ** np.arange(3, -4, -1)  # of the part of a logarithm that is linear, in medians
-_FEW_VALUES = 12  # the months of a year, or a scale from 0 to 10
 _RIDGE = 5.0  # samples, so that a level with fewer predicts little
 _DEVIATIONS = 4.0  # above what chance explains
 _PROBE, _NEIGHBORS = 500, 10
@@ -53,7 +53,7 @@ def _type_of(values: np.ndarray, given: str) -> str:
     n_values = len(pd.unique(values))
     if given in ("flag", "category", "options") or n_values == 2 <= len(values) / 4:
         return "flag"
-    if given == "ordered" or 1 < n_values <= min(_FEW_VALUES, len(values) / 4):
+    if given == "ordered" or 1 < n_values <= min(FEW_VALUES, len(values) / 4):
         return "count"
     return "amount" if given in _MAY_BE_AMOUNTS and _skewness(_body(values)) > _SKEWED else "number"
 
@@ -127,7 +127,9 @@ def fit(view: TrainingView) -> State:
     mixing = (
         _mixing(scaled, sources, types)[:, steps] if steps.any() and len(rows) > 1 else np.zeros((width, 0))
     )
-    if (not mixing.any() and not scaled[:, ~steps].any()) or not mixing.size:  # the steps are all that there is
+    if (
+        not mixing.any() and not scaled[:, ~steps].any()
+    ) or not mixing.size:  # the steps are all that there is
         steps, mixing = np.zeros(width, dtype=bool), mixing[:, :0]
     state |= {"steps": steps, "mixing": mixing, "types": types.tolist()}
     variances = np.square(without_nan(transform(rows, state))).sum(axis=0)
