@@ -174,6 +174,21 @@ def distinct_groups(matrix: Matrix) -> np.ndarray:
     return groups
 
 
+def column_order(matrix: Matrix) -> np.ndarray:
+    """Return the columns in an order that their values settle, whatever order they came in."""
+    keys = np.random.default_rng(0).standard_normal(matrix.shape[0]) @ without_nan(matrix)
+    return np.argsort(keys, kind="stable")
+
+
+def column_ends(matrix: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's least and greatest value, ignoring NaN unless it has nothing else."""
+    if sparse.issparse(matrix):
+        least, most = (dense(end(axis=0)).ravel() for end in (matrix.nanmin, matrix.nanmax))
+    else:
+        least, most = np.fmin.reduce(matrix, axis=0), np.fmax.reduce(matrix, axis=0)
+    return least.astype(float), most.astype(float)
+
+
 def membership(labels: np.ndarray, n_clusters: int, mass: np.ndarray) -> sparse.csr_array:
     """Return the clusters × samples matrix that holds each sample's mass in its cluster's row."""
     cells = mass.astype(float), labels, np.arange(len(labels) + 1)

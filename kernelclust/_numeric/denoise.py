@@ -67,8 +67,8 @@ def _gathered(pieces: Iterable[Matrix], n: int) -> tuple[Matrix, np.ndarray, flo
 def _components(rows: Matrix, means: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the `count` leading principal variances, and their axes (d × count)."""
     # Sparse rows are not centred, and spend one more direction on their mean.
-    # Not transposed, so that the random start does not depend on the order of the rows.
-    basis = randomized_svd(rows, count + 1, n_iter=_POWER_STEPS, transpose=False, random_state=0)[2].T
+    # Transposed, so that the random start does not depend on the order of the columns.
+    basis = randomized_svd(rows, count + 1, n_iter=_POWER_STEPS, transpose=True, random_state=0)[2].T
     scores = rows @ basis - means @ basis
     values, rotation = linalg.eigh(scores.T @ scores / rows.shape[0])
     return values[::-1][:count].clip(min=0), basis @ rotation[:, ::-1][:, :count]

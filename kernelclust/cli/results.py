@@ -70,6 +70,8 @@ def _write_tables(folder: Path, training: Training, fit: Fit, profiles: Profiles
         name: own[fit.order] for name, own in score_columns(model, model_of(model).results.samples).items()
     }
     columns["cluster"] = fit.named(model.labels_)
+    if hasattr(model, "outliers_"):
+        columns["outlier"] = model.outliers_[fit.order]
     write_csv(pd.DataFrame({"sample": training.data.sample_ids, **columns}), folder / "labels.csv")
     levels = {f"k{count}": fit.named(labels) for count, labels in level_labels(model_of(model)).items()}
     write_csv(pd.DataFrame({"sample": training.data.sample_ids, **levels}), folder / "levels.csv")

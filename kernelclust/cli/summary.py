@@ -71,6 +71,7 @@ def summarise(
         "seed": recipe.seed,
         "n_clusters": len(sizes),
         "cluster_sizes": dict(zip(fit.names, sizes, strict=False)),
+        "n_outliers": int(fit.model.outliers_.sum()) if hasattr(fit.model, "outliers_") else None,
         "structure": getattr(fit.model, "structure_", None),
         "levels": _levels(fit.model),
         **overview,
@@ -93,6 +94,8 @@ def summary_text(summary: Mapping[str, Any]) -> str:
         f"{plural(summary['n_clusters'], 'cluster')} in {summary['seconds']:.1f} s.",
         "  sizes    " + listed([f"{size:,}" for size in summary["cluster_sizes"].values()]),
     ]
+    if count := summary["n_outliers"]:
+        lines.append(f"  outliers {plural(count, 'sample')} far from every cluster, counted with the nearest")
     if len(summary["views"]) > 1:
         lines.append("  weights  " + listed([f"{v['name']} {v['weight']:.0%}" for v in summary["views"]]))
     if batch := summary.get("batch"):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from kernelclust._numeric.arrays import dense, mapped, reciprocal, row_blocks, without_nan
+from kernelclust._numeric.arrays import column_ends, mapped, reciprocal, row_blocks, without_nan
 from kernelclust.data.table import View, Views
 from kernelclust.protocols import Matrix
 
@@ -17,10 +17,7 @@ _BLOCK = 1 << 19  # numbers
 def _table_keys(table: Matrix) -> np.ndarray:
     """Return a sum of each row's cells, brought to run from 0 to 1, under weights that the columns settle."""
     blocks = list(row_blocks(table.shape[0], table.size // table.shape[0] + 1, _BLOCK))
-    if sparse.issparse(table):
-        least, most = (dense(end(axis=0)).ravel().astype(float) for end in (table.nanmin, table.nanmax))
-    else:
-        least, most = (end.reduce(table, axis=0).astype(float) for end in (np.fmin, np.fmax))
+    least, most = column_ends(table)
     factors = reciprocal(without_nan(most - least))
 
     def sums(rows: Matrix, weights: np.ndarray) -> np.ndarray:

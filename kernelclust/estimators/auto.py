@@ -55,6 +55,7 @@ class AutoCluster(Embedding, ClusterMixin, Guided):
     levels_ : a DataFrame of up to five numbers of clusters, best first, with their evidence; see `at`.
     structure_ : "clear", "weak" or "none".
     confidence_ : for each sample, the share of its neighbourhood that is in its own cluster.
+    outliers_ : True for a sample that belongs to no cluster. It has the nearest label, and no confidence.
     preparation_, preparation_notes_ : for each view, the options that were decided on, and why.
     columns_ : a DataFrame of what each column was taken for, its weight, and what was done to it.
     candidates_ : a DataFrame of the ensemble and its members, with their cuts and votes.

@@ -107,7 +107,8 @@ def _gauge(view: View, prepared: PreparedView, describing: np.ndarray) -> Gauge:
     if written.get("logged"):
         return Gauge(plain.zeros_are_gaps, Levels(means(lambda rows: rows)))
     base = written.get("log_of_base", 0.0)
-    counted = state.get("counted", 1.0) if prepared.inputs.kept is None else 1.0
+    counted, kept = np.ones(view.data.shape[1]), prepared.inputs.kept
+    counted[slice(None) if kept is None else kept] = state.get("counted", 1.0)
     return Gauge(
         plain.zeros_are_gaps, Totals(counted * means(lambda r: Totals.counts(r, base)), base), not base
     )

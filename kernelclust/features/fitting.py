@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from kernelclust._messages import warn
-from kernelclust._numeric.arrays import Matrix, squared_norms, without_nan
+from kernelclust._numeric.arrays import Matrix, column_order, squared_norms, without_nan
 from kernelclust.cohorts.correction import Correction, correct
 from kernelclust.cohorts.spaces import FeatureSpace, FittedPreparation
 from kernelclust.data.read import name_samples
@@ -82,8 +82,8 @@ def _learned_weights(
             warn(f"view {name!r} is constant, so it gets no weight")
         else:
             warn(
-                f"view {name!r} agrees with no other view, so it gets no weight "
-                "(view_weights can give it some)"
+                f"view {name!r} agrees with no other view that has structure, and shows no clusters, "
+                "so it gets no weight (view_weights can give it some)"
             )
     return weights
 
@@ -139,18 +139,30 @@ class Prepared:
 
 
 def _weighed(
-    fitted: list[Any], sample: Views, weights: np.ndarray | None, seed: int, resources: Resources
+    fitted: list[Any],
+    sample: Views,
+    weights: np.ndarray | None,
+    seed: int,
+    resources: Resources,
+    joined: bool,
 ) -> tuple[list[ViewFeatures], Points]:
     own = [each.transform(view) for each, view in zip(fitted, sample, strict=True)]
     present, variances = np.array([view.present for view in sample]), np.array([*map(_total_variance, own)])
     blocks = [spread_out(*pair) for pair in zip(own, present, strict=True)]
+    narrow = (joined and isinstance(each, PreparedView) and each.denoiser is None for each in fitted)
+    orders = [column_order(block) if wanted else None for block, wanted in zip(own, narrow, strict=True)]
     if weights is None:
-        weights = _learned_weights(fitted, sample, Points(blocks, present), variances, seed, resources)
+        ordered = [
+            b if order is None else b.take(order, axis=1) for b, order in zip(blocks, orders, strict=True)
+        ]
+        weights = _learned_weights(fitted, sample, Points(ordered, present), variances, seed, resources)
     if not np.isclose(weights.sum(), 1, rtol=1e-12):  # a recipe's are left to the bit
         weights = weights / weights.sum()
     steps = [
-        ViewFeatures(each, float(variance), float(weight), block[:0].copy())
-        for each, variance, weight, block in zip(fitted, variances, weights, blocks, strict=True)
+        ViewFeatures(each, float(variance), float(weight), block[:0].copy(), order)
+        for each, variance, weight, block, order in zip(
+            fitted, variances, weights, blocks, orders, strict=True
+        )
     ]
     used = [each.weighted(block) for each, block in zip(steps, blocks, strict=True) if each.weight]
     return steps, Points(used, present[weights > 0])
@@ -193,7 +205,7 @@ def fit_steps(
     }
     if not needs_features:
         return Prepared([ViewFeatures()] * len(plans), decisions, views, None, correction)
-    steps, points = _weighed(fitted, sample, weights, seed, resources)
+    steps, points = _weighed(fitted, sample, weights, seed, resources, joined)
     prepared = Prepared(steps, decisions, views, points, correction)
     _warn_of_absences(prepared.weights, views)
     return prepared

@@ -10,6 +10,7 @@ from kernelclust.features.points import Points, at_mean_length
 from kernelclust.protocols import Matrix
 
 DONORS = 5
+_EXPECTED = 3  # times the donors; where chance gives so many, it gives too few once in a thousand
 _FEW_DONORS = 64  # among so few, screening in single precision saves nothing
 _ROUNDING = 16  # times the precision, of two samples' squared lengths
 _CACHED = 1 << 18  # distances that are still in cache when they are scanned
@@ -87,7 +88,19 @@ def _nearest(rows: Points, donors: Points, able: np.ndarray, k: int) -> np.ndarr
     return chosen
 
 
-def _filled_view(rows: Points, view: int, donors: Points, plain: Matrix, chosen: np.ndarray) -> Matrix:
+def _trust(rows: Points, donors: Points, has: np.ndarray, k: int) -> np.ndarray:
+    """Return the share of each row's k donors that are as near as they would be if absence were random.
+
+    A cluster that a view lacks as a whole finds donors only in other clusters, which would pull it apart.
+    """
+    if not len(rows) or (count := int(_EXPECTED * k / has.mean())) >= len(has):
+        return np.ones(len(rows))
+    return np.minimum(has[_nearest(rows, donors, np.arange(len(has)), count)].sum(axis=1) / k, 1)
+
+
+def _filled_view(
+    rows: Points, view: int, donors: Points, plain: Matrix, chosen: np.ndarray, trust: np.ndarray
+) -> Matrix:
     block, k = rows.blocks[view], chosen.shape[1]
     cells = np.full(chosen.size, 1 / k), chosen.ravel(), np.arange(len(rows) + 1) * k
     averaging = sparse.csr_array(cells, shape=(len(rows), len(donors)))
@@ -95,14 +108,12 @@ def _filled_view(rows: Points, view: int, donors: Points, plain: Matrix, chosen:
     if not sparse.issparse(block):
         means /= np.maximum(averaging @ ~np.isnan(donors.blocks[view]), 1 / k)
         block = np.where(np.isnan(block), means, block)
-    # A sample that is in none of these views has no nearest donors, and stays at the centre.
-    wanted = ~rows.present[view] & rows.present.any(axis=0)
-    if not wanted.any():
+    if not trust.any():
         return block
-    return block + sparse.diags_array(wanted.astype(float)) @ at_mean_length(means, averaging, plain)
+    return block + sparse.diags_array(trust) @ at_mean_length(means, averaging, plain)
 
 
-def _filled(rows: Points, donors: Points, plain: Points, k: int) -> list[Matrix]:
+def _filled(rows: Points, donors: Points, plain: Points, k: int, local: bool) -> list[Matrix]:
     """Return each view's block, imputed. Views that have the same donors share one search."""
     blocks = []
     found: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
@@ -119,12 +130,19 @@ def _filled(rows: Points, donors: Points, plain: Points, k: int) -> list[Matrix]
                 _nearest(rows.take(new), plain, np.flatnonzero(has), chosen.shape[1]),
                 True,
             )
-        blocks.append(_filled_view(rows, view, donors, plain.blocks[view], chosen))
+        # A sample that is in none of these views has no nearest donors, and stays at the centre.
+        trust = (wanted := ~rows.present[view] & rows.present.any(axis=0)).astype(float)
+        if local:
+            trust[wanted] = _trust(rows.take(wanted), plain, has, k)
+        blocks.append(_filled_view(rows, view, donors, plain.blocks[view], chosen, trust))
     return blocks
 
 
-def fill(points: Points, donors: Points, k: int = DONORS) -> Points:
-    """Return the points imputed, or the same object if they are complete. Each row is imputed by itself."""
+def fill(points: Points, donors: Points, k: int = DONORS, local: bool = False) -> Points:
+    """Return the points imputed, or the same object if they are complete. Each row is imputed by itself.
+
+    If `local`, an absent view stays at its centre as far as no sample nearby has it.
+    """
     incomplete = ~points.present.all(axis=0) | np.any(
         [_incomplete_rows(block) for block in points.blocks], axis=0
     )
@@ -134,6 +152,6 @@ def fill(points: Points, donors: Points, k: int = DONORS) -> Points:
     pieces = [points.take(~incomplete).blocks]
     width = sum(min(block.shape[1], len(donors)) for block in points.blocks)
     for block in row_blocks(len(needy), width, _CACHED):
-        pieces.append(_filled(points.take(needy[block]), donors, plain, k))
+        pieces.append(_filled(points.take(needy[block]), donors, plain, k, local))
     order = np.argsort(np.concatenate([np.flatnonzero(~incomplete), needy]))
     return Points.complete([stack([*view])[order] for view in zip(*pieces, strict=True)])

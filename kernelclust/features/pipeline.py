@@ -45,8 +45,11 @@ class ViewFeatures:
     """0 for a view that prediction does not use."""
     nothing: Matrix = None
     """A matrix of no rows, in the width and storage of the features."""
+    order: np.ndarray | None = None
+    """An order of the features that their values settle, so that no tie or random draw follows the user's."""
 
     def weighted(self, rows: Matrix) -> Matrix:
+        rows = rows if self.order is None else rows.take(self.order, axis=1)
         return rows * np.sqrt(self.weight / (self.variance or 1.0))
 
     def transform(self, view: View) -> Matrix:
@@ -77,6 +80,8 @@ class Imputer:
 
     donors: Points
     count: int = DONORS
+    local: bool = False
+    """Is an absent view filled only as far as samples nearby have it? Not in older models."""
 
     @classmethod
     def of(cls, points: Points) -> "Imputer":
@@ -86,10 +91,10 @@ class Imputer:
             np.arange(min(DONOR_POOL, len(points))),
             *(np.flatnonzero(has)[:share] for has in points.present),
         ]
-        return cls(points.take(np.unique(np.concatenate(rows))).distinct()[0])
+        return cls(points.take(np.unique(np.concatenate(rows))).distinct()[0], local=True)
 
     def __call__(self, points: Points) -> Points:
-        return fill(points, self.donors, self.count)
+        return fill(points, self.donors, self.count, self.local)
 
 
 @attrs.frozen(eq=False)
@@ -140,7 +145,7 @@ class Features:
     def _refuse_faults(self, views: Views) -> None:
         for each, view in zip(self.steps, views, strict=True):
             if isinstance(own := each.preparation, PreparedView) and own.inputs.floor is None:
-                refuse_faults(own.part, view, views.ids, own.inputs.options)
+                refuse_faults(own.part, own.inputs.without_constants(view), views.ids, own.inputs.options)
 
     def __call__(self, views: Views) -> Views:
         """Return a block of samples as the method takes them."""

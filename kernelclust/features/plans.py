@@ -170,8 +170,8 @@ class ViewPlan:
         values = view.take(rows).read()
         assert self.layout is not None
         origins = self.layout.types.origins(self.layout.width or 0) if self.layout.types.special else None
-        inputs = InputFilter.fit(values, self.options, origins)
-        training = inputs.training_view(view, values, origins)
+        inputs = InputFilter.fit(values, self.options, origins, view.data.shape[0] == view.data.shape[1])
+        training, view = inputs.training_view(view, values, origins), inputs.without_constants(view)
         del values
         if self.options.zeros == "auto":
             warn_of_unmeasured_zeros(view.name, training.rows)

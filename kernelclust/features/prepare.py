@@ -11,7 +11,7 @@ from scipy import sparse
 
 from kernelclust._messages import Advised, examples, human_size, warn
 from kernelclust._numeric.arrays import (
-    cells,
+    column_ends,
     column_moments,
     dense,
     mapped,
@@ -84,28 +84,47 @@ class InputFilter:
     as_sparse: bool
     """Are they handed over as CSR? The values decide, so that the user's storage never matters."""
     kept: np.ndarray | None = None
-    """The columns that are used, if some only describe or `n_features` leaves some out."""
+    """The columns that are used, if some are constant, only describe, or are left out by `n_features`."""
     floor: float | None = None
     """If set, as in models of format 1, missing values become 0 and lower values are raised to this."""
+    constant: np.ndarray | None = None
+    """The constant columns that are not zero, if there are any."""
 
     @classmethod
-    def fit(cls, rows: Matrix, options: Options, origins: Origins | None = None) -> "InputFilter":
-        used = np.array([not (own and own.describes) for _, own in origins or ()])
-        kept = None if used.all() else np.flatnonzero(used)
-        values = rows if kept is None else rows[:, kept]
-        mostly_zero = 2 * np.count_nonzero(cells(values)) < values.shape[0] * values.shape[1]
+    def fit(
+        cls, rows: Matrix, options: Options, origins: Origins | None = None, square: bool = False
+    ) -> "InputFilter":
+        """A `square` table keeps its constant columns, which may be the lone samples of a network."""
+        used = np.array([not (own and own.describes) for _, own in origins or ()] or [True] * rows.shape[1])
+        least, most = column_ends(rows)
+        constant = used & ~(most > least)
+        constant &= not square and (used & ~constant).any()
+        kept = None if (used := used & ~constant).all() else np.flatnonzero(used)
+        constant &= np.abs(most) > 0
+        width, filled = int(used.sum()), (rows != 0).sum(axis=0)[used].sum()
+        mostly_zero = 2 * filled < rows.shape[0] * width
         # Categories stay dense, as they are prepared column by column.
-        as_sparse = mostly_zero and values.shape[1] > WIDE and options.zeros != "missing"
+        as_sparse = mostly_zero and width > WIDE and options.zeros != "missing"
         inputs = cls(
             options,
             as_sparse
             and not any(own and own.has_indicators and not own.describes for _, own in origins or ()),
             kept,
+            constant=np.flatnonzero(constant) if constant.any() else None,
         )
-        if options.n_features is None or options.n_features >= values.shape[1]:
+        if options.n_features is None or options.n_features >= width:
             return inputs
         best = np.sort(np.argsort(-column_moments(inputs(rows))[1], kind="stable")[: options.n_features])
-        return cls(options, inputs.as_sparse and len(best) > WIDE, best if kept is None else kept[best])
+        as_sparse, kept = inputs.as_sparse and len(best) > WIDE, np.flatnonzero(used)[best]
+        return attrs.evolve(inputs, as_sparse=as_sparse, kept=kept)
+
+    def without_constants(self, view: View) -> View:
+        """Return the view in which faults and rows of zeros are sought. Its columns keep their names."""
+        if self.constant is None or not view.present.any():
+            return view
+        others = np.delete(np.arange(view.data.shape[1]), self.constant).tolist()
+        names = others if view.columns is None else [view.columns[column] for column in others]
+        return View(view.name, view.form, view.data[:, others], names, view.source)
 
     def __call__(self, rows: Matrix) -> Matrix:
         rows = _stored(rows if self.kept is None else rows[:, self.kept], self.as_sparse)
@@ -264,16 +283,19 @@ class PreparedView:
 
     def refuses(self, view: View) -> bool:
         """Does the part reject some of the view's values?"""
+        view = self.inputs.without_constants(view)
         return (
             self.inputs.floor is None and find_fault(self.part, view, self.zero_rows_are_absent) is not None
         )
 
     def without_zero_rows(self, view: View) -> View:
         """Return the view with its all-zero rows marked as absent, if this preparation treats them so."""
-        if not (self.zero_rows_are_absent and view.present.any() and (empty := zero_rows(view.data)).any()):
+        if not (self.zero_rows_are_absent and view.present.any()):
+            return view
+        if not (empty := zero_rows(table := self.inputs.without_constants(view).data)).any():
             return view
         if self.inputs.options.zeros != "absent" and find_fault(
-            self.part, View(view.name, view.form, view.data[[empty.argmax()]])
+            self.part, View(view.name, view.form, table[[empty.argmax()]])
         ):
             return view  # to be refused
         source = np.arange(view.n_samples) if view.source is None else view.source

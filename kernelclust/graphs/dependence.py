@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import attrs
 import numpy as np
 
-from kernelclust._numeric.arrays import membership, reciprocal, squared_distances, without_nan
+from kernelclust._numeric.arrays import column_order, membership, reciprocal, squared_distances, without_nan
 from kernelclust.protocols import Matrix
 
 _NEIGHBORS = 10
@@ -79,7 +79,7 @@ class Agreement:
 
 def halves_agreement(features: Matrix) -> Agreement:
     """Return the agreement between two random halves of the columns."""
-    columns, features = np.random.default_rng(0).permutation(features.shape[1]), without_nan(features)
+    columns, features = np.random.default_rng(0).permutation(column_order(features)), without_nan(features)
     halves = (features[:, columns[start::2]] for start in (0, 1))
     everywhere = np.ones((2, features.shape[0]), dtype=bool)
     return Agreement.measure((squared_distances(half, half) for half in halves), everywhere)

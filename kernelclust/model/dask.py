@@ -216,7 +216,9 @@ def fit_on_sample(X: Any, method: Any, settings: Settings, arguments: Mapping[st
         samples = {key: np.concatenate([each[key] for each in chunks]) for key in wanted}
     if len(labelled):
         samples["labels"] = with_known(samples["labels"], given["known_labels"])
-        samples |= {"known": given["known_labels"]} if "known" in model.results.samples else {}
+        if "known" in model.results.samples:
+            known = given["known_labels"]
+            samples |= {"known": known, "outliers": samples["outliers"] & (known < 0)}
     landmarks = rows if (own_rows := model.results.attributes["landmarks"]) is None else rows[own_rows]
     return attrs.evolve(
         model, results=Results(n, None, samples, model.results.attributes | {"landmarks": landmarks})

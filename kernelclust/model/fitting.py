@@ -14,6 +14,7 @@ from kernelclust._numeric.threads import single_threaded
 from kernelclust.cohorts.reference import ReferenceSet
 from kernelclust.data.checks import any_precomputed
 from kernelclust.data.columns.views import typed_views
+from kernelclust.data.order import shuffled_by_values
 from kernelclust.data.per_sample import PerSample
 from kernelclust.data.read import read_training_views
 from kernelclust.data.sampling import Sampler
@@ -116,7 +117,8 @@ def _on_kernels(read: _Input, given: PerSample, method: Any, settings: Settings)
     joined = needs.joined and has_weights and settings.kernels is None and len(read.plans) > 1
     plans, rows = [plan.as_coordinates() if joined else plan for plan in read.plans], np.arange(0)
     if joined or given.batch is not None or not all(plan.kernels for plan in plans):
-        rows = Sampler(views, settings.affordable_rows(views, _MOST_ROWS), None, seed).typical()
+        size = settings.affordable_rows(views, _MOST_ROWS)
+        rows = Sampler(views, size, None, seed, shuffled_by_values(views, seed)).typical()
     with single_threaded():
         prepared = fit_steps(
             plans, views, rows, asked_weights(needs, settings, views.names), seed, given.batch, joined

@@ -16,7 +16,7 @@ from kernelclust.features.pipeline import Features
 from kernelclust.methods.solution import Scores, Solution
 
 COLUMNS = ("confidence", "membership", "novel")
-_PUBLIC = ("labels", "confidence", "membership", "embedding")
+_PUBLIC = ("labels", "confidence", "membership", "embedding", "outliers")
 
 
 @attrs.frozen(eq=False)

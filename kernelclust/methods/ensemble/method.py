@@ -41,7 +41,7 @@ class NodeProblem:
 
     nodes: Nodes
     samples: Scores
-    """Each sample's "homes" and "shares", and its "known" label if any has one."""
+    """Each sample's "homes" and "shares", whether it is among the "outliers", and any "known" label."""
     candidates: Any
     weights: dict[str, float]
     n_jobs: int | None
@@ -83,6 +83,7 @@ class NodeProblem:
             confidence[block] = (
                 (memberships[homes[block], labels[block, None]] * counted).sum(axis=1).clip(max=1)
             )
+        confidence *= ~self.samples.get("outliers", np.False_)
         members = [candidates.as_candidate(member) for member in found.members]
         attributes = {
             "n_clusters": found.n_clusters,
@@ -128,9 +129,11 @@ class NodeTraining:
                 lambda b: nodes.compact(*nodes.nearest(self.steps(b))), nodes.row_entries, n_jobs
             )
         else:
-            homes = self.placed.homes[np.argsort(self.placed.rows), None]
-            samples = {"homes": homes, "shares": np.ones(homes.shape, dtype=np.float32)}
-        samples |= {} if self.known is None else {"known": self.known}
+            order = np.argsort(self.placed.rows)
+            homes, shares = self.placed.homes[order, None], np.ones((len(order), 1), dtype=np.float32)
+            samples = {"homes": homes, "shares": shares, "outliers": self.placed.outliers[order]}
+        if self.known is not None:
+            samples |= {"known": self.known, "outliers": samples["outliers"] & (self.known < 0)}
         weights = {name: each.weight for name, each in zip(self.views.names, self.steps.steps, strict=True)}
         return NodeProblem(nodes, samples, self.candidates, weights, n_jobs)
 

@@ -39,6 +39,8 @@ class Nodes:
     districts: Districts | None = None
     smooth: bool = False
     """Is the vote wide and even, and not one that interpolates?"""
+    reach: np.ndarray | None = None
+    """For each node, the squared distance beyond which a sample is an outlier. Older models have none."""
 
     @property
     def row_entries(self) -> int:
@@ -59,12 +61,19 @@ class Nodes:
             found = (nearest_landmarks if self.districts is None else self.districts.nearest)(
                 points, self.points, count
             )
-        return found, found.smoothing() if self.smooth else found.interpolation()
+        shares = found.smoothing() if self.smooth else found.interpolation()
+        shares[self.outliers(found)] = np.arange(shares.shape[1]) == 0
+        return found, shares
+
+    def outliers(self, found: Nearest) -> np.ndarray:
+        """Return a mask of the samples that are out of their nearest node's reach. It alone labels them."""
+        return found.distances[:, 0] > (np.inf if self.reach is None else self.reach[found.indices[:, 0]])
 
     def compact(self, found: Nearest, shares: np.ndarray) -> Scores:
         """Return the votes in few bytes, without the farthest node, which only marks their zero."""
         homes = found.indices[:, : self.voters].astype(np.min_scalar_type(len(self.points)))
-        return {"homes": homes, "shares": shares[:, : self.voters].astype(np.float32)}
+        shares = shares[:, : self.voters].astype(np.float32)
+        return {"homes": homes, "shares": shares, "outliers": self.outliers(found)}
 
     def counted(self, homes: np.ndarray, shares: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Return votes cut to the size of the nearest node's cluster, lest a small one be outvoted."""
@@ -114,7 +123,7 @@ class NodeVote:
         return self.embedding.shape[1]
 
     def score(self, block: Views, wanted: Set[str]) -> Scores:
-        """Also gives "homes" and "shares", and "seen" for a sample that lies on a node."""
+        """Also gives "homes", "shares" and "outliers", and "seen" for a sample that lies on a node."""
         found, shares = self.nodes.nearest(block)
         scores = self.nodes.compact(found, shares) if "homes" in wanted else {}
         if wanted & {"labels", "confidence"}:
@@ -122,6 +131,7 @@ class NodeVote:
             scores["labels"] = labels = voted(votes, self.labels[None])[0].astype(int)
         if "confidence" in wanted:
             scores["confidence"] = (votes @ self.memberships)[np.arange(len(labels)), labels].clip(max=1)
+            scores["confidence"][self.nodes.outliers(found)] = 0
         if "embedding" in wanted:
             scores["embedding"] = found.matrix(shares) @ self.embedding
         return scores | {"seen": found.distances[:, 0] <= 0}

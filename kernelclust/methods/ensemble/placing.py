@@ -3,7 +3,7 @@
 import attrs
 import numpy as np
 
-from kernelclust._numeric.neighbors import SMOOTHING, own_neighbors
+from kernelclust._numeric.neighbors import SMOOTHING, NeighborSearch, own_neighbors
 from kernelclust.data.order import shuffled_by_values
 from kernelclust.data.resources import PEAK_COPIES, Resources
 from kernelclust.data.sampling import Sampler
@@ -14,6 +14,7 @@ from kernelclust.features.points import Points
 from kernelclust.methods.ensemble.floor import projected, signal_axes
 from kernelclust.methods.ensemble.landmarks import Districts, nearest_landmarks, place_landmarks
 from kernelclust.methods.ensemble.nodes import Nodes
+from kernelclust.methods.ensemble.outliers import Reach, find_outliers
 
 _LANDMARKS, _LANDMARKS_PER_CLUSTER, _SAMPLES_PER_LANDMARK = 1000, 10, 20
 _PILOTS = 100
@@ -39,7 +40,9 @@ class Placed:
     rows: np.ndarray
     """Those samples, in random order."""
     homes: np.ndarray
-    """The node of each of them."""
+    """The node of each of them; an outlier has the nearest."""
+    outliers: np.ndarray
+    """Which of them are outliers. On landmarks, `rows` has none."""
     n_landmarks: int | None
 
 
@@ -106,13 +109,27 @@ class Placing:
         count = self._count_landmarks() or self.count if self.undecided else self.count
         return self._of_landmarks(prepared, points, count)
 
+    def _outliers(
+        self, distinct: Points, rows: np.ndarray, homes: np.ndarray, mass: np.ndarray
+    ) -> tuple[np.ndarray, Reach]:
+        """Return a mask of the outliers among the distinct samples. One with a known label is none."""
+        outliers = find_outliers(distinct, mass, reach := Reach.among(distinct))
+        if self.known is not None:
+            outliers[homes[self.known[rows] >= 0]] = False
+        return outliers & (np.sum(~outliers) >= self.fewest), reach
+
     def _of_samples(self, points: Points, rows: np.ndarray) -> Placed:
         distinct, homes, mass = points.distinct()
-        axes = signal_axes(complete := (imputer := Imputer(distinct))(distinct))
-        nodes = Nodes(
-            projected(complete, axes), mass, self.seed, _VOTERS, axes, self._known(rows, homes, len(mass))
-        )
-        return Placed(nodes, imputer, rows, homes, None)
+        axes = signal_axes(complete := (imputer := Imputer(distinct, local=True))(distinct))
+        outliers, reach = self._outliers(points := projected(complete, axes), rows, homes, mass)
+        kept, places = points.take(~outliers), np.cumsum(~outliers) - 1
+        if outliers.any():
+            places[outliers] = (
+                NeighborSearch(kept.blocks).nearest(points.take(outliers).blocks, 1).indices[:, 0]
+            )
+        known = self._known(rows, places[homes], len(kept))
+        nodes = Nodes(kept, mass[~outliers], self.seed, _VOTERS, axes, known, reach=reach(kept))
+        return Placed(nodes, imputer, rows, places[homes], outliers[homes], None)
 
     def _of_landmarks(self, prepared: Prepared, points: Points, count: int) -> Placed:
         pilots, rows = points.take(slice(_PILOTS)).without_nan(), self.rows
@@ -126,8 +143,10 @@ class Placing:
         if (added := remote[~np.isin(remote, rows)]).size:
             rows = np.concatenate([rows, added])
             points = points.append(to_points(prepared.steps, prepared.views.take(added)))
-        axes = signal_axes(points := (imputer := Imputer(donors))(points))
-        points = projected(points, axes)
+        axes = signal_axes(points := (imputer := Imputer(donors, local=True))(points))
+        distinct, homes, copies = (points := projected(points, axes)).distinct()
+        outliers, reach = self._outliers(distinct, rows, homes, copies)
+        points, rows = points.take(~outliers[homes]), rows[~outliers[homes]]
         landmarks, homes = place_landmarks(points, np.flatnonzero(np.isin(rows, remote)), count, self.fewest)
         voters = _LANDMARK_VOTERS if _is_low_dimensional(points) else _WIDE_VOTERS
         voters = int(np.clip(len(landmarks) // (4 * self.fewest), _LANDMARK_VOTERS, voters))
@@ -142,5 +161,6 @@ class Placing:
             districts=Districts.survey(points, landmarks, voters + 1),
             sample=points.matrix().astype(np.float32),
             smooth=voters > _LANDMARK_VOTERS,
+            reach=reach(landmarks),
         )
-        return Placed(nodes, imputer, rows, homes, count)
+        return Placed(nodes, imputer, rows, homes, np.zeros(len(rows), dtype=bool), count)

@@ -56,7 +56,12 @@ def _check_indices(model: Model) -> None:
         n_nodes, n_clusters = solution.memberships.shape
         points, levels = solution.nodes.points, solution.levels
         partitions = [solution.labels, *(() if levels is None else [*levels.labels, *levels.resampled])]
-        if {len(points), *(block.shape[0] for block in points.blocks), *map(len, partitions)} != {n_nodes}:
+        arrays = [
+            *points.blocks,
+            *partitions,
+            *(() if solution.nodes.reach is None else [solution.nodes.reach]),
+        ]
+        if {len(points), *(each.shape[0] for each in arrays)} != {n_nodes}:
             raise ValueError("its nodes and their clusters differ in number")
         numbers = [(solution.labels, n_clusters), *((labels, n_nodes) for labels in partitions)]
         numbers += [(model.results.samples["homes"], n_nodes)] if levels else []

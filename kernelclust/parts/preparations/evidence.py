@@ -9,6 +9,7 @@ from scipy import sparse
 from kernelclust._numeric.arrays import (
     cells,
     column_moments,
+    column_order,
     dense,
     known_counts,
     reciprocal,
@@ -47,7 +48,7 @@ _SATURATED = 0.05  # of the positive cells in the top half of the range, as pixe
 
 @attrs.frozen(eq=False)
 class Glimpse:
-    """Some rows and evenly spaced columns of a view that has no negative value and no category."""
+    """Some rows and columns of a view that has no negative value and no category."""
 
     values: np.ndarray
     positive: np.ndarray
@@ -61,7 +62,7 @@ class Glimpse:
     def of(cls, view: TrainingView) -> "Glimpse | None":
         rows = view.rows[:ROWS]
         filled = np.flatnonzero((rows != 0).sum(axis=1))  # the others may be absent samples
-        values = dense(rows[:, :: -(-rows.shape[1] // _COLUMNS)][filled])
+        values = dense(rows[:, column_order(rows)[:: -(-rows.shape[1] // _COLUMNS)]][filled])
         if view.indicators is not None or (values < 0).any() or not (values > 0).any():
             return None
         known = (
