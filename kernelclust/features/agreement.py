@@ -56,7 +56,10 @@ def _merits(probe: Points, seed: int) -> np.ndarray:
     merits = kept * agreement.support[kept].clip(min=0).sum(axis=0)
     usual = merits[kept].mean()
     overlooked = np.array(
-        [own < usual / 2 and has_clusters(_evidence(b, seed), seed) for own, b in zip(merits, blocks, strict=True)]
+        [
+            own < usual / 2 and has_clusters(_evidence(b, seed), seed)
+            for own, b in zip(merits, blocks, strict=True)
+        ]
     )
     if not overlooked.any():
         return merits

@@ -21,7 +21,9 @@ def measured(rng, width, apart=0.7):
 
 
 def counted(rng, width, level):
-    return rng.poisson(np.exp(rng.normal(level, 1.5, width) + levels(rng, width, 0.3) + rng.normal(0, 0.4, (N, 1))))
+    return rng.poisson(
+        np.exp(rng.normal(level, 1.5, width) + levels(rng, width, 0.3) + rng.normal(0, 0.4, (N, 1)))
+    )
 
 
 TABLES = {
