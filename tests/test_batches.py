@@ -130,7 +130,7 @@ def test_gaps_and_absent_views_do_not_bend_the_shifts():
 def test_a_precomputed_kernel_is_corrected_or_refused():
     X, truth, batch, _ = study(width=8, effect=2, seed=3)
     assert ari(truth, kc.AutoCluster(3, kernels="precomputed").fit(X @ X.T, batch=batch).labels_) > 0.9
-    with pytest.raises(ValueError, match="batch effects cannot be removed"):
+    with pytest.raises(ValueError, match="batches cannot be corrected"):
         kc.KernelKMeans(3, kernels="precomputed").fit(X @ X.T, batch=batch)
 
 

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from sklearn.metrics import adjusted_rand_score as ari
 
 import kernelclust as kc
@@ -71,12 +72,14 @@ def test_dask_marks_strays_that_its_sample_lacks():
     assert not model.confidence_[stray].any()
 
 
-def test_the_command_lists_and_counts_them(tmp_path, capsys):
+def test_the_command_lists_and_counts_them(tmp_path):
     X, _, stray = with_strays(150, count=4)
     table = pd.DataFrame(X, [f"s{999 - i}" for i in range(len(X))], list("abcdef"))
     table.rename_axis("sample").to_csv(tmp_path / "table.csv")
-    assert not main(["fit", str(tmp_path / "table.csv"), "-k", "3", "--out", str(run := tmp_path / "run")])
+    result = CliRunner().invoke(
+        main, ["fit", str(tmp_path / "table.csv"), "-k", "3", "--out", str(run := tmp_path / "run")]
+    )
     assert pd.read_csv(run / "labels.csv")["outlier"].tolist() == stray.tolist()
     assert json.loads((run / "summary.json").read_text())["n_outliers"] == 4
-    assert "4 samples far from every cluster" in "".join(capsys.readouterr())
+    assert "4 samples far from every cluster" in result.output
     assert "4 samples far from every cluster" in (run / "report.html").read_text("utf-8")

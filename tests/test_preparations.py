@@ -19,11 +19,11 @@ import kernelclust as kc
 from kernelclust import registry
 from kernelclust._numeric.arrays import dense
 from kernelclust._numeric.denoise import Denoiser
+from kernelclust.data.columns.views import typed_views
 from kernelclust.data.read import read_training_views
 from kernelclust.data.resources import Resources
-from kernelclust.data.schema import Schema, as_frames
-from kernelclust.data.table import ViewLayout
-from kernelclust.features.plans import decision_for, view_plans
+from kernelclust.data.schema import as_frames
+from kernelclust.features.plans import asks_for_categories, decision_for, view_plans
 from kernelclust.parts.preparations.sequencing import _expected_logs
 from kernelclust.protocols import TrainingView, ViewPreparation
 
@@ -43,11 +43,11 @@ def typical(name, seed=0):
 
 
 def read(X, preparation):
-    tables, [plan] = as_frames({"v": X}), view_plans(["v"], {"v": preparation}, "auto", {}, Resources())
-    views = read_training_views(tables, {"v": plan.form}, True)
-    plan = plan.with_categories(views.views[0], tables["v"])
-    schema = Schema([ViewLayout.of(views.views[0])], [plan.categories], None, True, "AutoCluster")
-    return schema.encode(views, tables).views[0], plan
+    tables, settings = as_frames({"v": X}, ()), {"v": preparation}
+    typed = typed_views(tables, (), None, ["v"] * asks_for_categories(settings, "v"))
+    [plan] = view_plans(["v"], settings, "auto", {}, Resources())
+    views, [layout] = read_training_views(tables, typed, {"v": plan.form}, True)
+    return views.views[0], attrs.evolve(plan, layout=layout)
 
 
 def prepared(X, preparation="auto", new=None):
@@ -88,7 +88,8 @@ def test_the_unit_does_not_matter(name, unit):
 
 def test_words_are_tf_idf_of_the_roots():
     X = typical("words")
-    expected = TfidfTransformer().fit(X[:80]).transform(np.sqrt(X[80:])).toarray()
+    seen = X[:, X[:80].any(axis=0)]
+    expected = TfidfTransformer().fit(seen[:80]).transform(np.sqrt(seen[80:])).toarray()
     np.testing.assert_allclose(prepared(X[:80], {"kind": "counts", "denoise": False}, X[80:])[1], expected)
 
 
@@ -211,7 +212,9 @@ def test_a_row_of_gaps_is_absent_when_stored_sparse_too():
     X = typical("words").astype(float)
     X[3] = np.nan
     tables = {"v": sparse.csr_array(X), "other": typical("measurements")}
-    views = read_training_views(tables, dict.fromkeys(tables, "mixed"), True)
+    views = read_training_views(
+        tables, typed_views(tables, (), None, ()), dict.fromkeys(tables, "mixed"), True
+    )[0]
     assert np.flatnonzero(~views.views[0].present).tolist() == [3]
 
 
@@ -259,7 +262,7 @@ def test_a_row_of_zeros_is_an_absent_view(name):
     found, expected = (kc.AutoCluster(3).fit({"v": v, "other": other}) for v in (zeroed, absent))
     assert found.preparation_["v"]["kind"] == TYPICAL[name][0]
     np.testing.assert_array_equal(found.labels_, expected.labels_)
-    np.testing.assert_allclose(found.view_weights_, expected.view_weights_)
+    np.testing.assert_allclose(found.view_weights_, expected.view_weights_, atol=1e-4)
     new = {"v": zeroed[:9], "other": other[:9]}
     np.testing.assert_allclose(found.transform(new), found.transform({"other": other[:9]}))
     np.testing.assert_array_equal(

@@ -175,9 +175,11 @@ def distinct_groups(matrix: Matrix) -> np.ndarray:
 
 
 def column_order(matrix: Matrix) -> np.ndarray:
-    """Return the columns in an order that their values settle, whatever order they came in."""
-    keys = np.random.default_rng(0).standard_normal(matrix.shape[0]) @ without_nan(matrix)
-    return np.argsort(keys, kind="stable")
+    """Return the columns in an order that their values settle. Only ties depend on the order of the rows."""
+    known = without_nan(matrix)
+    sizes = sum(abs(known[block]).sum(axis=0) for block in row_blocks(*known.shape))
+    ties = np.random.default_rng(0).standard_normal(known.shape[0]) @ known
+    return np.lexsort((ties, np.float32(sizes / (np.max(sizes) or 1.0))))
 
 
 def column_ends(matrix: Matrix) -> tuple[np.ndarray, np.ndarray]:

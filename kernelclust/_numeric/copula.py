@@ -7,12 +7,26 @@ from scipy.optimize import isotonic_regression
 FEW_VALUES = 12  # the months of a year, or a scale from 0 to 10
 
 
+def principal(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the singular value decomposition of the centred rows, without the directions that are empty.
+
+    The signs follow the rows, so reordering the columns only reorders those of the last factor.
+    """
+    centred = rows - rows.mean(axis=0)
+    tall = centred.shape[0] >= centred.shape[1]
+    squares, vectors = linalg.eigh(centred.T @ centred if tall else centred @ centred.T)
+    kept = np.flatnonzero(squares > 1e-10 * squares[-1])[::-1]
+    spreads = np.sqrt(squares[kept])
+    left = centred @ vectors[:, kept] / spreads if tall else vectors[:, kept]
+    left *= np.where(np.cos(np.arange(len(rows))) @ left < 0, -1, 1)
+    return left, spreads, (left / spreads).T @ centred
+
+
 def rotated(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Return a centred Gaussian cloud that has exactly the covariance of these rows."""
-    centred = rows - rows.mean(axis=0)
-    factor = linalg.qr(centred[:-1] - centred[-1] / (1 - len(rows) ** 0.5), mode="economic")[1]
-    draw = rng.standard_normal((len(rows), len(factor)))
-    return linalg.qr(draw - draw.mean(axis=0), mode="economic")[0] @ factor
+    left, spreads, right = principal(rows)
+    draw = rng.standard_normal(left.shape)
+    return linalg.qr(draw - draw.mean(axis=0), mode="economic")[0] * spreads @ right
 
 
 def _unimodal(values: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from kernelclust.data.table import View, Views
 from kernelclust.protocols import Matrix
 
 _BLOCK = 1 << 19  # numbers
+_TIE = 1e-11
 
 
 def _table_keys(table: Matrix) -> np.ndarray:
@@ -26,20 +27,22 @@ def _table_keys(table: Matrix) -> np.ndarray:
         offsets = without_nan(least) * factors * weights
         return without_nan(rows) @ (factors * weights) - offsets.sum() + mapped(rows, np.isnan) @ offsets
 
-    # Columns that differ in their mean, or in how they go with the others, get unrelated weights.
-    moments, total = np.zeros(table.shape[1]), 0.0
-    for rows in (table[block] for block in blocks):
-        sizes = 1 + sums(rows, np.ones(len(factors)))
-        if sparse.issparse(rows):
-            moments += sizes @ without_nan(rows) - least * (sizes.sum() - sizes @ mapped(rows, np.isnan))
-        else:
-            moments += sizes @ without_nan(rows - least)
-        total += sizes.sum()
-    weights = 2 + np.cos(1000 * without_nan(moments) * factors / total)
-    for_gaps = weights * (factors > 0) / np.pi  # or a gap would tie with the column's least value
-    return np.concatenate(
-        [sums(table[block], weights) - mapped(table[block], np.isnan) @ for_gaps for block in blocks]
-    )
+    def keys(sizes: np.ndarray) -> np.ndarray:
+        """Columns that differ in their mean, or in how they go with the rows' `sizes`, get unrelated weights."""
+        moments = np.zeros(table.shape[1])
+        for rows, own in ((table[block], sizes[block]) for block in blocks):
+            if sparse.issparse(rows):
+                moments += own @ without_nan(rows) - least * (own.sum() - own @ mapped(rows, np.isnan))
+            else:
+                moments += own @ without_nan(rows - least)
+        weights = 2 + np.cos(1000 * without_nan(moments) * factors / sizes.sum())
+        for_gaps = weights * (factors > 0) / np.pi  # or a gap would tie with the column's least value
+        each = (sums(table[block], weights) - mapped(table[block], np.isnan) @ for_gaps for block in blocks)
+        return np.concatenate(list(each))
+
+    found = keys(1 + np.concatenate([sums(table[block], np.ones(len(factors))) for block in blocks]))
+    # Rows of a few rare events tie, until the other rows that share their events tell them apart.
+    return keys(2 + np.cos(found)) if (np.diff(np.sort(found)) < _TIE).any() else found
 
 
 def _keys(view: View) -> np.ndarray:

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from kernelclust._numeric.arrays import dense, squared_distances, without_nan
+from kernelclust._numeric.arrays import column_order, dense, squared_distances, without_nan
 from kernelclust._numeric.copula import Copula, rotated
 from kernelclust._numeric.denoise import WIDE
 from kernelclust.data.table import View, Views
@@ -79,7 +79,7 @@ def _source(step: ViewFeatures, view: View, rows: np.ndarray) -> _Source:
         return _of_graph(links, (np.cumsum(view.present) - 1)[rows[some.present]], step.variance)
     if is_prepared and own.denoiser is not None:
         return _of_components(own, some)
-    if is_prepared and view.shift is None and view.data.shape[1] <= 2 * WIDE:
+    if is_prepared and not own.takes_text and view.shift is None and view.data.shape[1] <= 2 * WIDE:
         return _of_columns(own, some)
     features = dense(own.transform(some))
     return _Source(features, Copula(features), lambda table, rest: table)
@@ -100,9 +100,12 @@ class Population:
         used = [
             (s, view) for s, view in zip(steps, views, strict=True) if s.weight and view.present[rows].any()
         ]
-        self._steps = [step for step, _ in used]
         self._present = np.array([view.present[rows] for _, view in used])
         self._sources = [_source(step, view, rows) for step, view in used]
+        self._steps = [
+            attrs.evolve(step, order=column_order(source.features))
+            for (step, _), source in zip(used, self._sources, strict=True)
+        ]
         parts = [
             spread_out(part - part.mean(axis=0), present)
             for source, present in zip(self._sources, self._present, strict=True)

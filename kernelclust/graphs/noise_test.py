@@ -5,12 +5,12 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
-from scipy import linalg, stats
+from scipy import stats
 from scipy.cluster.hierarchy import single, ward
 from scipy.spatial.distance import squareform
 
-from kernelclust._numeric.arrays import distinct_groups, squared_distances, squared_norms
-from kernelclust._numeric.copula import Copula, rotated
+from kernelclust._numeric.arrays import distinct_groups, squared_distances
+from kernelclust._numeric.copula import Copula, principal, rotated
 from kernelclust._numeric.neighbors import NeighborSearch
 from kernelclust.graphs.communities import sweep
 from kernelclust.graphs.cuts import leakage
@@ -54,10 +54,10 @@ def ward_tree(rows: np.ndarray) -> np.ndarray:
 
 def with_spreads(rows: np.ndarray, model: np.ndarray) -> np.ndarray:
     """Return centred rows, stretched along their principal axes to have the principal spreads of `model`."""
-    left, own, right = linalg.svd(rows - rows.mean(axis=0), full_matrices=False)
-    rank = min(int(np.sum(own > 1e-9 * own[0])), *model.shape)
+    (left, own, right), spreads = principal(rows), principal(model)[1]
+    rank = min(len(own), len(spreads))
     right = right[:rank] if rows.shape == model.shape else np.eye(rank, model.shape[1])
-    return left[:, :rank] * linalg.svdvals(model - model.mean(axis=0))[:rank] @ right
+    return left[:, :rank] * spreads[:rank] @ right
 
 
 class _Cloud:
@@ -189,15 +189,6 @@ class NoiseTest:
             return self
         order = np.union1d(rare, np.arange(PROBE - len(rare)))
         return NoiseTest(lambda some: population(order[some]), homes[order], seed)
-
-
-def is_island(rows: np.ndarray, mass: np.ndarray, inside: np.ndarray) -> bool:
-    """Are these samples more than a pair, and far from all the others?"""
-    own = rows[inside][:PROBE]
-    if len(own) < 3 or inside.all():
-        return False
-    radius = np.average(squared_norms(own - own.mean(axis=0)), weights=mass[inside][:PROBE])
-    return bool(NeighborSearch(rows[~inside]).nearest(own, 1).distances.min() > 16 * radius)
 
 
 def has_clusters(rows: np.ndarray, seed: int) -> bool:

@@ -122,8 +122,8 @@ def test_saving_an_older_model_again_takes_its_samples_out(path):
 @pytest.mark.parametrize("parameters", [{}, {"n_landmarks": 30}, {"kernels": {"genes": "rbf"}}], ids=str)
 def test_a_view_with_no_weight_leaves_no_trace(name, parameters, monkeypatch):
     """Two studies that differ only in that view give the same numbers."""
-    # AutoCluster seeds its shuffle of the samples from the values of every view.
-    monkeypatch.setattr("kernelclust.methods.ensemble.placing.shuffled_by_values", lambda *_: np.arange(N))
+    for module in "methods.ensemble.placing", "model.fitting":  # every view has a say in the samples' shuffle
+        monkeypatch.setattr(f"kernelclust.{module}.shuffled_by_values", lambda *_: np.arange(N))
     found = []
     for seed in 1, 2:
         model = estimator(name, preparation="auto", view_weights=[1, 1, 0], **parameters)

@@ -8,11 +8,10 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 
-from kernelclust._numeric.arrays import membership, reciprocal, squared_distances, squared_norms
+from kernelclust._numeric.arrays import membership, reciprocal, squared_norms
 from kernelclust.graphs.communities import sweep
 from kernelclust.graphs.cuts import flows
 from kernelclust.graphs.neighbor_graphs import FLAT, Graphs
-from kernelclust.graphs.resampling import RESOLUTIONS
 
 _WINDOW = 0.2  # of the way from one centre to the other, on each side of a place where samples are counted
 _SHALLOW = 0.6  # among very many samples any dip is significant; two Gaussians 3.5 deviations apart have 0.54
