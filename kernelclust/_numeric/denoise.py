@@ -66,6 +66,7 @@ def _gathered(pieces: Iterable[Matrix], n: int) -> tuple[Matrix, np.ndarray, flo
 
 def _components(rows: Matrix, means: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the `count` leading principal variances, and their axes (d × count)."""
+    rows = rows.astype(float) if rows.size <= _BLOCK else rows  # so that rounding breaks no ties
     # Sparse rows are not centred, and spend one more direction on their mean.
     # Transposed, so that the random start does not depend on the order of the columns.
     basis = randomized_svd(rows, count + 1, n_iter=_POWER_STEPS, transpose=True, random_state=0)[2].T

@@ -181,7 +181,7 @@ class NoiseTest:
         return "clear" if noise_cut >= CLEAR * cut or (is_cluster and self.p_values[2] <= _LEVEL) else "weak"
 
     def including(self, labels: np.ndarray) -> "NoiseTest":
-        """Return a test whose probe holds a neighbourhood's worth of the rarest cluster, if it has so many."""
+        """Return a test whose probe holds a neighbourhood's worth of the rarest cluster."""
         population, homes, seed = self._given
         own = labels[homes]
         rare = np.flatnonzero(own == np.bincount(own).argmin())[:_NEIGHBORS]

@@ -152,7 +152,8 @@ class Columns:
                 continue
             blocks.append(block)
             if not column.describes:
-                gaps.append(cells.spread(cells.counts == 0, True) if own_gaps is None else own_gaps)
+                blank = own_gaps is None or column.has_indicators  # a rare or unknown level is an answer
+                gaps.append(cells.spread(cells.counts == 0, True) if blank else own_gaps)
                 blank_is_gap |= own_gaps is not None
             names += column.names(heading)
             leaders += [start] * (len(names) - start) if column.has_indicators else range(start, len(names))

@@ -1,11 +1,13 @@
 """One partition from several, and from known labels."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import cg
 from sklearn.preprocessing import normalize
 
-from kernelclust._numeric.arrays import membership, reciprocal
+from kernelclust._numeric.arrays import reciprocal
 from kernelclust._numeric.jit import native
 from kernelclust.graphs.kmeans import KMeans, matched, with_known
 from kernelclust.protocols import Matrix
@@ -84,11 +86,14 @@ def steered(
 
 
 def best_overlaps(
-    labels: np.ndarray, others: list[np.ndarray], mass: np.ndarray, n_clusters: int
+    labels: np.ndarray, others: Iterable[np.ndarray], mass: np.ndarray, count: int
 ) -> np.ndarray:
     """Return each cluster's highest Jaccard index with a cluster of the `others`; NaN for an empty one."""
-    members = membership(labels, n_clusters, mass)
-    sizes = members.sum(axis=1)
-    shared = np.hstack([(members @ membership(p, p.max() + 1, np.ones(len(p))).T).toarray() for p in others])
-    indices = shared * reciprocal(shared.sum(axis=0) + sizes[:, None] - shared)
-    return np.where(sizes > 0, indices.max(axis=1), np.nan)
+    sizes, best = np.bincount(labels, mass, count), np.zeros(count)
+    for other in others:
+        width = int(other.max()) + 1
+        shared = np.bincount(labels * width + other, mass, count * width).reshape(count, width)
+        best = np.maximum(
+            best, (shared * reciprocal(shared.sum(axis=0) + sizes[:, None] - shared)).max(axis=1)
+        )
+    return np.where(sizes > 0, best, np.nan)

@@ -114,7 +114,7 @@ class Ensemble:
         return small_groups(self.graphs, self.judge)
 
     def _in(self, geometry: str) -> "Ensemble":
-        """Return the nodes in a geometry. Landmarks, and nodes in a plane or on a line, have only their own."""
+        """Return the nodes in a geometry. Landmarks, and nodes in a few dimensions, have only their own."""
         if geometry == "distance" or self.flat or isinstance(self.graphs, LandmarkGraphs):
             return self
         rows = {
@@ -142,6 +142,20 @@ class Ensemble:
         return self.draw(
             _ROUND * int(np.clip(_RESAMPLED_NODES // (_ROUND * len(self.rows)), 1, _MOST_ROUNDS))
         )
+
+    def made_in(self, geometry: str) -> list[bool]:
+        """Return a mask of the replicates that were drawn in a geometry."""
+        return [each.graphs is self._in(geometry).graphs for each in self.replicates]
+
+    @cached_property
+    def swept(self) -> np.ndarray:
+        """The labels of all the nodes, as replicates × resolutions × nodes."""
+        return np.array([each.extended(each.partitions) for each in self.replicates])
+
+    def recurrence(self, labels: np.ndarray) -> np.ndarray:
+        """Return each cluster's mean Jaccard index with its best match in a round of the replicates."""
+        count = labels.max() + 1
+        return np.mean([best_overlaps(labels, own, self.mass, count) for own in self.swept[:_ROUND]], axis=0)
 
     def cluster_stability(self, labels: np.ndarray, n_clusters: int, n_resamples: int) -> np.ndarray:
         """Return each cluster's mean Jaccard index with its best match in a replicate; NaN if empty."""
@@ -197,7 +211,7 @@ class Ensemble:
     def communities(self, geometry: str, n_clusters: int) -> np.ndarray:
         """Return the vote of the replicates of one geometry, each joined down to `n_clusters`."""
         nodes = self._in(geometry)
-        own = self._resampled(n_clusters)[[each.graphs is nodes.graphs for each in self.replicates]]
+        own = self._resampled(n_clusters)[self.made_in(geometry)]
         if not len(own):
             return nodes.communities("distance", n_clusters)
         return self.once(
@@ -205,14 +219,18 @@ class Ensemble:
             lambda: nodes._vote(own, n_clusters)[0],
         )
 
-    def with_small_groups(self, n_clusters: int) -> np.ndarray:
-        """Return the small groups that stand apart, as many as there is room for, and communities of the rest."""
+    def beside_small_groups(self, labels: np.ndarray) -> np.ndarray:
+        """Return the partition with each small group as a cluster of its own."""
         groups = self.small_groups
-        for count in range(max(n_clusters - groups.max(), 1), n_clusters + 1):
-            labels = np.where(groups > 0, count + groups, self.communities("distance", count))
-            if len(np.unique(labels)) >= n_clusters:
+        return np.unique(np.where(groups > 0, groups + labels.max(), labels), return_inverse=True)[1]
+
+    def with_small_groups(self, n_clusters: int) -> np.ndarray:
+        """Return as many of the small groups as there is room for, and communities of the rest."""
+        for count in range(max(n_clusters - self.small_groups.max(), 1), n_clusters + 1):
+            labels = self.beside_small_groups(self.communities("distance", count))
+            if labels.max() + 1 >= n_clusters:
                 break
-        return joined(self.judge, np.unique(labels, return_inverse=True)[1], n_clusters, self.rows, self.mass)
+        return joined(self.judge, labels, n_clusters, self.rows, self.mass)
 
     def partition(self, member: EnsembleMember, n_clusters: int) -> np.ndarray:
         """Return a member's labels, from 0 to at most `n_clusters` − 1."""

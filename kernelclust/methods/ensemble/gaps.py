@@ -4,6 +4,8 @@ Along a curve or in a plane every cut is cheap, so modularity divides even what 
 little from a small cluster that it joins one to a neighbour, whatever lies between them.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
@@ -20,9 +22,12 @@ _APART = 2.0  # standard errors, or sums of two groups' deviations; slices of on
 _SMALL = 0.05  # of the samples; modularity sees a larger group by itself
 _CHEAP = 0.1  # of the links; cutting a round cloud of many dimensions costs more
 
+Recurs = Callable[[np.ndarray], bool]
+"""Does any of the clusters 1, 2, … come back in the resamples?"""
+
 
 def separation(first: np.ndarray, second: np.ndarray) -> float:
-    """Return the distance between two groups along the line between their centres, over the sum of their deviations.
+    """Return the distance between two groups' centres, over the sum of their deviations along that line.
 
     Each row is left out of its own centre, or any two groups in many dimensions would look apart.
     """
@@ -84,17 +89,14 @@ def is_flat(rows: np.ndarray, noise: float = 0.0) -> bool:
     return bool(variances[-FLAT:].sum() >= (0.999 - noise) * variances.sum())
 
 
-def _is_thin(rows: np.ndarray, links: np.ndarray, inside: np.ndarray) -> bool:
-    """Are these clusters low-dimensional, cheap to cut from each other and far cheaper from the rest?"""
-    volume, within = links[inside].sum(), links[np.ix_(inside, inside)]
-    between = within.sum() - np.trace(within)
-    return (
-        between < _CHEAP * volume and volume - within.sum() < _CHEAP * between and is_flat(rows, 1.5 * _CHEAP)
-    )
+def across_no_valley(
+    graphs: Graphs, graph: sparse.csr_array, labels: np.ndarray, flat: bool, recurs: Recurs
+) -> np.ndarray:
+    """Merge clusters that no valley parts.
 
-
-def across_no_valley(graphs: Graphs, graph: sparse.csr_array, labels: np.ndarray, flat: bool) -> np.ndarray:
-    """Merge clusters that no valley parts; unless `flat`, only those of a thin shape, as real ones overlap."""
+    Unless the data are `flat`, real clusters overlap without one. Then only the pieces of a thin shape that
+    stands alone are merged, and only if resamples cut it in other places.
+    """
     n, (first, second), (rows, mass, homes) = labels.max() + 1, graphs.touching, graphs.samples
     crossing, own = labels[first] < labels[second], labels[homes]
     first, second, links = first[crossing], second[crossing], flows(graph, labels)
@@ -107,6 +109,14 @@ def across_no_valley(graphs: Graphs, graph: sparse.csr_array, labels: np.ndarray
                 rows[both], mass[both], own[both] == b, graphs.rows[border].mean(axis=0)
             )
     count, groups = connected_components(sparse.csr_array(level), directed=False)
-    joinable = np.array([flat or _is_thin(rows[groups[own] == g], links, groups == g) for g in range(count)])
+
+    def is_thin(inside: np.ndarray) -> bool:
+        within = links[np.ix_(inside, inside)]
+        alone = links[inside].sum() - within.sum() < _CHEAP * (within.sum() - np.trace(within))
+        return (
+            alone and is_flat(rows[inside[own]], 1.5 * _CHEAP) and not recurs(inside[labels] * (labels + 1))
+        )
+
+    joinable = np.array([flat or is_thin(groups == group) for group in range(count)])
     groups = np.where(joinable[groups], groups, count + np.arange(n))
     return np.unique(groups, return_inverse=True)[1][labels]

@@ -50,7 +50,7 @@ def shared(graphs: Graphs, widths: Sequence[int]) -> np.ndarray:
 
 
 def learned(graphs: Graphs, scores: np.ndarray) -> np.ndarray:
-    """Return the scores whitened within communities, so that a direction along the clusters counts for less."""
+    """Return the scores whitened within communities, so that a direction along them counts for less."""
     labels = sweep(graphs.with_neighbors(graphs.usual), [2.0, 1.0])[-1]
     members = normalize(membership(labels, labels.max() + 1, graphs.mass.astype(float)), "l1")
     residuals = scores - (members @ scores)[labels]

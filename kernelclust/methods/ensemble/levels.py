@@ -37,9 +37,9 @@ class Level:
 @attrs.frozen(eq=False)
 class Survey:
     levels: list[Level]
-    curve: dict[int, tuple[float, float, float]]
-    """For each number of clusters that was scored, its score, its cut and that of noise."""
-    structure: str
+    curve: dict[int, tuple[float, float, float]] = attrs.field(factory=dict)
+    """For each number of clusters that the resamples met: its score or NaN, its cut and that of noise."""
+    structure: str = "none"
     """How much structure the data have: "clear", "weak" or "none"."""
 
     @property
@@ -54,48 +54,43 @@ def _judged(found: Clustering, test: NoiseTest, score: float = np.nan) -> Level:
     return Level(found, score, *test.cuts(found.labels, found.n_clusters))
 
 
-def _levels(
-    ensemble: Ensemble, counts: Sequence[int], cluster: Cluster, test: NoiseTest
-) -> tuple[list[Level], dict]:
-    """Return distinct levels in the order of their scores, and the curve over all the counts that were scored."""
+def _levels(ensemble: Ensemble, counts: Sequence[int], cluster: Cluster, test: NoiseTest) -> Survey:
+    """Return the level that scores best, and then the distinct ones that add most to it."""
     pool = Pool(ensemble, counts)
     if not pool.typical:
-        return [_judged(cluster(counts[0]), test)], {}
+        return Survey([_judged(cluster(counts[0]), test)])
 
     def level(count: int) -> Level:
-        return _judged(found := cluster(count), test, float(pool.scores(found.labels[None])[0]))
+        return _judged(found := cluster(count), test, pool.score(found.labels))
 
-    typical = pool.partitions[[*pool.typical.values()]]
-    scored = zip(pool.typical, typical, pool.scores(typical).tolist(), strict=True)
-    curve = {count: (score, *test.cuts(labels, count)) for count, labels, score in scored}
-    tried = [level(count) for count in pool.proposals()]
-    best = max(tried, key=lambda each: each.score)
+    curve = {count: (np.nan, *test.cuts(labels, count)) for count, labels in pool.typical.items()}
+    tried = {count: level(count) for count in pool.proposals}
+    first = max(tried, key=lambda count: tried[count].score)
     # Beside a clear level, an alternative must beat noise.
-    least = _ABOVE_NOISE if best.above_noise >= CLEAR else 0
+    least = _ABOVE_NOISE if tried[first].above_noise >= CLEAR else 0
     able = [count for count, (_, cut, noise_cut) in curve.items() if noise_cut > least * cut]
-    others = map(level, itertools.islice(pool.alternatives(best.clustering.labels, able), MOST_LEVELS - 1))
-    tried += [each for each in others if each.above_noise > least]
-    levels: list[Level] = []
-    for each in sorted(tried, key=lambda each: -each.score):
+    others = list(itertools.islice(pool.alternatives(tried[first].clustering.labels, able), MOST_LEVELS - 1))
+    tried |= {count: level(count) for count in others}
+    levels = [max(tried.values(), key=lambda each: each.score)]
+    for each in (tried[count] for count in (first, *others)):
         partitions = np.array([own.clustering.labels for own in (each, *levels)])
-        levels += [each] * bool((agreements(partitions, ensemble.mass)[0, 1:] < DISTINCT).all())
-    return levels[:MOST_LEVELS], curve | {
-        x.clustering.n_clusters: (x.score, x.cut, x.noise_cut) for x in tried
-    }
+        if each.above_noise > least and (agreements(partitions, ensemble.mass)[0, 1:] < DISTINCT).all():
+            levels.append(each)
+    return Survey(levels, curve | {count: (x.score, x.cut, x.noise_cut) for count, x in tried.items()})
 
 
 def survey(ensemble: Ensemble, allowed: Sequence[int], cluster: Cluster, test: NoiseTest) -> Survey:
     """Find the levels among the rising `allowed` counts. Without structure, one cluster leads if allowed."""
     counts, cluster = allowed[1:] if allowed[0] == 1 else allowed, functools.cache(cluster)
     if not counts or not test.is_possible:
-        return Survey([Level(cluster(allowed[0]), np.nan, np.nan, np.nan)], {}, "none")
+        return Survey([Level(cluster(allowed[0]), np.nan, np.nan, np.nan)])
     if len(allowed) > 1:
-        levels, curve = _levels(ensemble, counts, cluster, test)
+        found = _levels(ensemble, counts, cluster, test)
     else:
-        levels, curve = [_judged(cluster(counts[0]), test)], {}
-    labels = levels[0].clustering.labels
+        found = Survey([_judged(cluster(counts[0]), test)])
+    levels, labels = found.levels, found.levels[0].clustering.labels
     if (structure := test.verdict(labels)) == "none":  # a random probe may have missed a rare group
         structure = test.including(labels).verdict(labels)
     if structure == "none" and allowed[0] == 1:
-        levels = [Level(cluster(1), np.nan, 1.0, 1.0), *levels][:MOST_LEVELS]
-    return Survey(levels, curve, structure)
+        levels = [Level(cluster(1), np.nan, 1.0, 1.0), *levels]
+    return Survey(levels[:MOST_LEVELS], found.curve, structure)

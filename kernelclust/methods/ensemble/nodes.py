@@ -49,7 +49,7 @@ class Nodes:
 
     def ensemble(self, n_jobs: int | None) -> Ensemble:
         rows = self.points.matrix()
-        if grid := 1e-9 * float(np.float32(rows.std())):  # or rounding errors would break ties in distance
+        if grid := 1e-7 * float(np.float32(rows.std())):  # or rounding errors would break ties in distance
             rows = np.rint(rows / grid) * grid
         widths = [block.shape[1] for block in self.points.blocks if isinstance(block, np.ndarray)]
         graphs = SampleGraphs(rows, self.mass) if self.sample is None else LandmarkGraphs(rows, self.sample)
