@@ -50,7 +50,7 @@ def small_groups(graphs: Graphs, graph: sparse.csr_array) -> np.ndarray:
     The more of its links leave it, the farther apart it must be.
     """
     (rows, mass, homes), groups = graphs.samples, np.zeros(len(graphs.rows), dtype=int)
-    for labels in sweep(graph, [8.0, 2.0])[::-1]:
+    for labels in sweep(graph, [32.0, 8.0, 2.0]):
         count, own, links = labels.max() + 1, labels[homes], flows(graph, labels)
         sizes, closed = (
             np.bincount(own, minlength=count),

@@ -2,48 +2,22 @@
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, stats
+from scipy import linalg
 from scipy.sparse.csgraph import connected_components
 
 from kernelclust._numeric.arrays import reciprocal, without_nan
 from kernelclust._numeric.copula import FEW_VALUES
 from kernelclust._numeric.neighbors import own_neighbors
+from kernelclust.parts.preparations.marginals import has_long_tail, log_width, stretches
 from kernelclust.parts.preparations.scaling import fit_columns, scale_columns
 from kernelclust.protocols import State, TrainingView
 
 _MAY_BE_AMOUNTS = ("auto", "money", "quantity", "percentage", "duration")
-_SKEWED = 1.0  # a logarithm is taken above this skewness, to bring it below half of it
-_WIDTHS = 2.0 ** np.arange(3, -4, -1)  # of the part of a logarithm that is linear, in medians
 _RIDGE = 5.0  # samples, so that a level with fewer predicts little
 _DEVIATIONS = 4.0  # above what chance explains
+_FEW_COLUMNS = 3  # among so few, none is drowned by the others
 _PROBE, _NEIGHBORS = 500, 10
 _FINE = 0.5  # of a neighbourhood's radius; a shorter step parts no neighbours
-
-
-def _logged(values: np.ndarray, origin: np.ndarray | float, width: np.ndarray | float) -> np.ndarray:
-    return np.arcsinh((values - origin) / width)
-
-
-def _body(values: np.ndarray) -> np.ndarray:
-    """Return how far the values lie above the least, rising. A few gross outliers are cut, as no tail."""
-    above = np.sort(values[values > values.min(initial=np.inf)] - values.min(initial=np.inf))
-    return above[: max(int(0.99 * len(above)), 1)]
-
-
-def _skewness(values: np.ndarray) -> float:
-    return (
-        float(stats.skew(values / values[-1]))
-        if len(values) >= 10 and values[-1] > 1.001 * values[0]
-        else 0.0
-    )
-
-
-def _log_width(values: np.ndarray) -> float:
-    """Return the width of the gentlest logarithm that takes away a column's long tail."""
-    if not (body := _body(values)).size:
-        return 0.0
-    widths = np.median(body) * _WIDTHS
-    return float(next((w for w in widths if _skewness(_logged(body, 0, w)) < _SKEWED / 2), widths[-1]))
 
 
 def _type_of(values: np.ndarray, given: str) -> str:
@@ -55,13 +29,13 @@ def _type_of(values: np.ndarray, given: str) -> str:
         return "flag"
     if given == "ordered" or 1 < n_values <= min(FEW_VALUES, len(values) / 4):
         return "count"
-    return "amount" if given in _MAY_BE_AMOUNTS and _skewness(_body(values)) > _SKEWED else "number"
+    return "amount" if given in _MAY_BE_AMOUNTS and has_long_tail(values) else "number"
 
 
 def _with_logarithms(rows: np.ndarray, state: State) -> np.ndarray:
     if (amounts := state["widths"] > 0).any():
         rows = rows.copy()
-        rows[:, amounts] = _logged(rows[:, amounts], state["origins"][amounts], state["widths"][amounts])
+        rows[:, amounts] = np.arcsinh((rows - state["origins"])[:, amounts] / state["widths"][amounts])
     return rows
 
 
@@ -116,13 +90,17 @@ def fit(view: TrainingView) -> State:
     rows, width = view.rows, view.rows.shape[1]
     given, known = np.array(view.types or ["auto"] * width), [column[~np.isnan(column)] for column in rows.T]
     types = np.array([*map(_type_of, known, given)], dtype=object)
-    widths = [_log_width(own) if kind == "amount" else 0.0 for own, kind in zip(known, types, strict=True)]
+    widths = [log_width(own) if kind == "amount" else 0.0 for own, kind in zip(known, types, strict=True)]
     state: State = {"origins": without_nan(np.fmin.reduce(rows)), "widths": np.array(widths)}
     state |= fit_columns(logged := _with_logarithms(rows, state), "standard", view.indicators)
     lone = (given == "options") | (True if view.indicators is None else ~view.indicators)
     for place in np.flatnonzero((types == "flag") & lone & (state["factor"] > 0)):
         state["factor"][place] = np.sqrt(2) / np.ptp(known[place])  # as far apart as two levels of a category
-    steps, scaled = (types == "flag") | (types == "count"), without_nan(scale_columns(logged, state))
+    steps = (types == "flag") | (types == "count")
+    if (measured := ~steps & (state["factor"] > 0)).sum() > _FEW_COLUMNS:
+        factors = stretches(scale_columns(logged, state)[:, measured])
+        state["factor"][measured] *= factors / np.sqrt(np.mean(factors**2))
+    scaled = without_nan(scale_columns(logged, state))
     sources = np.where(lone, -1 - np.arange(width), 0 if view.sources is None else view.sources)
     mixing = (
         _mixing(scaled, sources, types)[:, steps] if steps.any() and len(rows) > 1 else np.zeros((width, 0))
