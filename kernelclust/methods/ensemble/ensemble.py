@@ -19,7 +19,7 @@ from kernelclust.graphs.neighbor_graphs import Graphs, LandmarkGraphs, SampleGra
 from kernelclust.graphs.resampling import Replicate, resampled_communities
 from kernelclust.methods.ensemble import geometries
 from kernelclust.methods.ensemble.consensus import agreements, best_overlaps, consensus, steered
-from kernelclust.methods.ensemble.gaps import is_flat, small_groups
+from kernelclust.methods.ensemble.gaps import beside, is_flat, small_groups
 from kernelclust.methods.spectral.spectrum import Spectrum, fit_spectrum
 from kernelclust.protocols import (
     BasisKernel,
@@ -219,15 +219,10 @@ class Ensemble:
             lambda: nodes._vote(own, n_clusters)[0],
         )
 
-    def beside_small_groups(self, labels: np.ndarray) -> np.ndarray:
-        """Return the partition with each small group as a cluster of its own."""
-        groups = self.small_groups
-        return np.unique(np.where(groups > 0, groups + labels.max(), labels), return_inverse=True)[1]
-
     def with_small_groups(self, n_clusters: int) -> np.ndarray:
         """Return as many of the small groups as there is room for, and communities of the rest."""
         for count in range(max(n_clusters - self.small_groups.max(), 1), n_clusters + 1):
-            labels = self.beside_small_groups(self.communities("distance", count))
+            labels = beside(self.small_groups, self.communities("distance", count))
             if labels.max() + 1 >= n_clusters:
                 break
         return joined(self.judge, labels, n_clusters, self.rows, self.mass)

@@ -68,6 +68,11 @@ def small_groups(graphs: Graphs, graph: sparse.csr_array) -> np.ndarray:
     return groups
 
 
+def beside(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return the partition with each of the groups 1, 2, … as a cluster of its own."""
+    return np.unique(np.where(groups > 0, groups + labels.max(), labels), return_inverse=True)[1]
+
+
 def _has_valley(rows: np.ndarray, mass: np.ndarray, second: np.ndarray, border: np.ndarray) -> bool:
     """Are there clearly fewer samples at the border than at either centre, along the line between those?"""
     if second.all() or not second.any():  # a landmark that no sample is nearest to

@@ -64,6 +64,7 @@ def _levels(ensemble: Ensemble, counts: Sequence[int], cluster: Cluster, test: N
         return _judged(found := cluster(count), test, pool.score(found.labels))
 
     curve = {count: (np.nan, *test.cuts(labels, count)) for count, labels in pool.typical.items()}
+    pool.admit_small_groups(max((cluster(count).labels for count in pool.proposals), key=pool.score))
     tried = {count: level(count) for count in pool.proposals}
     first = max(tried, key=lambda count: tried[count].score)
     # Beside a clear level, an alternative must beat noise.

@@ -1,19 +1,21 @@
 """The partitions of the replicates at all resolutions, and the vote that scores each number of clusters."""
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 import numpy as np
 
 from kernelclust.graphs.resampling import RESOLUTIONS
-from kernelclust.methods.ensemble.consensus import agreements
+from kernelclust.methods.ensemble.consensus import agreements, best_overlaps
 from kernelclust.methods.ensemble.ensemble import Ensemble
-from kernelclust.methods.ensemble.gaps import FEWEST, across_no_valley
+from kernelclust.methods.ensemble.gaps import FEWEST, across_no_valley, beside
 
 DISTINCT = 0.9  # two partitions with a higher index are one level
 # Modularity's own resolution is 1, and a noisy cloud stays whole below about 1/2. The vote centres there.
 _VOTING = (RESOLUTIONS >= 0.1) & (RESOLUTIONS <= 2)
 _INSISTENCE = 6  # what comes back with an index of 0.9 has half the vote of what always does
 _VOTERS, _PROPOSED = 24, 3
+_RARE, _UNEVEN = 0.02, 0.25  # of all samples, and of its cluster; the index hardly notices so small a group
 
 
 def _across_no_valley(ensemble: Ensemble, labels: np.ndarray) -> np.ndarray:
@@ -84,11 +86,36 @@ class Pool:
         """The best partition of each count that is allowed."""
         self._central = {count: among[row] for count, row in central.items()}
         self._breadth, self._mass = times_drawn(RESOLUTIONS <= 2), mass
-        self._shares, self._voters = shares, np.array([ensemble.beside_small_groups(each) for each in voters])
-        best_first = sorted(self.typical, key=lambda k: -scores[sized[k]])[:_PROPOSED]
-        finer = [_count(ensemble.beside_small_groups(self.typical[k]), mass) for k in best_first[:1]]
-        self.proposals = [k for k in dict.fromkeys(best_first + finer) if k in allowed]
+        self._ensemble, self._allowed, self._shares, self._voters = ensemble, allowed, shares, voters
+        self.proposals = sorted(self.typical, key=lambda k: -scores[sized[k]])[:_PROPOSED]
         """The counts that are most likely to score best."""
+
+    def _rare_groups(self, count: int) -> np.ndarray:
+        """Return 1, 2, … for the groups that peel off, one by one, as the communities go beyond `count`."""
+        nodes, mass = self._ensemble, self._mass
+        coarse, groups = nodes.communities("distance", count), np.zeros(len(mass), dtype=int)
+        for finer in takewhile(self._allowed.__contains__, range(count + 1, 2 * count + 1)):
+            labels = nodes.communities("distance", finer)
+            new = labels == best_overlaps(labels, [coarse], mass, finer).argmin()
+            parent = coarse == np.bincount(coarse[new], mass[new], 1).argmax()
+            if not FEWEST <= mass[new].sum() < min(_RARE * mass.sum(), _UNEVEN * mass[parent].sum()):
+                break
+            if _across_no_valley(nodes, labels).max() < labels.max():
+                break
+            coarse, groups = labels, np.where(new, groups.max() + 1, groups)
+        return groups
+
+    def admit_small_groups(self, labels: np.ndarray) -> None:
+        """Give the voters the groups that are too small for modularity, and propose `labels` with them.
+
+        Groups that stand apart are the classes if they hold most samples, and else knots within classes.
+        """
+        groups = self._ensemble.small_groups
+        if self._mass[groups > 0].sum() <= self._mass.sum() / 2:
+            groups = self._rare_groups(labels.max() + 1)
+        self._voters = np.array([beside(groups, each) for each in self._voters])
+        if (count := _count(beside(groups, labels), self._mass)) in self._allowed:
+            self.proposals.append(count)
 
     def score(self, labels: np.ndarray) -> float:
         """Return a partition's mean adjusted Rand index with the voters."""
