@@ -194,7 +194,9 @@ def test_useless_views_change_nothing(study):
     useless = {"noise": 1e6 * rng.normal(size=(150, 40)), "coin": rng.integers(2, size=(150, 1))}
     with pytest.warns(kc.KernelclustWarning, match="'coin' agrees with no other view"):
         padded = kc.AutoCluster(3).fit({**views, **useless, "flat": np.ones((150, 2))})
-    np.testing.assert_allclose(padded.view_weights_, [*model.view_weights_, 0, 0, 0], atol=1e-5)
+    # Other views give the samples another order, and so the words another randomised decomposition.
+    np.testing.assert_allclose(padded.view_weights_[:3], model.view_weights_, atol=2e-3)
+    assert not padded.view_weights_[3:].any()
     np.testing.assert_array_equal(padded.labels_, model.labels_)
 
 
@@ -345,13 +347,12 @@ def test_a_cluster_of_few_landmarks_is_not_outvoted_by_a_large_neighbour():
     rng, truth = np.random.default_rng(0), np.repeat(np.arange(4), [2640, 2640, 2640, 80])
     X = rng.normal(size=(8000, 80)) * np.linspace(1, 0.5, 80) + 3.5 * np.eye(80)[truth]
     model = kc.AutoCluster(4, n_landmarks=400, preparation={"view": {"scaling": "common"}}).fit({"view": X})
-    node_labels, votes = model_of(model).solution.labels, model_of(model).results.samples
-    small = np.bincount(node_labels).argmin()
-    in_small, size = node_labels[votes["homes"]] == small, np.sum(node_labels == small)
-    surrounded = in_small[:, : size // 2 + 1].all(axis=1)
-    outvoted = (votes["shares"] * in_small).sum(axis=1) < 0.5
-    assert (surrounded & outvoted).any()
-    assert (model.labels_[surrounded] == small).all()
+    nodes, votes = model_of(model).solution.nodes, model_of(model).results.samples
+    small = np.isin(np.arange(len(nodes.points)), votes["homes"][0, :3])
+    surrounded = small[votes["homes"][:, :3]].all(axis=1)
+    assert ((votes["shares"] * small[votes["homes"]]).sum(axis=1)[surrounded] < 0.5).any()
+    assert nodes.training_labels(votes, small.astype(int))[surrounded].all()
+    assert ari(truth, model.labels_) > 0.9
     np.testing.assert_array_equal(model.predict({"view": X}), model.labels_)
     usual = ~model.is_novel({"view": X})
     np.testing.assert_allclose(model.confidence({"view": X})[usual], model.confidence_[usual], atol=1e-3)

@@ -262,7 +262,7 @@ def test_a_row_of_zeros_is_an_absent_view(name):
     found, expected = (kc.AutoCluster(3).fit({"v": v, "other": other}) for v in (zeroed, absent))
     assert found.preparation_["v"]["kind"] == TYPICAL[name][0]
     np.testing.assert_array_equal(found.labels_, expected.labels_)
-    np.testing.assert_allclose(found.view_weights_, expected.view_weights_, atol=1e-4)
+    np.testing.assert_allclose(found.view_weights_, expected.view_weights_, atol=2e-3)  # by the shuffle
     new = {"v": zeroed[:9], "other": other[:9]}
     np.testing.assert_allclose(found.transform(new), found.transform({"other": other[:9]}))
     np.testing.assert_array_equal(

@@ -92,3 +92,41 @@ def test_too_few_different_samples_are_one_cluster(X):
     with pytest.warns(kc.KernelclustWarning, match="too few of the samples differ"):
         model = kc.AutoCluster().fit(X)
     assert (model.n_clusters_, model.structure_) == (1, "none")
+
+
+def three_in_two_views():
+    """Only the first view tells cluster 0 from the others, and only the second tells those apart."""
+    rng, truth = np.random.default_rng(0), np.arange(300) % 3
+    first = rng.normal(size=(300, 4)) + np.outer(truth == 0, [14, 9, 0, 0])
+    second = rng.normal(size=(300, 4)) + np.outer(np.array([0, -1, 1])[truth], [0, 0, 3, 2])
+    return {
+        "first": pd.DataFrame(first, columns=[*"abcd"]),
+        "second": pd.DataFrame(second, columns=[*"efgh"]),
+    }
+
+
+def test_each_fork_names_the_view_and_the_feature_that_part_its_sides(tmp_path):
+    model = kc.AutoCluster(3, view_weights=[2, 1]).fit(three_in_two_views())
+    root, below = model.splits().itertuples()
+    assert (root.left, root.right, below.left, below.right) == ((0,), (1, 2), (1,), (2,))
+    assert (root.n_samples, below.n_samples) == (300, 200)
+    assert root.views["first"] > 0.9 < below.views["second"]
+    assert (set(root.features[:2]), set(below.features[:2])) == ({"a", "b"}, {"g", "h"})
+    assert min(root.above_noise, below.above_noise) > 2
+    assert min(root.stability, below.stability) > 0.9
+    kc.save(model, tmp_path / "m.kcm")
+    pd.testing.assert_frame_equal(kc.load(tmp_path / "m.kcm").splits(), model.splits())
+
+
+def test_a_fork_through_one_population_stands_no_higher_than_noise():
+    forks = kc.AutoCluster(4, view_weights=[2, 1]).fit(three_in_two_views()).splits()
+    assert (forks["above_noise"] < 1.4).sum() == 1
+    assert forks["above_noise"].idxmin() == forks["stability"].idxmin()
+    assert kc.AutoCluster(1).fit(three_in_two_views()).splits().empty
+
+
+def test_a_rare_group_that_peels_off_a_large_one_is_kept():
+    rng, truth = np.random.default_rng(0), np.repeat(np.arange(4), [900, 900, 900, 30])
+    labels = kc.AutoCluster().fit(np.eye(12)[truth] * 5 + rng.normal(size=(2730, 12))).labels_
+    assert ari(truth, labels) > 0.97
+    assert 25 <= np.sum(labels == labels[-1]) <= 35

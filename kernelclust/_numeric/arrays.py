@@ -179,7 +179,9 @@ def column_order(matrix: Matrix) -> np.ndarray:
     known = without_nan(matrix)
     sizes = sum(abs(known[block]).sum(axis=0) for block in row_blocks(*known.shape))
     ties = np.random.default_rng(0).standard_normal(known.shape[0]) @ known
-    return np.lexsort((ties, np.float32(sizes / (np.max(sizes) or 1.0))))
+    sizes = sizes / (np.max(sizes) or 1.0)
+    company = np.cos(known @ sizes) @ known  # tells apart columns of one size by the rows that they are in
+    return np.lexsort((ties, np.round(company / (np.abs(company).max() or 1.0), 6), np.float32(sizes)))
 
 
 def column_ends(matrix: Matrix) -> tuple[np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import ClusterMixin
 from sklearn.utils.metaestimators import available_if
 
@@ -13,7 +14,7 @@ from kernelclust.estimators.base import Embedding, Guided
 from kernelclust.estimators.parameters import with_parameters
 from kernelclust.features.pipeline import older_model
 from kernelclust.methods.ensemble.method import EnsembleMethod
-from kernelclust.model import levels
+from kernelclust.model import levels, splits
 from kernelclust.model.model import model_of
 
 
@@ -83,6 +84,15 @@ class AutoCluster(Embedding, ClusterMixin, Guided):
         other = copy.copy(self).set_params(n_clusters=check_count("n_clusters", n_clusters))
         other._model = levels.at(model_of(self), other.n_clusters, self.candidates, self.n_jobs)
         return other
+
+    def splits(self) -> pd.DataFrame:
+        """Return the tree of the clusters: a row for each fork, from the root down.
+
+        `left` and `right` are the clusters on its sides. `above_noise` and `stability` are as in `levels_`,
+        among the samples of those clusters. `views` has each view's share of the distance between the sides,
+        and `features` names those that differ most.
+        """
+        return splits.splits(model_of(self))
 
     def confidence(self, X: Any, *, batch: Any = None) -> np.ndarray:
         """Return `confidence_` for new samples; less for those that are unlike the training samples."""

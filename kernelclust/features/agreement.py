@@ -54,21 +54,21 @@ def _merits(probe: Points, seed: int) -> np.ndarray:
     agrees = agreement.significance > min(SIGNIFICANT, 0.7 * best.max())
     kept = agrees.any(axis=1)
     merits = kept * agreement.support[kept].clip(min=0).sum(axis=0)
-    usual = merits[kept].mean()
-    overlooked = np.array(
-        [
-            own < usual / 2 and has_clusters(_evidence(b, seed), seed)
-            for own, b in zip(merits, blocks, strict=True)
-        ]
-    )
-    if not overlooked.any():
+    usual, coherent = merits[kept].mean(), kept & [*map(_is_coherent, blocks)]
+
+    def clustered(asked: np.ndarray) -> np.ndarray:
+        return np.array(
+            [own and has_clusters(_evidence(b, seed), seed) for own, b in zip(asked, blocks, strict=True)]
+        )
+
+    # Views that share a column agree, and may yet have nothing to say. So a view that has clusters gets its
+    # due, and beside it one that has no structure counts only as far as those with structure bear it out.
+    outweighed = clustered(merits < (usual if np.sum(kept & ~coherent) > 1 else usual / 2))
+    if not outweighed.any():
         return merits
-    # Views that share a column agree, and may yet have nothing to say.
-    structured = overlooked | [
-        able and (_is_coherent(b) or has_clusters(_evidence(b, seed), seed))
-        for able, b in zip(kept & ~overlooked, blocks, strict=True)
-    ]
-    return np.where(overlooked, usual, merits * (structured | agrees[:, structured].any(axis=1)))
+    structured = outweighed | coherent | clustered(kept & ~outweighed & ~coherent)
+    borne_out = agrees[:, structured].any(axis=1) * agreement.support[structured].clip(min=0).sum(axis=0)
+    return np.select([outweighed & (merits < usual / 2), structured], [usual, merits], borne_out)
 
 
 def learn_weights(probe: Points, plain: Iterable[Matrix], seed: int) -> np.ndarray:

@@ -4,10 +4,11 @@ import attrs
 import numpy as np
 from scipy import sparse, stats
 
-from kernelclust._numeric.arrays import has_gaps
+from kernelclust._numeric.arrays import has_gaps, row_blocks
 from kernelclust.protocols import Matrix, TrainingView
 
 _ROWS = 500  # enough to tell each column's level, and how often it is missing
+_BLOCK = 1 << 18  # numbers
 _FEWEST_COLUMNS = 50  # fewer are seldom one instrument's readings, so their levels cannot be compared
 _ZEROS = 0.01  # a table with a larger share of zeros writes "not detected" as zero, and not as a gap
 _SIGNIFICANT = 5.0  # in standard errors of a rank correlation
@@ -62,7 +63,9 @@ class DetectionLimits:
         seen = np.flatnonzero(~missing.all(axis=0))
         if len(seen) < _FEWEST_COLUMNS or np.mean(rows == 0) > _ZEROS:
             return None
-        levels = np.nanmedian(rows[:, seen], axis=0)
+        levels = np.concatenate(
+            [np.nanmedian(rows[:, seen[some]], axis=0) for some in row_blocks(len(seen), len(rows), _BLOCK)]
+        )
         high = seen[np.argsort(levels, kind="stable")[-(len(seen) // 4) :]]
         lacking = missing[:, high].mean(axis=1)
         missing = missing[lacking <= np.quantile(lacking, 0.1) + _OTHER_PANEL]

@@ -138,18 +138,24 @@ def _merge_order(links: np.ndarray, distances: np.ndarray, sizes: np.ndarray, ro
     return merges
 
 
+def merges(
+    graph: sparse.csr_array, labels: np.ndarray, count: int, rows: np.ndarray, mass: np.ndarray
+) -> np.ndarray:
+    """Return the community that goes and the one that absorbs it, for each merge down to `count`.
+
+    The most strongly linked merge first, and then the nearest by Ward's rule.
+    """
+    n, sizes = int(labels.max()) + 1, np.bincount(labels, mass)
+    centres = dense(membership(labels, n, mass) @ rows) / sizes[:, None]
+    return _merge_order(flows(graph, labels), squared_distances(centres, centres), sizes, n - count)
+
+
 def joined(
     graph: sparse.csr_array, labels: np.ndarray, count: int, rows: np.ndarray, mass: np.ndarray
 ) -> np.ndarray:
-    """Merge down to `count` communities: the most strongly linked first, then the nearest by Ward's rule."""
-    n = int(labels.max()) + 1
-    if n <= count:
+    """Return the labels after the `merges` down to `count` communities."""
+    if len(groups := np.arange(labels.max() + 1)) <= count:
         return labels
-    sizes = np.bincount(labels, mass)
-    centres = dense(membership(labels, n, mass) @ rows) / sizes[:, None]
-    groups = np.arange(n)
-    for gone, kept in _merge_order(
-        flows(graph, labels), squared_distances(centres, centres), sizes, n - count
-    ):
+    for gone, kept in merges(graph, labels, count, rows, mass):
         groups[groups == gone] = kept
     return np.unique(groups, return_inverse=True)[1][labels]

@@ -1,10 +1,15 @@
 """How much of a graph a partition cuts."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from scipy import sparse
 
 from kernelclust._numeric.jit import native
 from kernelclust.protocols import Matrix
+
+FLOOR = 0.005  # of the links; cutting fewer is no merit, or splitting off stray samples would always win
+_GAP = 0.03  # a smaller cut follows true gaps
 
 
 def flows(graph: Matrix, labels: np.ndarray, column_labels: np.ndarray | None = None) -> np.ndarray:
@@ -39,6 +44,15 @@ def leakage(graph: Matrix, labels: np.ndarray, floor: float = 0.0) -> float:
     return float(
         (1 - np.trace(shares) + max(floor, 1 / len(labels))) / max(1 - np.sum(shares.sum(axis=0) ** 2), 1e-9)
     )
+
+
+def following_gaps(graph: Matrix, partitions: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the partitions' leakages, and a mask of those that deserve a vote.
+
+    That is all of them, unless one follows true gaps. Then those that cut over twice as much are left out.
+    """
+    cuts = np.array([leakage(graph, labels, FLOOR) for labels in partitions])
+    return cuts, (cuts < 2 * cuts.min()) | (cuts.min() > _GAP)
 
 
 def modularity(graph: Matrix, labels: np.ndarray, column_labels: np.ndarray | None = None) -> float:

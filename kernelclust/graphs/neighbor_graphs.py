@@ -15,6 +15,7 @@ from kernelclust.protocols import Matrix, checked, checked_links, describe, is_n
 FLAT = 3  # data in up to this many dimensions count as low-dimensional
 RESAMPLED = 0.8
 _STRETCHES = 4
+_REPEATED = 3  # a resample would hardly leave out all of so many copies
 _FAR = 10.0  # times the usual squared distance to a landmark
 
 
@@ -85,7 +86,8 @@ class SampleGraphs:
         # A few stretches of the random order are left out. Unlike a fresh draw, they hold nearly the same
         # samples when the data gain or lose a few.
         places = (np.arange(n) / n * rng.integers(1, _STRETCHES + 1) + rng.random()) % 1
-        nodes = np.argsort(places, kind="stable")[: max(round(RESAMPLED * n), min(n, 3))]
+        places[repeated := self.mass >= _REPEATED] = 0
+        nodes = np.argsort(places, kind="stable")[: max(round(RESAMPLED * n), min(n, 3), repeated.sum())]
         nearest = self.nearest.among(nodes, count + 1)
         voters = nearest.matrix(tapered(nearest.distances, count))
         return Resample(nodes, self._symmetric(voters[nodes], self.mass[nodes], count), voters)

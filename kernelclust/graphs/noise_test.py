@@ -21,6 +21,7 @@ PROBE = 600  # samples
 CLEAR = 2.0  # times less leakage than one population; a uniform one, which has no clusters, reaches 1.6
 SMALLEST = 3  # samples in a cluster; two are a repeated measurement
 _NEIGHBORS = 12
+_FAINT = 0.02  # an island that stands so little apart is as good as none
 _COUNTS = 2, 3, 4, 5, 6, 8, 11, 16
 _DRAWS = range(4, 25)  # from the fewest, which serve for a ratio
 _LEVEL = 0.005  # for each of three statistics; the draws stop once a p-value is 20 times less or more
@@ -102,7 +103,9 @@ class _Cloud:
         """How well it divides by cuts, by Ward's variances and by a gap. Higher is better."""
         within = np.cumsum(ward_tree(self.rows)[:, 2] ** 2)[::-1]
         shares = within[np.array(self.counts) - 1] / (within[0] or 1.0)
-        return np.array([-self.log_cuts.mean(), -np.log(shares + 1e-12).mean(), np.log1p(self.island[0])])
+        return np.array(
+            [-self.log_cuts.mean(), -np.log(shares + 1e-12).mean(), np.log(self.island[0] + _FAINT)]
+        )
 
 
 def _unpaired(rows: np.ndarray) -> np.ndarray:

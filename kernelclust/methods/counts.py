@@ -92,9 +92,9 @@ def levels_table(survey: Survey) -> pd.DataFrame:
 
 
 def _selection_table(survey: Survey) -> pd.DataFrame:
-    """Return a row for each number that was weighed. The chosen one gets 1 if it was not scored."""
+    """Return a row for each number that was weighed. One that was not scored has NaN."""
     best = survey.levels[0]
-    curve = {best.clustering.n_clusters: (1.0, best.cut, best.noise_cut)} | survey.curve
+    curve = {best.clustering.n_clusters: (best.score, best.cut, best.noise_cut)} | survey.curve
     counts = pd.Index(sorted(curve), dtype=int, name="n_clusters")
     table = pd.DataFrame([curve[k] for k in counts], counts, ["score", "cut", "noise_cut"], dtype=float)
     separation = table["noise_cut"] / table["cut"]
@@ -128,13 +128,17 @@ def _warn_of_doubts(survey: Survey, keeps_partitions: bool) -> None:
             f"{best.above_noise:.2f} times as well separated as noise)"
         )
     if (rival := survey.rival) is not None:
-        other = rival.clustering.n_clusters
+        other = rival.n_clusters
         python, command_line = (
             (f"at({other}) gives the other", "levels.csv has both")
             if keeps_partitions
             else (f"n_clusters={other} fits the other", f"-k {other} fits the other")
         )
-        problem = f"it is a near tie between {count} clusters and {other}; "
+        how = "divide them further" if other > count else "join some of them"
+        problem = (
+            f"it is a near tie between {count} clusters and {other}, which "
+            f"{how if rival.nested else 'cut across them'} and so move {rival.moved:.0%} of the samples; "
+        )
         warn(Advised.of(problem, f"levels_ compares them, and {python}", command_line))
 
 

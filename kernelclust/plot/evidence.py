@@ -32,16 +32,16 @@ def _check_several_clusters(model: Any) -> None:
         raise ValueError("all samples are in one cluster, which no resample can change; draw model.at(2)")
 
 
-def _value_bars(ax: Axes, values: np.ndarray, start: float, colour: Any, numbers: str) -> None:
+def _value_bars(ax: Axes, values: np.ndarray, start: float, colour: Any, numbers: str, at: float = 0) -> None:
     rows = np.flatnonzero(np.isfinite(values))
-    ax.barh(rows, values[rows] - start, height=0.6, left=start, color=colour[rows])
+    ax.barh(rows, values[rows] - start, height=0.6, left=at + start, color=colour[rows])
     for row in rows:
-        tip, text = (max(values[row], start), row), numbers.format(values[row])
+        tip, text = (at + max(values[row], start), row), numbers.format(values[row])
         ax.annotate(text, tip, (4, 0), textcoords="offset points", va="center", bbox=_ON_WHITE)
 
 
 def levels(model: Any, ax: Axes | None = None) -> Axes:
-    """The rows of `levels_`: each one's stability, and how far it stands above noise. Dark is the model's."""
+    """The rows of `levels_`: their scores, stabilities and leads over noise. Dark is the model's."""
     check_is_fitted(model, "labels_")
     if (table := getattr(model, "levels_", None)) is None:
         raise ValueError(f'this {type(model).__name__} has no levels_; fit it with n_clusters="auto"')
@@ -52,14 +52,16 @@ def levels(model: Any, ax: Axes | None = None) -> Axes:
     colour = np.where(counts == own, ACCENT, MUTED)
     # One cluster is perfectly stable, which is no evidence for it.
     stable, ratios = (np.where(counts > 1, table[name], np.nan) for name in ("stability", "above_noise"))
-    _value_bars(ax, stable, 0, colour, "{:.2f}")
+    _value_bars(ax, stable, 0, colour, "{:.2f}", 1.75)
+    _value_bars(ax, table["score"].to_numpy(float), 0, colour, "{:.2f}")
     ax.set_yticks(np.arange(len(counts)), [f"{count:,}" for count in counts])
-    ax.set(xlim=(0, 2.6), xticks=[0, 0.5, 1], ylim=(max(len(counts), 3) - 0.4, -0.6))
-    ax.set_ylabel("clusters, best first")
-    ax.set_xlabel("stability", x=0.2)
-    ax.spines["bottom"].set_bounds(0, 1)
+    ax.set_xticks([0, 1, 1.75, 2.75], ["0", "1", "0", "1"])
+    ax.set(xlim=(0, 5.4), ylim=(max(len(counts), 3) - 0.4, -0.6), ylabel="clusters, best first")
+    ax.set_xticks([0.5, 2.25], ["\nscore", "\nstability"], minor=True)
+    ax.tick_params(axis="x", which="minor", length=0, pad=9)
+    ax.spines["bottom"].set_bounds(0, 2.75)
 
-    beside = ax.inset_axes((0.54, 0, 0.46, 1), xscale="log", ylim=ax.get_ylim(), yticks=[], facecolor="none")
+    beside = ax.inset_axes((0.66, 0, 0.34, 1), xscale="log", ylim=ax.get_ylim(), yticks=[], facecolor="none")
     _value_bars(beside, ratios, 1, colour, "{:.1f}×")
     low, high = np.nanmin([*ratios, 0.95]), np.nanmax([*ratios, 1.5 * CLEAR])
     beside.axvline(1, color="black", linewidth=0.8)
@@ -67,7 +69,7 @@ def levels(model: Any, ax: Axes | None = None) -> Axes:
     ticks = [tick for tick in (1, CLEAR, 5, 20, 100) if tick <= 1.3 * high]
     beside.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     beside.xaxis.set_minor_locator(NullLocator())
-    beside.set(xlim=(low, high * (high / low) ** 0.45), xlabel="separation ÷ that of noise")
+    beside.set(xlim=(low, high * (high / low) ** 0.7), xlabel="separation ÷ noise")
     beside.spines[["top", "left", "right"]].set_visible(False)
     for row in np.flatnonzero(np.isnan(ratios)).tolist():
         where, x, text = (ax, 0.05, "no structure") if counts[row] == 1 else (beside, 1.05, "not measured")

@@ -114,7 +114,8 @@ def some_of_each(labels: np.ndarray, count: int) -> list[np.ndarray]:
 def selection_curve(model: Any) -> pd.Series | None:
     """The score of each number of clusters, if the model chose among them."""
     selection = getattr(model, "selection_", None)
-    return None if selection is None or selection.empty else selection["score"]
+    scores = None if selection is None else selection["score"].dropna()
+    return None if scores is None or scores.empty else scores
 
 
 def keeps_levels(model: Any) -> bool:

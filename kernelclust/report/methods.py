@@ -16,6 +16,8 @@ _MOST_LISTED = 8
 _MEMBERS = {
     "communities": "Louvain communities in resampled neighbour graphs",
     "mixture": "a Gaussian mixture",
+    "shapes": "mixtures of Student distributions",
+    "small_groups": "a search for small groups that stand apart",
     "ward": "Ward's method",
     None: "spectral clustering",
 }
@@ -80,7 +82,7 @@ def _clustering(model: Any, summary: Mapping[str, Any], n_known: int) -> Iterato
     if members := getattr(model, "recipe_", {}).get("candidates"):
         names = (each.get("clusterer", each.get("method")) for each in members)
         kinds = dict.fromkeys(_MEMBERS.get(name, name) for name in names)
-        how = f"a weighted vote among {len(members)} partitions from " * (len(members) > 1) + listed(kinds)
+        how = f"a vote among {len(members)} partitions from " * (len(members) > 1) + listed(kinds)
     else:
         kernels = Counter(re.split(r"[(\[]", name.rpartition(":")[2])[0] for name in model.kernel_names_)
         on = listed(count(number, f"{name} kernel") for name, number in kernels.items())
@@ -122,7 +124,8 @@ def _number(model: Any, summary: Mapping[str, Any]) -> Iterator[str]:
         yield (
             f"The clusters had a stability of {level['stability']:.2f} (the mean adjusted Rand index with "
             f"partitions of 80% subsets), and were {level['above_noise']:.1f} times as well separated as "
-            f"draws from one population with the same distributions and correlations{verdict.get(summary['structure'], '')}."
+            "draws from one population with the same distributions and correlations"
+            f"{verdict.get(summary['structure'], '')}."
         )
 
 

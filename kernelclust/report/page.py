@@ -8,7 +8,10 @@ import attrs
 import jinja2
 from matplotlib.colors import to_hex
 
+from kernelclust.explain.markers import feature_names
 from kernelclust.io.recipe import Recipe
+from kernelclust.model.model import model_of
+from kernelclust.model.splits import splits
 from kernelclust.plot import heat, outcomes
 from kernelclust.plot.evidence import PAIRED
 from kernelclust.plot.facts import Facts, keeps_levels
@@ -20,11 +23,27 @@ from kernelclust.report.findings import Findings
 from kernelclust.report.privacy import Privacy
 
 _FIRM = 0.9  # a sample of less confidence counts as uncertain
-_MOST_LINKS, _MOST_COLUMNS = 60, 100
+_MOST_LINKS, _MOST_COLUMNS, _MOST_FORKS = 60, 100, 8
 
 
 def _duration(time: float | None) -> str:
     return "not reached" if time is None else f"{time:,.0f}" if time >= 100 else f"{time:.3g}"
+
+
+def _splits(facts: Facts, names: Sequence[str]) -> list[dict[str, Any]]:
+    """Return the first forks, with the clusters by name and only the features that may be shown."""
+    shown = {
+        feature
+        for view in facts.telling_views
+        for feature in feature_names(view)[facts.contrasts[view.name].effects.any(axis=0)]
+        if view.columns
+    }
+    return [
+        fork
+        | {side: [names[cluster] for cluster in fork[side]] for side in ("left", "right")}
+        | {"features": [x for x in fork["features"] if x in shown], "views": [*fork["views"].items()][:2]}
+        for fork in splits(model_of(facts.model), _MOST_FORKS).to_dict("records")
+    ]
 
 
 def render(
@@ -61,6 +80,7 @@ def render(
         recipe=privacy.without_folders(attrs.evolve(recipe, input={}).text().replace("[input]\n\n", "")),
         drawings=drawings,
         palette=palette,
+        splits=_splits(facts, names) if "consensus" in drawings else [],
         own_evidence=keeps_levels(model),
         on_landmarks=model.landmarks_ is not None,
         drawn={"embedding": len(facts.rows), "consensus": PAIRED, "heatmap": heat.DRAWN},

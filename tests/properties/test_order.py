@@ -26,6 +26,11 @@ def counted(rng, width, level):
     )
 
 
+def recurrent(events):
+    """Drop the events of one sample. Two samples that have only such differ in nothing but the order."""
+    return events[:, events.sum(axis=0) > 1]
+
+
 TABLES = {
     "table": lambda rng: [measured(rng, 6)],
     "ties": lambda rng: [measured(rng, 5).round()],
@@ -34,7 +39,7 @@ TABLES = {
     "one short of wide": lambda rng: [measured(rng, 100, 0.2)],
     "wide": lambda rng: [measured(rng, 400, 0.15)],
     "binary": lambda rng: [measured(rng, 30) > 0.7],
-    "mutations": lambda rng: [measured(rng, 300, 0.4) > 2.5],
+    "mutations": lambda rng: [recurrent(measured(rng, 300, 0.4) > 2.5)],
     "counts": lambda rng: [counted(rng, 2500, 0)],
     "words": lambda rng: [counted(rng, 500, -3.5)],
     "views": lambda rng: [measured(rng, 5), measured(rng, 12), measured(rng, 200, 0.3)],

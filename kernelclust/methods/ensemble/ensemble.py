@@ -14,7 +14,7 @@ from kernelclust._numeric.arrays import membership
 from kernelclust._numeric.neighbors import NeighborSearch
 from kernelclust._numeric.threads import run_all
 from kernelclust.graphs.communities import joined, sweep
-from kernelclust.graphs.cuts import leakage
+from kernelclust.graphs.cuts import FLOOR, following_gaps, leakage
 from kernelclust.graphs.neighbor_graphs import Graphs, LandmarkGraphs, SampleGraphs
 from kernelclust.graphs.resampling import Replicate, resampled_communities
 from kernelclust.methods.ensemble import geometries
@@ -30,8 +30,6 @@ from kernelclust.protocols import (
     checked_labels,
 )
 
-_FLOOR = 0.005  # of the links; cutting fewer is no merit, or splitting off stray samples would always win
-_GAP = 0.03  # a smaller cut follows true gaps, and silences the members that cut over twice as much
 _ROUND = 12  # replicates: one of each width in each geometry
 _RESAMPLED_NODES, _MOST_ROUNDS = 60_000, 5  # small sets vary more, and their replicates cost less
 _LEADING = 2  # components for each cluster; centres need one, and the rest is mostly noise to them
@@ -125,7 +123,7 @@ class Ensemble:
         return self.once(geometry, lambda: Ensemble(SampleGraphs(rows(), self.mass), self.seed, self.n_jobs))
 
     def leakage(self, labels: np.ndarray) -> float:
-        return leakage(self.judge, labels, _FLOOR)
+        return leakage(self.judge, labels, FLOOR)
 
     def draw(self, count: int) -> list[Replicate]:
         """Return replicates that take the widths and the usual geometries in turn."""
@@ -165,8 +163,7 @@ class Ensemble:
         return np.mean([best_overlaps(labels, others, self.mass, n_clusters) for others in found], axis=0)
 
     def _vote(self, partitions: np.ndarray, n_clusters: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        cuts = np.array([self.leakage(labels) for labels in partitions])
-        voting = (cuts < 2 * cuts.min()) | (cuts.min() > _GAP)
+        cuts, voting = following_gaps(self.judge, partitions)
         votes = voting / voting.sum()
         return consensus(partitions[voting], votes[voting], n_clusters, self.mass), cuts, votes
 

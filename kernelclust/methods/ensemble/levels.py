@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 
 import attrs
 import numpy as np
+from scipy import sparse
+from scipy.optimize import linear_sum_assignment
 
 from kernelclust.graphs.noise_test import CLEAR, NoiseTest
 from kernelclust.methods.ensemble.consensus import agreements
@@ -13,7 +15,7 @@ from kernelclust.methods.ensemble.ensemble import Clustering, Ensemble
 from kernelclust.methods.ensemble.pool import DISTINCT, Pool
 
 MOST_LEVELS = 5
-_TIE = 0.95  # of the best score; resampling moves scores by about this much
+_TIE, _DIFFERENT = 0.95, 0.25  # of the best score, as much as resampling moves it; and of the samples
 _ABOVE_NOISE = 1.2  # about what two draws of noise differ by
 
 Cluster = Callable[[int], Clustering]
@@ -34,6 +36,17 @@ class Level:
         return self.noise_cut / self.cut
 
 
+@attrs.frozen
+class Rival:
+    """Another level that scores nearly as well as the first, and yet differs much."""
+
+    n_clusters: int
+    moved: float
+    """The share of the samples that are elsewhere, when the clusters of both are paired at best."""
+    nested: bool
+    """Does the finer of the two merely divide the clusters of the other?"""
+
+
 @attrs.frozen(eq=False)
 class Survey:
     levels: list[Level]
@@ -42,16 +55,22 @@ class Survey:
     structure: str = "none"
     """How much structure the data have: "clear", "weak" or "none"."""
 
-    @property
-    def rival(self) -> Level | None:
-        """Another level that scores nearly as well as the first, or None."""
-        best, *others = self.levels
-        rival = max(others, key=lambda level: level.score, default=None)
-        return rival if rival and self.structure != "none" and rival.score >= _TIE * best.score > 0 else None
+    rival: Rival | None = None
 
 
 def _judged(found: Clustering, test: NoiseTest, score: float = np.nan) -> Level:
     return Level(found, score, *test.cuts(found.labels, found.n_clusters))
+
+
+def _rival(levels: list[Level], mass: np.ndarray) -> Rival | None:
+    for level in sorted(levels[1:], key=lambda each: -each.score):
+        pair = levels[0].clustering.labels, level.clustering.labels
+        table = sparse.coo_array((mass / mass.sum(), pair)).toarray()
+        moved = 1 - table[linear_sum_assignment(table, maximize=True)].sum()
+        if level.score >= _TIE * levels[0].score > 0 and moved >= _DIFFERENT:
+            nested = max(table.max(axis=0).sum(), table.max(axis=1).sum()) >= DISTINCT
+            return Rival(level.clustering.n_clusters, float(moved), bool(nested))
+    return None
 
 
 def _levels(ensemble: Ensemble, counts: Sequence[int], cluster: Cluster, test: NoiseTest) -> Survey:
@@ -92,6 +111,7 @@ def survey(ensemble: Ensemble, allowed: Sequence[int], cluster: Cluster, test: N
     levels, labels = found.levels, found.levels[0].clustering.labels
     if (structure := test.verdict(labels)) == "none":  # a random probe may have missed a rare group
         structure = test.including(labels).verdict(labels)
+    rival = None if structure == "none" else _rival(levels[:MOST_LEVELS], ensemble.mass)
     if structure == "none" and allowed[0] == 1:
         levels = [Level(cluster(1), np.nan, 1.0, 1.0), *levels]
-    return Survey(levels[:MOST_LEVELS], found.curve, structure)
+    return Survey(levels[:MOST_LEVELS], found.curve, structure, rival)

@@ -186,7 +186,7 @@ class NodeTraining:
 
 @attrs.frozen
 class EnsembleMethod:
-    """Clusters by a vote among spectral clustering, communities, a mixture and Ward's method."""
+    """Clusters by a vote among spectral clustering, communities and mixtures, in several geometries."""
 
     kind: ClassVar[str] = "method"
     name = "auto"

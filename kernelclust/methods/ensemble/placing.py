@@ -3,6 +3,7 @@
 import attrs
 import numpy as np
 
+from kernelclust._numeric.copula import principal
 from kernelclust._numeric.neighbors import SMOOTHING, NeighborSearch, own_neighbors
 from kernelclust.data.order import shuffled_by_values
 from kernelclust.data.resources import PEAK_COPIES, Resources
@@ -21,13 +22,18 @@ _PILOTS = 100
 _VOTERS, _LANDMARK_VOTERS = 8, 3
 _WIDE_VOTERS = 20  # in many dimensions a landmark's cell is ragged, and a vote of many smooths the borders
 _AROUND = 14  # a neighbour that is twice as far as the nearest in four dimensions
+_FAINT = 0.01  # of the variance; so little only blurs a curve
 _MOST_IN_GRAPH = 50_000  # samples; the search compares every pair, and beyond this takes minutes
 _GRAPH_BYTES, _FEATURE_COPIES = 12_000, 8  # for each sample: its links and labels in all resamples
 
 
 def _is_low_dimensional(points: Points) -> bool:
     """Do shuffled points lie along a curve or a sheet? There, farther neighbours are much farther."""
-    distances = own_neighbors(points.take(slice(_LANDMARKS)).blocks, _AROUND).distances
+    left, spreads, _ = principal(points.take(slice(_LANDMARKS)).matrix())
+    if not spreads.size:
+        return True
+    kept = np.cumsum(spreads**2) - spreads**2 < (1 - _FAINT) * np.sum(spreads**2)
+    distances = own_neighbors([(left * spreads)[:, kept]], _AROUND).distances
     return bool(np.mean(distances[:, -1] >= SMOOTHING * distances[:, 0]) > 0.5)
 
 

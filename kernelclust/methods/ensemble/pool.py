@@ -98,7 +98,7 @@ class Pool:
             labels = nodes.communities("distance", finer)
             new = labels == best_overlaps(labels, [coarse], mass, finer).argmin()
             parent = coarse == np.bincount(coarse[new], mass[new], 1).argmax()
-            if not FEWEST <= mass[new].sum() < min(_RARE * mass.sum(), _UNEVEN * mass[parent].sum()):
+            if not 2 * FEWEST <= mass[new].sum() < min(_RARE * mass.sum(), _UNEVEN * mass[parent].sum()):
                 break
             if _across_no_valley(nodes, labels).max() < labels.max():
                 break

@@ -11,6 +11,8 @@ from kernelclust._numeric.threads import single_threaded
 from kernelclust.data.order import shuffled_by_values
 from kernelclust.data.sampling import Sampler
 from kernelclust.data.table import Views
+from kernelclust.features.geodesics import graph_links
+from kernelclust.features.pipeline import ViewFeatures
 from kernelclust.features.points import Points
 from kernelclust.features.population import Population
 from kernelclust.graphs.dependence import few_valued
@@ -66,9 +68,12 @@ def survey_sample(data: "KernelTraining", allowed: Sequence[int]) -> Survey:
             room = len(sampling.landmarks), "landmark"
         free, known = counts.is_auto(settings.n_clusters), data.given.known_labels
         possible = counts.feasible_counts(allowed, free, known, *room, views.names, len(rows))
-        ensemble = Ensemble(SampleGraphs(nodes.matrix(), mass), seed, settings.resources.n_jobs)
+        widths = [block.shape[1] for block in nodes.blocks]
+        ensemble = Ensemble(SampleGraphs(nodes.matrix(), mass), seed, settings.resources.n_jobs, widths)
 
         def population(some: np.ndarray) -> Population | Unimodal:
+            if data.steps.imputer is None and all(graph_links(view) is not None for view in views):
+                return Population([ViewFeatures()] * len(views.names), views, rows[some], None)
             if data.steps.imputer is None or len(points.blocks) < len(every.blocks):
                 return Unimodal(points.take(some).matrix())
             return Population(data.steps.steps, views, rows[some], None)

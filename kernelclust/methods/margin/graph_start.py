@@ -6,6 +6,7 @@ other partitions agree with them, which does not favour clusters of equal size a
 """
 
 import functools
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,7 +17,7 @@ from kernelclust._numeric.arrays import reciprocal
 from kernelclust._numeric.eigen import extreme_eigenpairs
 from kernelclust._numeric.neighbor_graph import fit_neighbors, graph_of_kernel, neighbor_graph
 from kernelclust._numeric.threads import run_all
-from kernelclust.graphs.cuts import modularity
+from kernelclust.graphs.cuts import following_gaps, modularity
 from kernelclust.graphs.kmeans import KMeans, matched, with_known
 from kernelclust.methods.centring import unit_diagonal
 from kernelclust.methods.low_rank import LowRank
@@ -84,11 +85,12 @@ def starting_partition(
     Known labels are a better judge than agreement, so `by_agreement` holds only where there are none.
     If `factored`, `kernel` is the F of FFᵀ.
     """
-    candidates = []
+    candidates, judges = [], []
     best, best_score, n_known = (known, None), -np.inf, int(np.sum(known >= 0))
     for by_angle in (False, True):
         matrix = _by_angle(kernel, factored) if by_angle else kernel
         graphs = [_graph(matrix, factored, k) for k in _NEIGHBORS]
+        judges.append(graphs[0])
         spectral = run_all(functools.partial(_spectral_partitions, n_clusters, known, seeds), graphs, n_jobs)
         plain = _partitions(KMeans(matrix, n_clusters, factored=factored), known, seeds)
         for labels in (labels for group in (plain, *spectral) for labels in group):
@@ -98,6 +100,8 @@ def starting_partition(
             if (score := modularity(graphs[0], held) - contradicted) > best_score + 1e-9:
                 best, best_score = (held, graphs[-1]), score
     if by_agreement and not n_known:
+        voting = following_gaps(judges[0], (labels for labels, _ in candidates))[1]
+        candidates = list(itertools.compress(candidates, voting))
         return candidates[most_agreed([labels for labels, _ in candidates], [False] * len(candidates))]
     return best
 
