@@ -16,6 +16,7 @@ from .estimators.margin import IterSVR as IterSVR
 from .estimators.margin import MKLClassifier as MKLClassifier
 from .estimators.objective import ratio_objective as ratio_objective
 from .estimators.spectral import WeightedKernelPCA as WeightedKernelPCA
+from .explain.profiles import profiles as profiles
 from .io.annotation import annotate as annotate
 from .io.models import load as load
 from .io.models import save as save
@@ -24,5 +25,6 @@ from .registry import available as available
 from .registry import hookimpl as hookimpl
 from .registry import part as part
 from .registry import register as register
+from .report.writing import write_report as write_report
 
 __version__: str

@@ -13,6 +13,10 @@ class KernelclustWarning(UserWarning):
     __module__ = "kernelclust.protocols"  # its public home
 
 
+class Note(KernelclustWarning):
+    """Something routine that was done to the data. The command line and the report list it apart."""
+
+
 class Advised(str):
     """A message whose remedy is for Python, and which knows its wording for the command line too.
 
@@ -46,6 +50,10 @@ def warn(message: str, category: type[Warning] = KernelclustWarning) -> None:
     while frame and frame.f_globals.get("__name__", "").startswith("kernelclust."):
         level, frame = level + 1, frame.f_back
     warnings.warn(category(message), stacklevel=level)
+
+
+def note(message: str) -> None:
+    warn(message, Note)
 
 
 def needs_diagonals(who: str) -> Advised:

@@ -352,7 +352,7 @@ def test_a_cluster_of_few_landmarks_is_not_outvoted_by_a_large_neighbour():
     surrounded = small[votes["homes"][:, :3]].all(axis=1)
     assert ((votes["shares"] * small[votes["homes"]]).sum(axis=1)[surrounded] < 0.5).any()
     assert nodes.training_labels(votes, small.astype(int))[surrounded].all()
-    assert ari(truth, model.labels_) > 0.9
+    assert kc.metrics.adjusted_rand_score(truth, model.labels_) > 0.9
     np.testing.assert_array_equal(model.predict({"view": X}), model.labels_)
     usual = ~model.is_novel({"view": X})
     np.testing.assert_allclose(model.confidence({"view": X})[usual], model.confidence_[usual], atol=1e-3)

@@ -2,6 +2,7 @@
 
 import io
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -88,13 +89,7 @@ def main() -> None:
 @click.option(
     "--set", "settings", multiple=True, metavar="NAME=VALUE", help="Any other parameter, e.g. C=10."
 )
-@click.option("--report/--no-report", default=True, help="Write report.html and markers.csv.  [default: yes]")
-@click.option("--identifiers", is_flag=True, help="Keep the samples' identifiers in model.kcm too.")
-@click.option(
-    "--figures",
-    type=click.Choice(["svg", "pdf"], case_sensitive=False),
-    help="Also write each figure as a file, for print.",
-)
+@options.results
 @click.option(
     "--survival",
     metavar="TIME,EVENT",
@@ -122,6 +117,38 @@ def fit(**given: Any) -> None:
     from kernelclust.cli import fitting
 
     fitting.run(*_split(given), **given)
+
+
+@main.command()
+@click.argument("earlier", metavar="RUN", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("-o", "--out", required=True, type=FOLDER, metavar="FOLDER", help="Where the new run goes.")
+@click.option(
+    "--answers", type=EXISTING_FILE, help="The columns sample and answer.  [default: RUN/questions.csv]"
+)
+@click.option("--merge", multiple=True, metavar="CLUSTER,CLUSTER...", help="Make these clusters one.")
+@click.option(
+    "--split", multiple=True, metavar="CLUSTER[=N]", help="Divide a cluster, into N pieces if given."
+)
+@click.option("--rename", multiple=True, metavar="CLUSTER=NAME", help="Name a cluster.")
+@click.option("--together", multiple=True, nargs=2, metavar="SAMPLE SAMPLE", help="Two samples of one class.")
+@click.option("--apart", multiple=True, nargs=2, metavar="SAMPLE SAMPLE", help="Two samples of two classes.")
+@click.option("--encoding", metavar="NAME", help="Of the answers, if they are not UTF-8, such as cp1252.")
+@options.results
+@options.manners
+def refine(**given: Any) -> None:
+    """Edit the clusters of an earlier RUN, and write a new run with the next questions.
+
+    Fill in the column "answer" of RUN/questions.csv with each sample's class. Clusters are given by their
+    numbers or names in RUN, which is never changed. Its input files are read again.
+
+    \b
+    Examples:
+      kernelclust refine run --out run2
+      kernelclust refine run --merge 2,5 --split 3 --rename "0=T cells" --out run2
+    """
+    from kernelclust.cli import refining
+
+    refining.run(_split(given)[0], **given)
 
 
 @main.command()

@@ -20,6 +20,7 @@ from kernelclust.io.dataset.assembly import read_views
 from kernelclust.io.output import result_folder, write_csv
 from kernelclust.io.recipe import Recipe
 from kernelclust.metrics import adjusted_rand_score
+from kernelclust.report.summary import overview, scores
 
 _RESULTS = ("scores.csv", "agreement.csv", "labels.csv")
 _SCORES = {"accuracy": "accuracy", "nmi": "NMI", "ari": "ARI", "purity": "purity"}
@@ -65,7 +66,7 @@ def _run_seeds(
             console.warn(f"{name}: {explain(warning.message)}")
         runs.labels.append(fit.labels)
         runs.seconds.append(fit.seconds)
-        runs.scores.append(training.scores(fit))
+        runs.scores.append(scores(training.data, fit.labels))
     return runs
 
 
@@ -150,6 +151,6 @@ def run(
         "methods": rows,
         "agreement": agreement,
         "failed": failed,
-        "warnings": console.warnings,
+        **console.messages,
     }
-    console.finish(training.overview() | summary, _text(rows, agreement, seeds), is_result=True)
+    console.finish(overview(training.data) | summary, _text(rows, agreement, seeds), is_result=True)

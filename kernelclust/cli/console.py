@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from kernelclust._messages import for_command_line
+from kernelclust._messages import Note, for_command_line
 
 
 def printable(text: str) -> str:
@@ -37,12 +37,13 @@ def plural(count: int, noun: str) -> str:
 
 
 class Console:
-    """While open, prints each warning once, as one line, and keeps it for the report."""
+    """While open, prints each warning and note once, as one line, and keeps it for the report."""
 
     def __init__(self, quiet: bool, as_json: bool) -> None:
         self.quiet, self.as_json = quiet, as_json
         self.shows_progress = not quiet and sys.stderr.isatty()
         self.warnings: list[str] = []
+        self.notes: list[str] = []
         self._filters = warnings.catch_warnings()
 
     def __enter__(self) -> "Console":
@@ -61,9 +62,15 @@ class Console:
             click.echo(printable(text), err=True)
 
     def warn(self, message: Warning | str) -> None:
-        if (message := explain(message)) not in self.warnings:
-            self.warnings.append(message)
-            self._message(f"Warning: {message}")
+        kind, kept = ("Note", self.notes) if isinstance(message, Note) else ("Warning", self.warnings)
+        if (message := explain(message)) not in kept:
+            kept.append(message)
+            self._message(f"{kind}: {message}")
+
+    @property
+    def messages(self) -> dict[str, list[str]]:
+        """The entries of a summary, which follow what is said later too."""
+        return {"warnings": self.warnings, "notes": self.notes}
 
     def say(self, text: str) -> None:
         if not self.quiet:

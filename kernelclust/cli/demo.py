@@ -34,7 +34,7 @@ def _digits() -> tuple[dict[str, pd.DataFrame], pd.Series]:
 
 
 def _findings(training: Training, fit: Fit) -> Findings:
-    return Findings.of(training.data, None, np.argsort(fit.order), fit.model.labels_)
+    return Findings.of(training.data, None, np.argsort(fit.order), fit.model)
 
 
 def run(console: Console, out: Path | None, jobs: int | None, force: bool) -> None:

@@ -7,11 +7,11 @@ from typing import Any
 
 import attrs
 
-from kernelclust.cli.training import text_columns
 from kernelclust.data.columns.views import checked_types
 from kernelclust.estimators.making import method_name
 from kernelclust.features.plans import OTHER_VIEWS, as_options, split_by_view
 from kernelclust.io.recipe import Recipe, parse_value
+from kernelclust.report.summary import text_columns
 
 _SWITCHES = ("transpose", "precomputed", "no_ids", "header", "skip_rows")
 

@@ -9,6 +9,7 @@ import click
 
 FOLDER = click.Path(path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+QUESTIONS = 10
 _WIDEST_RANGE = 1000
 
 
@@ -156,4 +157,24 @@ known_labels = _reading(
 )
 annotations = _reading(
     "--annotations", metavar="FILE", help="Batch or clinical columns to show against the clusters."
+)
+
+results = _together(
+    click.option(
+        "--report/--no-report", default=True, help="Write report.html and markers.csv.  [default: yes]"
+    ),
+    click.option("--identifiers", is_flag=True, help="Keep the samples' identifiers in model.kcm too."),
+    click.option(
+        "--figures",
+        type=click.Choice(["svg", "pdf"], case_sensitive=False),
+        help="Also write each figure as a file, for print.",
+    ),
+    click.option(
+        "--questions",
+        "n_questions",
+        default=QUESTIONS,
+        type=click.IntRange(1, 1000),
+        metavar="N",
+        help=f"The number of samples in questions.csv.  [default: {QUESTIONS}]",
+    ),
 )

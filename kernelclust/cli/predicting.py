@@ -83,12 +83,13 @@ def run(
             f"Read {plural(len(new.samples), 'sample')}; all views share {n_shared:,}:\n{aligned(rows, '  ')}"
         )
         unused = model_of(estimator).features.unused
+        titles = model_of(estimator).titles if model_of(estimator).results.names else []
         for name in (each.name for each in new.schema.inputs if each.name not in [*new.rows, *unused]):
             console.warn(f"no file was given for the view {name!r}, so the samples are placed without it")
         with console.progress("Predicting", len(new.samples), "sample") as bar:
             own = None if diagonals is None else _diagonals(diagonals, new, options)
             for block in new.predictions(own, new_cohort):
-                block["cluster"] = block["cluster"].replace(dict(enumerate(notes.get("names", ()))))
+                block["cluster"] = block["cluster"].replace(dict(enumerate(notes.get("names") or titles)))
                 write_csv(block, folder / "labels.csv")
                 sizes.update(block["cluster"].astype(str))
                 n_novel += int(np.sum(block.get("novel", 0)))
@@ -100,7 +101,7 @@ def run(
         "views": views,
         "cluster_sizes": dict(sorted(sizes.items())),
         **({"n_novel": n_novel} if hasattr(estimator, "is_novel") else {}),
-        "warnings": console.warnings,
+        **console.messages,
         "out": str(out),
     }
     placed = f"{plural(len(new.samples), 'sample')} in {plural(len(sizes), 'cluster')}"

@@ -5,20 +5,22 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import attrs
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from kernelclust.cli.console import printable
+from kernelclust.cli.options import QUESTIONS
 from kernelclust.cli.training import Fit, Training
+from kernelclust.explain.names import titles
 from kernelclust.explain.profiles import COLUMNS, Profiles
 from kernelclust.io.dataset.sources import Source
 from kernelclust.io.models import write_model
 from kernelclust.io.options import as_names
 from kernelclust.io.output import write_csv, write_text
 from kernelclust.io.recipe import Recipe
-from kernelclust.model.levels import level_labels
+from kernelclust.model.editing import questions
+from kernelclust.model.examples import typical_rows
+from kernelclust.model.levels import level_labels, levels_of
 from kernelclust.model.model import model_of, score_columns
 from kernelclust.report import FIGURE_FILES
 from kernelclust.report.findings import Findings
@@ -30,6 +32,8 @@ RESULTS = (
     "markers.csv",
     "silhouette.csv",
     "profiles.csv",
+    "examples.csv",
+    "questions.csv",
     "recipe.toml",
     "summary.json",
     "report.html",
@@ -69,18 +73,39 @@ def _write_tables(folder: Path, training: Training, fit: Fit, profiles: Profiles
     columns = {
         name: own[fit.order] for name, own in score_columns(model, model_of(model).results.samples).items()
     }
-    columns["cluster"] = fit.named(model.labels_)
+    columns["cluster"] = fit.named(fit.labels)
     if hasattr(model, "outliers_"):
         columns["outlier"] = model.outliers_[fit.order]
     write_csv(pd.DataFrame({"sample": training.data.sample_ids, **columns}), folder / "labels.csv")
-    levels = {f"k{count}": fit.named(labels) for count, labels in level_labels(model_of(model)).items()}
+    own = model_of(model)
+    names = own.results.names if own.results.edits is None else []  # known labels name every level's clusters
+    levels = {
+        f"k{k}": np.array(titles(names, k), dtype=object)[labels[fit.order]]
+        for k, labels in level_labels(own).items()
+    }
+    levels[f"k{len(own.titles)}"] = columns["cluster"]
     write_csv(pd.DataFrame({"sample": training.data.sample_ids, **levels}), folder / "levels.csv")
     write_csv(
         pd.DataFrame({"view": model.view_names_, "weight": model.view_weights_}), folder / "weights.csv"
     )
     write_csv(pd.DataFrame(columns=COLUMNS), folder / "profiles.csv")
-    for name, table in zip(fit.names, profiles.tables(), strict=False):
+    for name, table in zip(own.titles, profiles.tables(), strict=False):
         write_csv(table.assign(cluster=name), folder / "profiles.csv")
+
+
+def _write_samples(folder: Path, fit: Fit, profiles: Profiles, n_questions: int) -> None:
+    """Write the typical samples and the next questions, with what is notable about each."""
+    model = model_of(fit.model)
+
+    def described(rows: np.ndarray) -> pd.DataFrame:
+        labels = fit.model.labels_[rows]
+        about = {"cluster": fit.named(labels), "cluster_name": fit.model.cluster_names_[labels]}
+        return pd.DataFrame(
+            {"sample": model.results.sample_ids[rows], **about, "notable": profiles.notable(rows)}
+        )
+
+    write_csv(described(np.concatenate(typical_rows(model))), folder / "examples.csv")
+    write_csv(described(questions(model, n_questions)).assign(answer=""), folder / "questions.csv")
 
 
 def write_results(
@@ -93,38 +118,33 @@ def write_results(
     report: bool = True,
     figures: str | None = None,
     identifiers: bool = False,
+    n_questions: int = QUESTIONS,
 ) -> None:
     """`figures` is the format of the figures for print, if any are wanted."""
     model = fit.model
     profiles = Profiles(model, training.views)
     if report or figures:
-        # These load matplotlib, which --no-report spares.
-        from kernelclust.report.figures import drawings, write_figures
-        from kernelclust.report.page import render
-        from kernelclust.report.privacy import Privacy
+        from kernelclust.report.writing import Report  # it loads matplotlib, which --no-report spares
 
         inputs = input_paths(recipe.input.get("files", ()), recipe.input)
-        privacy = Privacy(training.data, {printable(str(path.parent)) for path in inputs})
-        with threadpool_limits(1):  # the work comes in pieces so small that threads only wait for each other
-            facts, shown = privacy.facts(profiles), privacy.cluster_names(fit.names, model.labels_)
-            findings = attrs.evolve(findings, links=privacy.links(findings.links))
-            drawn = drawings(facts, shown, findings)
-            if figures:
-                write_figures(drawn, folder, figures)
-            if report:
-                names = np.array(fit.names, dtype=object)[profiles.markers["cluster"].to_numpy(int)]
-                write_csv(profiles.markers.assign(cluster=names), folder / "markers.csv")
-                if facts.certainty.name == "silhouette":  # labels.csv has no confidence for such a method
-                    scores = facts.certainty.reindex(fit.order).set_axis(training.data.sample_ids).dropna()
-                    write_csv(scores.rename_axis("sample").reset_index(), folder / "silhouette.csv")
-                page = render(facts, shown, findings, drawn, summary, recipe, privacy)
-                write_text(page, folder / "report.html")
+        shown = Report.of(profiles, training.data, findings, {printable(str(path.parent)) for path in inputs})
+        if figures:
+            shown.write_figures(folder, figures)
+        if report:
+            names = fit.named(profiles.markers["cluster"].to_numpy(int))
+            write_csv(profiles.markers.assign(cluster=names), folder / "markers.csv")
+            if (certainty := shown.facts.certainty).name == "silhouette":  # labels.csv has no confidence then
+                scores = certainty.reindex(fit.order).set_axis(training.data.sample_ids).dropna()
+                write_csv(scores.rename_axis("sample").reset_index(), folder / "silhouette.csv")
+            write_text(shown.page(summary, recipe), folder / "report.html")
     _write_tables(folder, training, fit, profiles)
+    if levels_of(model_of(model)) is not None:
+        _write_samples(folder, fit, profiles, n_questions)
     write_model(
         model,
         folder / "model.kcm",
         identifiers,
-        {"names": fit.names, **_for_prediction(training, recipe.input)},
+        {"names": model_of(model).titles, **_for_prediction(training, recipe.input)},
     )
     write_text(recipe.text(), folder / "recipe.toml")
     write_text(json.dumps(summary, indent=2) + "\n", folder / "summary.json")

@@ -3,21 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from kernelclust.cli.console import Console, plural
 from kernelclust.cli.training import Fit, Training
 from kernelclust.io.recipe import Recipe
-from kernelclust.model.model import model_of
+from kernelclust.report import summary as report_summary
 from kernelclust.report.findings import Findings
 
-_LISTED = 20
-
-
-def _levels(model: Any) -> list[dict[str, Any]]:
-    """JSON has no NaN, so what was not measured is None."""
-    rows = model.levels_.to_dict("records") if getattr(model, "levels_", None) is not None else []
-    return [{name: value if np.isfinite(value) else None for name, value in row.items()} for row in rows]
+_LISTED, _NAMED = 20, 6
 
 
 def _levels_text(summary: Mapping[str, Any]) -> str:
@@ -43,46 +35,11 @@ def _survival_text(survival: Mapping[str, Any]) -> str:
     return "; ".join(remarks)
 
 
-def _batch(training: Training, model: Any) -> dict[str, Any]:
-    if training.data.batch is None or (effects := getattr(model, "batch_effects_", None)) is None:
-        return {}
-    shares = effects[["before", "after"]].dropna().rename_axis("name").reset_index()
-    return {"batch": {"columns": training.data.batch.columns.tolist(), "views": shares.to_dict("records")}}
-
-
 def summarise(
     training: Training, fit: Fit, recipe: Recipe, findings: Findings, console: Console
 ) -> dict[str, Any]:
-    overview, sizes = training.overview(), np.bincount(fit.labels).tolist()
-    tables, overview["views"] = {view["name"]: view for view in overview["views"]}, []
-    for layout, weight in zip(
-        model_of(fit.model).features.schema.layouts, fit.model.view_weights_, strict=True
-    ):
-        view = tables[layout.source or layout.name] | {"name": layout.name, "weight": float(weight)}
-        if layout.source is not None:
-            view |= {"n_features": 1, "n_missing": 0, "text_columns": []}
-        overview["views"].append(view)
-        if note := getattr(fit.model, "preparation_notes_", {}).get(view["name"]):
-            view["preparation"] = note
-    known = training.data.known_labels
-    return {
-        "method": recipe.method,
-        "estimator": model_of(fit.model).features.schema.estimator,
-        "seed": recipe.seed,
-        "n_clusters": len(sizes),
-        "cluster_sizes": dict(zip(fit.names, sizes, strict=False)),
-        "n_outliers": int(fit.model.outliers_.sum()) if hasattr(fit.model, "outliers_") else None,
-        "structure": getattr(fit.model, "structure_", None),
-        "levels": _levels(fit.model),
-        **overview,
-        "columns": fit.model.columns_.to_dict("records"),
-        **_batch(training, fit.model),
-        "n_known": 0 if known is None else int(np.sum(known.notna() & (known != "-1"))),
-        "scores": training.scores(fit),
-        **findings.summary(fit.model.labels_, fit.names),
-        "seconds": round(fit.seconds, 3),
-        "warnings": console.warnings,
-    }
+    facts = report_summary.summarise(fit.model, training.data, fit.order, findings)
+    return {"method": recipe.method, **facts, "seconds": round(fit.seconds, 3), **console.messages}
 
 
 def summary_text(summary: Mapping[str, Any]) -> str:
@@ -94,6 +51,12 @@ def summary_text(summary: Mapping[str, Any]) -> str:
         f"{plural(summary['n_clusters'], 'cluster')} in {summary['seconds']:.1f} s.",
         "  sizes    " + listed([f"{size:,}" for size in summary["cluster_sizes"].values()]),
     ]
+    if (
+        (names := summary["cluster_names"])
+        and summary["n_clusters"] > 1
+        and summary["estimator"] == "AutoCluster"
+    ):
+        lines.append("  names    " + " | ".join([*names.values()][:_NAMED]) + " | …" * (len(names) > _NAMED))
     if count := summary["n_outliers"]:
         lines.append(f"  outliers {plural(count, 'sample')} far from every cluster, counted with the nearest")
     if len(summary["views"]) > 1:

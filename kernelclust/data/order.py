@@ -28,7 +28,7 @@ def _table_keys(table: Matrix) -> np.ndarray:
         return without_nan(rows) @ (factors * weights) - offsets.sum() + mapped(rows, np.isnan) @ offsets
 
     def keys(sizes: np.ndarray) -> np.ndarray:
-        """Columns that differ in their mean, or in how they go with the rows' `sizes`, get unrelated weights."""
+        """Columns that differ in their mean, or in how they go with `sizes`, get unrelated weights."""
         moments = np.zeros(table.shape[1])
         for rows, own in ((table[block], sizes[block]) for block in blocks):
             if sparse.issparse(rows):

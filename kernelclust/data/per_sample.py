@@ -13,11 +13,25 @@ from sklearn.utils.validation import column_or_1d
 from kernelclust._messages import examples
 from kernelclust.data.align import is_row_numbers
 from kernelclust.data.batches import batch_table
+from kernelclust.data.names import natural_key, unified
 from kernelclust.data.read import by_identifier
 from kernelclust.data.table import Views
 
 
-def _known_labels(labels: Any, views: Views, n_clusters: Any) -> np.ndarray | None:
+def _numbered(values: np.ndarray, n_clusters: Any) -> tuple[np.ndarray, list[str]]:
+    """Return the labels as numbers, and their names in order if they are names."""
+    if values.dtype.kind not in "OUT" or not any(isinstance(each, str) for each in values):
+        return values, []
+    spelt = unified(values)
+    names = sorted(set(spelt) - {"", "-1"}, key=natural_key)
+    if isinstance(n_clusters, Integral) and len(names) > int(n_clusters):
+        raise ValueError(
+            f"known_labels names {len(names)} classes ({examples(names)}), more than n_clusters={n_clusters}"
+        )
+    return pd.Index(names, dtype=object).get_indexer(spelt), names
+
+
+def _known_labels(labels: Any, views: Views, n_clusters: Any) -> tuple[np.ndarray | None, list[str]]:
     if isinstance(labels, Mapping):
         labels = pd.Series(labels)
     if isinstance(labels, pd.Series) and by_identifier(labels, views.ids, views.n_samples):
@@ -26,10 +40,11 @@ def _known_labels(labels: Any, views: Views, n_clusters: Any) -> np.ndarray | No
             raise ValueError(
                 f"known_labels names samples twice, or ones that are in no view: {examples(strangers)}"
             )
-        labels = labels.reindex(ids, fill_value=-1)
-    values = np.asarray(labels)
+        labels = labels.astype(object).reindex(ids, fill_value=-1)
+    values = np.asarray(labels, dtype=object if isinstance(labels, list) else None)
     if values.shape != (views.n_samples,):
         raise ValueError(f"known_labels has shape {values.shape}, but there are {views.n_samples} samples")
+    values, names = _numbered(values, n_clusters)
     highest = int(n_clusters) - 1 if isinstance(n_clusters, Integral) else views.n_samples - 1
     valid = (
         np.isin(values, np.arange(-1, highest + 1))
@@ -39,9 +54,9 @@ def _known_labels(labels: Any, views: Views, n_clusters: Any) -> np.ndarray | No
     if not valid.all():
         row = int(np.argmin(valid))
         raise ValueError(
-            f"known_labels must be 0…{highest}, or −1 for unknown; row {row} has {examples(values[[row]])}"
+            f"known_labels must be names or 0…{highest}, or −1 for unknown; row {row} has {examples(values[[row]])}"
         )
-    return values.astype(int) if (values >= 0).any() else None
+    return values.astype(int) if (values >= 0).any() else None, names
 
 
 def _sample_weight(weights: Any, views: Views) -> np.ndarray:
@@ -82,6 +97,8 @@ class PerSample:
     sample_weight: np.ndarray | None
     classes: np.ndarray | None
     """A classifier's distinct classes. `known_labels` then has every sample's place among them."""
+    names: list[str]
+    """What the known labels 0, 1, … were called, if they were given as names."""
 
     @classmethod
     def check(
@@ -93,7 +110,15 @@ class PerSample:
         sample_weight: Any = None,
         y: Any = None,
     ) -> "PerSample":
-        known = None if known_labels is None else _known_labels(known_labels, views, n_clusters)
+        known, names = (None, []) if known_labels is None else _known_labels(known_labels, views, n_clusters)
         classes, known = (None, known) if y is None else _classes(y, views)
         weights = None if sample_weight is None else _sample_weight(sample_weight, views)
-        return cls(batch_table(batch, views.ids, views.n_samples), known, weights, classes)
+        return cls(batch_table(batch, views.ids, views.n_samples), known, weights, classes, names)
+
+    def as_answers(self) -> tuple[dict[int, str], "PerSample"]:
+        """Return the name of each known sample by its position, and the arguments without those."""
+        assert self.known_labels is not None
+        answers = {
+            int(row): self.names[self.known_labels[row]] for row in np.flatnonzero(self.known_labels >= 0)
+        }
+        return answers, attrs.evolve(self, known_labels=None, names=[])

@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 from sklearn.utils import check_random_state
 
-from kernelclust._messages import human_size, warn
+from kernelclust._messages import human_size, note
 from kernelclust.data.checks import check_count
 from kernelclust.data.free_memory import free_memory
 
@@ -79,7 +79,7 @@ class Resources:
                 f"{count:,} landmarks", pair * count**2, "n_landmarks" if asked else "kernels"
             )
         if asked is None and count < n_samples:
-            warn(
+            note(
                 f"an exact fit of {n_samples:,} samples computes "
                 f"{human_size(pair * n_samples**2)} of matrices, "
                 f"more than memory_budget={self.memory_budget!r}, so it works on {count:,} landmarks"

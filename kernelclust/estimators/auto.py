@@ -1,7 +1,7 @@
 """Clustering of several views with nothing to tune."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -10,12 +10,13 @@ from sklearn.base import ClusterMixin
 from sklearn.utils.metaestimators import available_if
 
 from kernelclust.data.checks import check_count
-from kernelclust.estimators.base import Embedding, Guided
+from kernelclust.estimators.base import Embedding, Guided, Named
 from kernelclust.estimators.parameters import with_parameters
 from kernelclust.features.pipeline import older_model
 from kernelclust.methods.ensemble.method import EnsembleMethod
-from kernelclust.model import levels, splits
-from kernelclust.model.model import model_of
+from kernelclust.model import editing, levels, splits
+from kernelclust.model.examples import examples
+from kernelclust.model.model import Model, model_of
 
 
 def _can_tell_novelty(estimator: "AutoCluster") -> bool:
@@ -25,7 +26,7 @@ def _can_tell_novelty(estimator: "AutoCluster") -> bool:
 
 
 @with_parameters
-class AutoCluster(Embedding, ClusterMixin, Guided):
+class AutoCluster(Named, Embedding, ClusterMixin, Guided):
     """Prepares and weighs each view, finds the levels of structure, and clusters by a vote of methods.
 
     Parameters
@@ -62,6 +63,8 @@ class AutoCluster(Embedding, ClusterMixin, Guided):
     candidates_ : a DataFrame of the ensemble and its members, with their cuts and votes.
     batch_effects_ : if `batch` was given, each view's share of variance between batches, before and after.
     markers_ : a DataFrame of the ten columns that most set each cluster apart.
+    cluster_names_ : the names that were given, and for the other clusters short ones made of their markers.
+    examples_ : a DataFrame of up to five typical samples of each cluster.
     objective_ : the cut of the partition.
     selection_ : a DataFrame of the scores of each number of clusters; None if that was given.
     recipe_ : plain parameters such that `AutoCluster(**recipe_)` gives these clusters again.
@@ -84,6 +87,50 @@ class AutoCluster(Embedding, ClusterMixin, Guided):
         other = copy.copy(self).set_params(n_clusters=check_count("n_clusters", n_clusters))
         other._model = levels.at(model_of(self), other.n_clusters, self.candidates, self.n_jobs)
         return other
+
+    def _with(self, model: Model) -> Self:
+        other = copy.copy(self)
+        other._model = model
+        return other
+
+    @property
+    def examples_(self) -> pd.DataFrame:
+        return examples(model_of(self))
+
+    def questions(self, n: int = 10) -> np.ndarray:
+        """Return the identifiers of the `n` samples whose names would teach `refine` most.
+
+        Typical members come first, and then samples of uncertain and unexplored regions. None has been put
+        to `refine` before.
+        """
+        return self.sample_ids_[editing.questions(model_of(self), check_count("n", n))]
+
+    def refine(self, answers: Any = None, *, together: Iterable[Any] = (), apart: Iterable[Any] = ()) -> Self:
+        """Return a model whose clusters follow these answers and all earlier ones. This one is not changed.
+
+        `answers` is a dict or a Series from sample to the name of its class. `together` and `apart` are
+        pairs of samples. A cluster that no answer touches stays as it is.
+        """
+        return self._with(editing.refine(model_of(self), {} if answers is None else answers, together, apart))
+
+    def merge(self, clusters: Iterable[int | str], *others: Iterable[int | str]) -> Self:
+        """Return a model in which these clusters, given by number or name, are one; and so each further list.
+
+        The clusters keep their order, and the numbers close up.
+        """
+        return self._with(editing.merge(model_of(self), [clusters, *others]))
+
+    def split(self, cluster: int | str, n_clusters: int | None = None) -> Self:
+        """Return a model with a cluster divided into `n_clusters` pieces, or into as many as it shows.
+
+        The largest piece keeps its number, and the others come last. A warning says if it has no structure.
+        """
+        count = None if n_clusters is None else check_count("n_clusters", n_clusters)
+        return self._with(editing.split(model_of(self), cluster, count, self.n_jobs))
+
+    def rename(self, names: Mapping[int | str, str]) -> Self:
+        """Return a model with new `cluster_names_`, from a dict whose keys are clusters' numbers or names."""
+        return self._with(editing.rename(model_of(self), names))
 
     def splits(self) -> pd.DataFrame:
         """Return the tree of the clusters: a row for each fork, from the root down.

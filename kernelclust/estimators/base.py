@@ -1,6 +1,6 @@
 """What every estimator does: fit one model, and ask it for attributes and the scores of new samples."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
 import attrs
@@ -109,8 +109,23 @@ def method_of(estimator: Estimator) -> Any:
     return estimator._method()
 
 
+class Named:
+    """A clusterer whose clusters have names."""
+
+    predict: Callable[..., np.ndarray]
+
+    @property
+    def cluster_names_(self) -> np.ndarray:
+        return np.array(model_of(self).cluster_names, dtype=object)
+
+    def predict_names(self, X: Any, **arguments: Any) -> np.ndarray:
+        """Return the entry of `cluster_names_` for each new sample. The arguments are those of `predict`."""
+        labels, names = self.predict(X, **arguments), self.cluster_names_
+        return labels.map_blocks(names.take, dtype=object) if hasattr(labels, "map_blocks") else names[labels]
+
+
 @with_parameters
-class KernelClusterer(ClusterMixin, Estimator):
+class KernelClusterer(Named, ClusterMixin, Estimator):
     """A clusterer that puts kernels on the views."""
 
     n_clusters: int | Sequence[int] | str = 2
@@ -131,7 +146,8 @@ class Guided(Estimator):
     def fit(self, X: Any, y: Any = None, *, known_labels: Any = None, batch: Any = None) -> Self:
         """Cluster X: one view, or a list or dict of views. `y` is ignored.
 
-        `known_labels` holds 0…K−1 for the samples whose cluster is known, and −1 for the rest.
+        `known_labels` holds a name, or 0…K−1, for the samples whose class is known, and None or −1 for the
+        rest. A dict or a Series need only hold those samples.
         `batch` names each sample's batch, in one column or several; their effects are removed.
         """
         return self._fit(X, known_labels=known_labels, batch=batch)

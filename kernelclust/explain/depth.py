@@ -99,18 +99,18 @@ def _gauge(view: View, prepared: PreparedView, describing: np.ndarray) -> Gauge:
 
     kind = prepared.part.name
     if kind == "antibodies":
-        return Gauge(plain.zeros_are_gaps, Ratios(means(lambda rows: mapped(rows, np.log1p))), True)
+        return Gauge(plain.zeros_are_gaps, Ratios(means(lambda rows: mapped(rows, np.log1p))), True, 0.0)
     if not getattr(prepared.part, "counts", False):
         return Gauge(plain.zeros_are_gaps, None, kind == "intensities")
     # The state tells how the part's own input was written, and `log` took the logarithms of that itself.
     written = {} if prepared.inputs.options.log else state
     if written.get("logged"):
-        return Gauge(plain.zeros_are_gaps, Levels(means(lambda rows: rows)))
+        return Gauge(plain.zeros_are_gaps, Levels(means(lambda rows: rows)), log_of_base=1.0)
     base = written.get("log_of_base", 0.0)
     counted, kept = np.ones(view.data.shape[1]), prepared.inputs.kept
     counted[slice(None) if kept is None else kept] = state.get("counted", 1.0)
     return Gauge(
-        plain.zeros_are_gaps, Totals(counted * means(lambda r: Totals.counts(r, base)), base), not base
+        plain.zeros_are_gaps, Totals(counted * means(lambda r: Totals.counts(r, base)), base), not base, base
     )
 
 

@@ -1,6 +1,6 @@
 """A summary of some columns, from which the markers of any number of clusters can be had without the data."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import attrs
 import numpy as np
@@ -36,28 +36,31 @@ def _telling_columns(view: View, partitions: np.ndarray, gauges: Gauges) -> np.n
 
 @attrs.frozen(eq=False)
 class Excerpt:
-    """Up to 200 columns of each view, as their means over pools of a few like samples."""
+    """Up to 200 columns of each view for some samples; once saved, as means of a few like samples."""
 
     tables: dict[str, pd.DataFrame]
     """By view, pools × columns."""
     spreads: dict[str, np.ndarray] | None
-    """The columns' standard deviations among the samples. None if each pool is one sample, as in format 3."""
+    """The columns' standard deviations among the samples. None if each pool is one sample."""
     nodes: np.ndarray
     """The node of each sample."""
     pools: np.ndarray
     """The pool of each sample."""
+    counted: dict[str, float] = attrs.field(factory=dict)
+    """The `log_of_base` of each view of counts."""
 
     @classmethod
     def of(
-        cls, views: Views, nodes: np.ndarray, levels: np.ndarray, resampled: np.ndarray, gauges: Gauges
+        cls, views: Views, nodes: np.ndarray, levels: np.ndarray, gauges: Mapping[str, Gauge]
     ) -> "Excerpt":
-        """Summarise the samples of these `nodes`. `levels` and `resampled` are partitions of the nodes."""
+        """Take it from the samples of these `nodes`. `levels` are partitions of the nodes."""
         tables = {}
         for view in filter(has_columns, views):
             columns = _telling_columns(view, levels[:, nodes], gauges)
-            table = (gauges or {}).get(view.name, Gauge()).table(view, columns)
+            table = gauges[view.name].table(view, columns)
             tables[view.name] = pd.DataFrame(table, columns=feature_names(view)[columns].tolist())
-        return cls(tables, None, nodes, np.arange(len(nodes))).pooled(levels, resampled)
+        counted = {name: base for name, own in gauges.items() if (base := own.log_of_base) is not None}
+        return cls(tables, None, nodes, np.arange(len(nodes)), counted)
 
     def pooled(self, levels: np.ndarray, resampled: np.ndarray) -> "Excerpt":
         """Return it with samples pooled that share a cluster at every level and in most resamples."""
@@ -77,7 +80,7 @@ class Excerpt:
                 pd.DataFrame(pooled, columns=table.columns),
                 column_moments(values)[1] ** 0.5 / enlarged,
             )
-        return Excerpt(tables, spreads, self.nodes, pools)
+        return Excerpt(tables, spreads, self.nodes, pools, self.counted)
 
     def without(self, views: Collection[str]) -> "Excerpt":
         tables = {name: table for name, table in self.tables.items() if name not in views}
@@ -90,11 +93,13 @@ class Excerpt:
             View(name, "numbers", t.to_numpy(), t.columns.tolist(), self.pools)
             for name, t in self.tables.items()
         ]
-        effects = {}
+        gauges, contrasts = {name: Gauge(log_of_base=base) for name, base in self.counted.items()}, {}
         for view in views:
-            found = contrast(view, [node_labels[self.nodes]])
-            effects[view.name] = found.effects
-            if self.spreads is not None:  # the pools' means spread less than the samples did
+            found = contrast(view, [node_labels[self.nodes]], gauges)
+            if self.spreads is not None:  # the pools' means spread less than the samples did, and hide zeros
                 differences = np.nan_to_num(found.inside - found.outside) * (found.effects != 0)
-                effects[view.name] = differences * reciprocal(self.spreads[view.name])
-        return marker_table(Views(views), effects)
+                unknown = np.full_like(differences, np.nan)
+                effects = differences * reciprocal(self.spreads[view.name])
+                found = attrs.evolve(found, effects=effects, expressed=(unknown, unknown))
+            contrasts[view.name] = found
+        return marker_table(Views(views), contrasts)

@@ -1,6 +1,7 @@
 """The columns that set each cluster apart."""
 
 from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import attrs
 import numpy as np
@@ -23,6 +24,7 @@ from kernelclust.protocols import Matrix
 
 _BLOCK = 1 << 19  # numbers
 _HANDFUL = 5  # samples
+COLUMNS = ["cluster", "view", "feature", "score", "n_samples", "fold_change", "share", "share_outside"]
 
 
 @attrs.frozen(eq=False)
@@ -33,6 +35,17 @@ class Gauge:
     to_one_depth: Callable[[Matrix], Matrix] | None = None
     is_skewed: bool = False
     """Are the values positive, and better drawn as logarithms?"""
+    log_of_base: float | None = None
+    """For counts, 0 or the logarithm of the base in which they were logged; None for other values."""
+
+    def fold_changes(self, inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
+        """Return the ratio of two means of counts, with any logarithm undone; NaN for other values."""
+        if self.log_of_base is None:
+            return np.full(inside.shape, np.nan)
+        if self.log_of_base:
+            inside, outside = np.expm1(self.log_of_base * inside), np.expm1(self.log_of_base * outside)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return inside.clip(min=0) / outside.clip(min=0)
 
     def blocks(self, view: View) -> Iterator[tuple[np.ndarray, Matrix]]:
         """The samples that are present, a few at a time: their numbers, and their values."""
@@ -69,16 +82,27 @@ class Contrast:
     """For each column: does it hold nothing but 0 and 1?"""
     minority: np.ndarray
     """For each such column, the number of samples that have the rarer of the two values."""
+    support: np.ndarray
+    """The samples that an effect rests on: those with a value or, for a raised share or count, above 0."""
+    expressed: tuple[np.ndarray, np.ndarray]
+    """For counts, the shares of the samples above 0, inside and outside; otherwise NaN."""
+    fold_changes: np.ndarray
+    means: np.ndarray
+    spreads: np.ndarray
+    """Each column's mean and standard deviation among all the samples."""
 
 
 def contrast(view: View, partitions: list[np.ndarray], gauges: Gauges = None) -> Contrast:
     """Each cluster of each partition against the other samples."""
     members = sparse.vstack([membership(p, p.max() + 1, np.ones(len(p))) for p in partitions], format="csc")
     width, origin = view.data.shape[1], None
-    (counts, sums), (squares, others) = np.zeros((2, members.shape[0], width)), np.zeros((2, width))
-    for samples, values in (gauges or {}).get(view.name, Gauge()).blocks(view):
+    gauge = (gauges or {}).get(view.name, Gauge())
+    (counts, sums, above), (squares, others) = np.zeros((3, members.shape[0], width)), np.zeros((2, width))
+    for samples, values in gauge.blocks(view):
         own, ones, thin = members[:, samples].tocsr(), np.ones(len(samples)), sparse.issparse(values)
         others += ones @ mapped(values, lambda each: (each < 0) | ((each > 0) & (each != 1)))
+        if gauge.log_of_base is not None:
+            above += dense(own @ mapped(values, lambda each: each > 0).astype(float))
         if origin is None:  # or a large mean would swamp the variance
             origin = 0.0 if thin else column_moments(values[:100])[0]
             enlarged = magnified(values)[1]  # or the squares of a tiny column would underflow
@@ -101,15 +125,24 @@ def contrast(view: View, partitions: list[np.ndarray], gauges: Gauges = None) ->
         own = centred + origin
         return np.where(seen > 0, np.where(np.abs(own) > 1e-12 * np.abs(origin), own, 0.0), np.nan)
 
-    # A marker rests on the samples that have a value or, if it is a raised share, on those that have the 1.
     support = np.where((others == 0) & (gaps > 0), sums + origin * counts, counts)
+    if gauge.log_of_base is None:
+        above = np.broadcast_to(np.nan, above.shape)
+    else:
+        support = np.where(gaps > 0, above, support)
     enough = support > np.minimum(_HANDFUL, members.sum(axis=1) / 2)[:, None] - 1e-6
+    both = restored(inside, counts), restored(np.where(counts > 0, inside - gaps, means), total - counts)
+    elsewhere = above.sum(axis=0) / len(partitions) - above
     return Contrast(
-        restored(inside, counts),
-        restored(np.where(counts > 0, inside - gaps, means), total - counts),
+        *both,
         enough * gaps * reciprocal(spreads, 1e-7 * np.abs(means) + 1e-13 * np.abs(origin) + 1e-290),
         others == 0,
         np.rint(total * np.minimum(means + origin, 1 - means - origin)),
+        np.rint(support),
+        (above * reciprocal(counts), elsewhere * reciprocal(total - counts)),
+        gauge.fold_changes(*both),
+        means + origin,
+        spreads,
     )
 
 
@@ -127,18 +160,28 @@ def strongest(effects: np.ndarray, count: int) -> np.ndarray:
     return pd.unique(ranks.T.ravel())[:count]
 
 
-def marker_table(views: Views, effects: Mapping[str, np.ndarray], count: int = 10) -> pd.DataFrame:
-    """The `count` columns, of all the views in `effects`, that most set each cluster apart."""
+def salience(effects: Any) -> Any:
+    """Return how much each effect says of a cluster: what it has says twice as much as what it lacks."""
+    return np.maximum(effects, -effects / 2)
+
+
+def marker_table(views: Views, contrasts: Mapping[str, Contrast], count: int = 10) -> pd.DataFrame:
+    """Return the `count` columns, of all the views in `contrasts`, that most set each cluster apart.
+
+    The raised ones come first.
+    """
     rows = []
-    for view in (view for view in views if view.name in effects):
-        names = feature_names(view)
-        for cluster, own in enumerate(effects[view.name]):
-            rows += [(cluster, view.name, names[i], own[i]) for i in strongest(own[None], count) if own[i]]
-    rows.sort(key=lambda row: (row[0], -abs(row[3])))
-    table = pd.DataFrame(rows, columns=["cluster", "view", "feature", "score"])
-    return table.groupby("cluster").head(count).reset_index(drop=True)
+    for view in (view for view in views if view.name in contrasts):
+        names, own = feature_names(view), contrasts[view.name]
+        facts = own.effects, own.support, own.fold_changes, *own.expressed
+        for cluster, effects in enumerate(own.effects):
+            best = (i for i in strongest(salience(effects)[None], count) if effects[i])
+            rows += [(cluster, view.name, names[i], *(each[cluster, i] for each in facts)) for i in best]
+    rows.sort(key=lambda row: (row[0], -salience(row[3])))
+    table = pd.DataFrame(rows, columns=COLUMNS).astype({"n_samples": int}).groupby("cluster").head(count)
+    return table.iloc[np.lexsort((table["score"] < 0, table["cluster"]))].reset_index(drop=True)
 
 
 def markers(views: Views, labels: np.ndarray, gauges: Gauges = None) -> pd.DataFrame:
     usable = filter(has_columns, views)
-    return marker_table(views, {view.name: contrast(view, [labels], gauges).effects for view in usable})
+    return marker_table(views, {view.name: contrast(view, [labels], gauges) for view in usable})

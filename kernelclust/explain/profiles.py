@@ -8,13 +8,23 @@ import attrs
 import numpy as np
 import pandas as pd
 
+from kernelclust._numeric.arrays import reciprocal
 from kernelclust.data.table import View, Views
 from kernelclust.explain.depth import gauges
-from kernelclust.explain.markers import Contrast, Gauge, contrast, feature_names, has_columns, marker_table
+from kernelclust.explain.markers import (
+    Contrast,
+    Gauge,
+    contrast,
+    feature_names,
+    has_columns,
+    marker_table,
+    strongest,
+)
 from kernelclust.model.model import model_of
 
-COLUMNS = ["cluster", "view", "feature", "measure", "inside", "outside", "effect"]
+COLUMNS = ["cluster", "view", "feature", "measure", "inside", "outside", "effect", "n_samples"]
 SHARE, MEAN, AT_ONE_DEPTH = "share", "mean", "mean at one depth"
+_CONSIDERED, _NOTABLE = 200, 4  # features of a view, and of a sample
 
 
 @attrs.define(eq=False, slots=False)
@@ -40,7 +50,7 @@ class Profiles:
 
     @cached_property
     def markers(self) -> pd.DataFrame:
-        return marker_table(self.views, {name: each.effects for name, each in self.contrasts.items()})
+        return marker_table(self.views, self.contrasts)
 
     @cached_property
     def telling_views(self) -> list[View]:
@@ -55,6 +65,25 @@ class Profiles:
         """What to call some features in a figure or a sentence."""
         return [str(view.columns[i]) if view.columns else f"column {i}" for i in columns]
 
+    def notable(self, rows: np.ndarray) -> list[str]:
+        """Return, for each of some samples, its most unusual values among the features that mark clusters."""
+        found: list[list[tuple[float, str]]] = [[] for _ in rows]
+        for view in self.telling_views:
+            own, gauge = self.contrasts[view.name], self.gauges[view.name]
+            columns = strongest(own.effects, _CONSIDERED)
+            values = gauge.table(view.take(rows), columns)
+            unusual = np.nan_to_num((values - own.means[columns]) * reciprocal(own.spreads[columns]))
+            is_share = own.is_share[columns]
+            weights = np.where(is_share | (gauge.log_of_base is not None), unusual, np.abs(unusual)).clip(
+                0, 3
+            )
+            weights *= np.abs(own.effects[:, columns]).max(axis=0)
+            titles = self.titles(view, columns)
+            for row, place in zip(*np.nonzero(weights), strict=True):
+                how = f" {values[row, place]:.5g} ({'high' if unusual[row, place] > 0 else 'low'})"
+                found[row].append((weights[row, place], titles[place] + how * (not is_share[place])))
+        return ["; ".join(text for _, text in sorted(own, reverse=True)[:_NOTABLE]) for own in found]
+
     def tables(self) -> Iterator[pd.DataFrame]:
         """For each cluster, every feature, from the most raised to the most lowered."""
         labels = []
@@ -66,8 +95,21 @@ class Profiles:
             )
         for cluster in range(self.model.labels_.max() + 1) if labels else ():
             numbers = [
-                (c.inside[cluster], c.outside[cluster], c.effects[cluster]) for c in self.contrasts.values()
+                [own[cluster] for own in (c.inside, c.outside, c.effects, c.support)]
+                for c in self.contrasts.values()
             ]
             table = pd.concat(labels, ignore_index=True).assign(cluster=cluster)
-            table[COLUMNS[-3:]] = np.hstack(numbers).T
-            yield table[COLUMNS].sort_values("effect", ascending=False, kind="stable")
+            table[COLUMNS[-4:]] = np.hstack(numbers).T
+            yield (
+                table[COLUMNS]
+                .astype({"n_samples": int})
+                .sort_values("effect", ascending=False, kind="stable")
+            )
+
+
+def profiles(model: Any, X: Any) -> pd.DataFrame:
+    """Return each feature's mean or share inside and outside each cluster, in the units of the tables.
+
+    X is what the model was fitted on. Each cluster's rows run from the most raised feature down.
+    """
+    return pd.concat([*Profiles(model, X).tables()] or [pd.DataFrame(columns=COLUMNS)], ignore_index=True)

@@ -54,7 +54,7 @@ def _merits(probe: Points, seed: int) -> np.ndarray:
     agrees = agreement.significance > min(SIGNIFICANT, 0.7 * best.max())
     kept = agrees.any(axis=1)
     merits = kept * agreement.support[kept].clip(min=0).sum(axis=0)
-    usual, coherent = merits[kept].mean(), kept & [*map(_is_coherent, blocks)]
+    usual, coherent = merits[kept].mean(), kept & np.array([*map(_is_coherent, blocks)])
 
     def clustered(asked: np.ndarray) -> np.ndarray:
         return np.array(

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from kernelclust._messages import warn
+from kernelclust._messages import note, warn
 from kernelclust._numeric.arrays import Matrix, column_order, squared_norms, without_nan
 from kernelclust.cohorts.correction import Correction, correct
 from kernelclust.cohorts.spaces import FeatureSpace, FittedPreparation
@@ -79,9 +79,9 @@ def _learned_weights(
     weights[varies] = learn_weights(Points(blocks, probe.present[varies]), plain, seed)
     for name, constant in zip(np.array(names)[weights == 0].tolist(), ~varies[weights == 0], strict=True):
         if constant:
-            warn(f"view {name!r} is constant, so it gets no weight")
+            note(f"view {name!r} is constant, so it gets no weight")
         else:
-            warn(
+            note(
                 f"view {name!r} agrees with no other view that has structure, and shows no clusters, "
                 "so it gets no weight (view_weights can give it some)"
             )

@@ -73,13 +73,17 @@ def _of_graph(links: sparse.csr_array, nodes: np.ndarray, variance: float) -> _S
 
 def _source(step: ViewFeatures, view: View, rows: np.ndarray) -> _Source:
     own, some = step.preparation, view.take(rows)
-    is_prepared = isinstance(own, PreparedView)
-    if (links := graph_links(view, is_prepared and own.part.name == "links")) is not None:
+    if (links := graph_links(view, isinstance(own, PreparedView) and own.part.name == "links")) is not None:
         return _of_graph(links, (np.cumsum(view.present) - 1)[rows[some.present]], step.variance)
     assert own is not None
-    if is_prepared and own.denoiser is not None:
+    if isinstance(own, PreparedView) and own.denoiser is not None:
         return _of_components(own, some)
-    if is_prepared and not own.takes_text and view.shift is None and view.data.shape[1] <= 2 * WIDE:
+    if (
+        isinstance(own, PreparedView)
+        and not own.takes_text
+        and view.shift is None
+        and view.data.shape[1] <= 2 * WIDE
+    ):
         return _of_columns(own, some)
     features = dense(own.transform(some))
     return _Source(features, Copula(features), lambda table, rest: table)

@@ -93,7 +93,9 @@ def annotate(
         X = chosen if is_multimodal(adata) else chosen["X"]
     results = _gathered(model, X, adata.obs_names, batch)
     # As text, which is how scanpy's own functions expect clusters.
-    adata.obs[key] = pd.Categorical(results["cluster"]).rename_categories(str)
+    adata.obs[key] = pd.Categorical(results["cluster"]).rename_categories(
+        str if hasattr(model, "classes_") else dict(enumerate(model_of(model).titles))
+    )
     for place, name, result in [
         (adata.obs, f"{key}_confidence", "confidence"),
         (adata.obsm, f"X_{key}", "embedding"),

@@ -11,12 +11,18 @@ import numpy as np
 import tomli_w
 
 from kernelclust import registry
-from kernelclust._messages import human_size
+from kernelclust._messages import human_size, warn
 from kernelclust.estimators.making import make, method_name, parameters_of
 from kernelclust.estimators.parameters import PART_KINDS
 
 _LIBRARIES = ("kernelclust", "numpy", "scipy", "scikit-learn", "pandas", "numba")
 _TEXT_INPUTS = ("labels", "known_labels", "annotations", "sep")
+_EDITS: dict[str, dict[str, Any]] = {
+    "refine": {"answers": dict, "together": list, "apart": list},
+    "merge": {"clusters": list},
+    "split": {"cluster": int | str, "n_clusters": int},
+    "rename": {"names": dict},
+}
 _LARGEST = 10_000_000  # bytes
 _NONE = "None"  # TOML has no null
 
@@ -79,6 +85,35 @@ def _parts_in(kind: str, spec: Any) -> list[Any]:
     return [] if spec is None or spec == "auto" else [registry.resolve(kind, spec)]
 
 
+def _checked_edits(edits: Any) -> list[dict[str, Any]]:
+    for edit in edits if isinstance(edits, list) else [None]:
+        edit = edit if isinstance(edit, dict) else {}
+        forms = _EDITS.get(str(edit.get("step")))
+        if forms is None or not all(
+            isinstance(own, forms.get(key, ())) for key, own in edit.items() if key != "step"
+        ):
+            known = "; ".join(f"{step} with {', '.join(own)}" for step, own in _EDITS.items())
+            raise ValueError(f"each of [[edits]] must be a table of one step: {known}")
+    return edits
+
+
+def edited(model: Any, edits: list[dict[str, Any]]) -> Any:
+    """Return a fitted model after a recipe's edits."""
+    if edits and not hasattr(model, "refine"):
+        raise ValueError(f"the clusters of {type(model).__name__} cannot be edited; fit with --method auto")
+    for edit in edits:
+        match edit["step"]:
+            case "refine":
+                model = model.refine(**{key: own for key, own in edit.items() if key != "step"})
+            case "merge":
+                model = model.merge(*edit.get("clusters") or [[]])
+            case "split":
+                model = model.split(edit.get("cluster"), edit.get("n_clusters"))
+            case "rename":
+                model = model.rename(edit.get("names", {}))
+    return model
+
+
 @attrs.frozen
 class Recipe:
     """A method and its parameters; a run's own recipe also says what it read, and with which versions."""
@@ -88,6 +123,8 @@ class Recipe:
     parameters: dict[str, Any] = attrs.field(factory=dict)
     input: dict[str, Any] = attrs.field(factory=dict)
     versions: dict[str, Any] = attrs.field(factory=dict)
+    edits: list[dict[str, Any]] = attrs.field(factory=list)
+    """What was done to the fitted model, in order: each has a `step` and its arguments."""
 
     @classmethod
     def read(cls, path: Any) -> "Recipe":
@@ -99,7 +136,8 @@ class Recipe:
                     f"it is over the limit of {human_size(_LARGEST)} for a recipe, which holds only "
                     "settings; check that this is the right file"
                 )
-            entries = _from_toml(tomllib.loads(content.decode("utf-8-sig")))
+            entries = tomllib.loads(content.decode("utf-8-sig"))
+            edits, entries = _checked_edits(entries.pop("edits", [])), _from_toml(entries)
             if not entries:
                 raise ValueError("the recipe is empty")
             method = method_name(entries.pop("method", "auto"))
@@ -108,7 +146,7 @@ class Recipe:
                 raise ValueError(f"seed must be a whole number from 0, not {seed!r}")
             tables = {name: _table(entries, name) for name in ("input", "versions")}
             _check_input(tables["input"])
-            recipe = cls(method, seed, entries, **tables)
+            recipe = cls(method, seed, entries, edits=edits, **tables)
             recipe.build()
         except (ValueError, TypeError, RecursionError) as error:
             raise ValueError(f"{path}: {error}") from None
@@ -155,10 +193,13 @@ class Recipe:
             if name not in ("random_state", "n_jobs", "verbose")
             and not (value is known[name].default is None)
         }
-        tables = {"input": self.input, "versions": self.current_versions()}
+        tables: dict[str, Any] = {"input": self.input, "versions": self.current_versions()}
+        tables |= {"edits": self.edits} if self.edits else {}
         return tomli_w.dumps(_to_toml({"method": self.method, "seed": self.seed, **parameters, **tables}))
 
 
 def read_recipe(path: Any) -> Any:
     """The unfitted estimator that a recipe file describes."""
-    return Recipe.read(path).build()
+    if (recipe := Recipe.read(path)).edits:
+        warn(f"{path} also holds edits of the fitted model, which only `kernelclust fit --recipe` repeats")
+    return recipe.build()

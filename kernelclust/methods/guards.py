@@ -3,7 +3,7 @@
 import attrs
 import numpy as np
 
-from kernelclust._messages import Advised, examples, warn
+from kernelclust._messages import Advised, examples, note, warn
 from kernelclust._numeric.arrays import distinct_groups
 from kernelclust.cohorts.reference import ReferenceSet
 from kernelclust.cohorts.spaces import reduced
@@ -45,7 +45,7 @@ def usable_kernels(basis: Basis, groups: np.ndarray, n_clusters: int, guard_disc
     guard_discrete = guard_discrete and (usable & ~few[owners]).any()
     for view, inputs in enumerate(basis.inputs):
         if not usable[owners == view].any():
-            warn(f"view {inputs.name!r} is constant, so it gets no weight")
+            note(f"view {inputs.name!r} is constant, so it gets no weight")
         elif guard_discrete and few[view]:
             usable[owners == view] = False
             problem = (

@@ -186,10 +186,12 @@ def fit_on_sample(X: Any, method: Any, settings: Settings, arguments: Mapping[st
         raise resources.too_small("these views", FEWEST_LANDMARKS * row_bytes / _BUDGET_SHARE, "columns")
     batches = _batches(arguments.get("batch"), n)
     given = {key: own for key, own in arguments.items() if own is not None and key != "batch"}
-    if isinstance(known := given.get("known_labels"), Mapping | pd.Series):
+    names: list[str] = []
+    if (known := given.get("known_labels")) is not None:
         rows_only = Views([View("rows", "numbers", np.empty((n, 0)))])
-        known = PerSample.check(rows_only, settings.n_clusters, known_labels=known).known_labels
-        given["known_labels"] = np.full(n, -1) if known is None else known
+        checked = PerSample.check(rows_only, settings.n_clusters, known_labels=known)
+        given["known_labels"] = np.full(n, -1) if checked.known_labels is None else checked.known_labels
+        names = checked.names
     given = {key: np.asarray(own) for key, own in given.items()}
     for key, values in given.items():
         if values.shape != (n,):
@@ -209,7 +211,7 @@ def fit_on_sample(X: Any, method: Any, settings: Settings, arguments: Mapping[st
         ) from None
     del sample
     if len(rows) == n:
-        return model
+        return attrs.evolve(model, results=attrs.evolve(model.results, names=names))
     samples, wanted = {}, frozenset(model.results.samples.keys() - {"known"})
     if wanted:
         chunks = dask.compute(*_chunk_tasks(model, X, arrays, wanted, batches, Cohort(), False))
@@ -221,5 +223,5 @@ def fit_on_sample(X: Any, method: Any, settings: Settings, arguments: Mapping[st
             samples |= {"known": known, "outliers": samples["outliers"] & (known < 0)}
     landmarks = rows if (own_rows := model.results.attributes["landmarks"]) is None else rows[own_rows]
     return attrs.evolve(
-        model, results=Results(n, None, samples, model.results.attributes | {"landmarks": landmarks})
+        model, results=Results(n, None, samples, model.results.attributes | {"landmarks": landmarks}, names)
     )

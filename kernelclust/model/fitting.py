@@ -33,6 +33,7 @@ from kernelclust.methods.ensemble.method import EnsembleMethod, NodeTraining
 from kernelclust.methods.ensemble.placing import Placing
 from kernelclust.methods.settings import Settings
 from kernelclust.methods.training import KernelTraining, asked_weights
+from kernelclust.model.editing import refine
 from kernelclust.model.model import Model, Results
 
 _MOST_ROWS = 20_000  # more hardly move a column's scale or a leading component
@@ -162,6 +163,9 @@ def fit_model(X: Any, method: Any, settings: Settings, arguments: Mapping[str, A
     with _progress(settings.verbose) as advance:
         read = _read(X, method, settings)
         given = PerSample.check(read.views, settings.n_clusters, **arguments)
+        answers: dict[int, str] = {}
+        if given.names and isinstance(method, EnsembleMethod) and counts.is_auto(settings.n_clusters):
+            answers, given = given.as_answers()
         advance()
 
         set_up = _on_nodes if isinstance(method, EnsembleMethod) else _on_kernels
@@ -176,7 +180,9 @@ def fit_model(X: Any, method: Any, settings: Settings, arguments: Mapping[str, A
         attributes |= {"n_clusters": n_clusters} if given.classes is None else {}
         attributes |= read.attributes | prepared.attributes(settings.preparation is not None) | evidence
         attributes["columns"] = column_table(data.steps, solved.view_weights)
-        results = Results(read.views.n_samples, read.views.ids, {}, attributes | solved.attributes)
+        results = Results(
+            read.views.n_samples, read.views.ids, {}, attributes | solved.attributes, given.names
+        )
         model, labels = Model(data.steps, solved.solution, results), given.known_labels
         if given.classes is None:
             samples = solved.samples or model.score(
@@ -197,4 +203,9 @@ def fit_model(X: Any, method: Any, settings: Settings, arguments: Mapping[str, A
     for name, note in results.attributes.get("preparation_notes", {}).items() if settings.verbose else ():
         print(f"{name}: {note}", file=sys.stderr)
     features = attrs.evolve(data.steps, reference=reference).for_weights(solved.view_weights)
-    return Model(features, solved.solution.without_unused_views(), results)
+    model = Model(features, solved.solution.without_unused_views(), results)
+    return (
+        refine(model, {results.sample_ids[row]: name for row, name in answers.items()}, (), ())
+        if answers
+        else model
+    )

@@ -24,7 +24,7 @@ def level_labels(model: Model) -> dict[int, np.ndarray]:
     """Return the training labels for each number of clusters that the model keeps them for, its own first."""
     attributes, vote = model.attributes, model.solution
     labels = {attributes["n_clusters"]: attributes["labels"]}
-    if isinstance(vote, NodeVote) and vote.levels is not None:
+    if isinstance(vote, NodeVote) and vote.levels is not None and not model.is_edited:
         for count, own in zip(attributes["levels"]["n_clusters"], vote.levels.labels, strict=True):
             if count not in labels:
                 labels[int(count)] = vote.nodes.training_labels(model.results.samples, own)
@@ -43,7 +43,7 @@ def at(model: Model, n_clusters: int, candidates: Any, n_jobs: int | None) -> Mo
     vote, attributes = model.solution, model.results.attributes
     if not isinstance(vote, NodeVote) or vote.levels is None:
         raise ValueError(older_model("no levels"))
-    if n_clusters == attributes["n_clusters"]:
+    if n_clusters == attributes["n_clusters"] and not model.is_edited:
         return model
     weights = dict(zip(model.features.schema.names, attributes["view_weights"], strict=True))
     problem = NodeProblem(vote.nodes, model.results.samples, candidates, weights, n_jobs)
@@ -55,6 +55,8 @@ def at(model: Model, n_clusters: int, candidates: Any, n_jobs: int | None) -> Mo
         model.results,
         samples=solved.samples or {},
         attributes=attributes | solved.attributes | {"markers": markers},
+        names=model.results.names if model.results.edits is None else [],
+        edits=None,
     )
     return Model(model.features, solved.solution, results)
 

@@ -14,11 +14,48 @@ from kernelclust.data.batches import batch_table
 from kernelclust.data.columns.table import UNKNOWN_LEVELS
 from kernelclust.data.identifiers import Fingerprint
 from kernelclust.data.table import Views
+from kernelclust.explain.names import automatic_names, distinct, titles
 from kernelclust.features.pipeline import Features
 from kernelclust.methods.solution import Scores, Solution
 
 COLUMNS = ("confidence", "membership", "novel")
 _PUBLIC = ("labels", "confidence", "membership", "embedding", "outliers")
+_EVIDENCE = (
+    "levels",
+    "structure",
+    "selection",
+    "candidates",
+    "objective",
+    "recipe",
+)  # of the fit's own clusters
+
+
+@attrs.frozen(eq=False)
+class Edits:
+    """What the user has said of the clusters since the fit. Samples are given by their positions."""
+
+    answers: dict[int, str] = attrs.field(factory=dict)
+    """A name, or "" for a question that was skipped."""
+    implied: dict[int, str] = attrs.field(factory=dict)
+    """Typical members of the clusters that were named as a whole."""
+    together: np.ndarray = attrs.field(factory=lambda: np.empty((0, 2), dtype=int))
+    apart: np.ndarray = attrs.field(factory=lambda: np.empty((0, 2), dtype=int))
+    steps: list[str] = attrs.field(factory=list)
+    """Each is "refine", "merge", "split" or "rename"."""
+    view_weights: np.ndarray | None = None
+    """How much each view counts for the answers."""
+
+    @property
+    def named(self) -> dict[int, str]:
+        return {row: name for row, name in self.answers.items() if name}
+
+    @property
+    def n_pairs(self) -> int:
+        return len(self.together) + len(self.apart)
+
+    @property
+    def asked(self) -> np.ndarray:
+        return np.concatenate([[*self.answers], self.together.ravel(), self.apart.ravel()]).astype(int)
 
 
 @attrs.frozen(eq=False)
@@ -32,6 +69,9 @@ class Results:
     """Their "labels", and whatever else the solution says of each."""
     attributes: dict[str, Any]
     """The estimator's other fitted attributes, named without the last underscore."""
+    names: list[str] = attrs.field(factory=list)
+    """The user's names for the first clusters; "" for one that has none."""
+    edits: Edits | None = None
 
     @property
     def sample_ids(self) -> np.ndarray:
@@ -55,7 +95,33 @@ class Model:
     def attributes(self) -> dict[str, Any]:
         """The estimator's fitted attributes, but for the samples' identifiers."""
         samples = {name: values for name, values in self.results.samples.items() if name in _PUBLIC}
-        return {**self.results.attributes, **samples, "view_names": self.features.schema.names}
+        attributes = {**self.results.attributes, **samples, "view_names": self.features.schema.names}
+        if (edits := self.results.edits) is not None and edits.view_weights is not None:
+            attributes["view_weights"] = edits.view_weights
+        return attributes | dict.fromkeys(_EVIDENCE if self.is_edited else ())
+
+    @property
+    def is_edited(self) -> bool:
+        """Has the user changed the clusters, and not only their names?"""
+        return self.results.edits is not None and bool(set(self.results.edits.steps) - {"rename"})
+
+    @property
+    def given_names(self) -> list[str]:
+        """The user's name for each cluster, or ""."""
+        count = self.results.attributes.get("n_clusters") or int(self.results.samples["labels"].max()) + 1
+        return [*self.results.names, *[""] * count][:count]
+
+    @property
+    def titles(self) -> list[str]:
+        """What each cluster is called in files: its given name, or else its number."""
+        return titles(self.results.names, len(self.given_names))
+
+    @property
+    def cluster_names(self) -> list[str]:
+        """The given names, and for the other clusters names made of their markers."""
+        given, markers = self.given_names, self.results.attributes.get("markers")
+        found = automatic_names(markers, len(given))
+        return distinct([name or other for name, other in zip(given, found, strict=True)], given)
 
     @property
     def outputs(self) -> Set[str]:

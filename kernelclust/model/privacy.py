@@ -29,7 +29,9 @@ def summarised(model: Model) -> Model:
         reference=features.reference and features.reference.summarised(unused),
     )
     if isinstance(solution, NodeVote) and (levels := solution.levels) is not None:
-        excerpt = levels.excerpt.without(unused).pooled(levels.labels, levels.resampled)
+        excerpt = levels.excerpt.without(unused).pooled(
+            np.vstack([solution.labels, levels.labels]), levels.resampled
+        )
         solution = attrs.evolve(solution, levels=attrs.evolve(levels, excerpt=excerpt))
     attributes = dict(model.results.attributes)
     if (markers := attributes.get("markers")) is not None:

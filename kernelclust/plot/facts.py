@@ -125,6 +125,6 @@ def keeps_levels(model: Any) -> bool:
 
 def has_curve(model: Any) -> bool:
     return selection_curve(model) is not None or any(
-        len(getattr(model, name, ())) > 1
+        (own := getattr(model, name, None)) is not None and len(own) > 1
         for name in ("objective_history_", "kernel_selection_", "candidates_")
     )

@@ -8,6 +8,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from kernelclust.metrics.follow_up import FollowUp
 from kernelclust.metrics.survival import Curve, compare_survival
+from kernelclust.model.model import model_of
 from kernelclust.plot.facts import for_samples
 from kernelclust.plot.style import (
     LETTER,
@@ -76,8 +77,6 @@ def _draw(ax: Axes, follow_up: FollowUp, labels: np.ndarray, names: list[str]) -
     ax.set_xticks(ticks, [f"{tick:,.10g}" for tick in ticks])
     ax.set(xlim=(0, 1.03 * end), ylim=(0, 1.02), ylabel="without the event")
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    if (test := compare_survival(follow_up, labels)) is not None:
-        ax.set_title(f"log-rank p {p_text(test.p_value, test.is_bound)}", loc="right", size="medium")
 
 
 def survival(model: Any, time: Any, event: Any, ax: Axes | None = None, *, names: Names = None) -> Axes:
@@ -90,5 +89,7 @@ def survival(model: Any, time: Any, event: Any, ax: Axes | None = None, *, names
     follow_up, shown = FollowUp.read(time, event), cluster_names(model, names, 16)
     ax = axes_for(model, ax, (6.4, height(len(shown))))
     _draw(ax, follow_up, model.labels_, shown)
+    if not model_of(model).is_edited and (test := compare_survival(follow_up, model.labels_)) is not None:
+        ax.set_title(f"log-rank p {p_text(test.p_value, test.is_bound)}", loc="right", size="medium")
     ax.set_xlabel(literal("time" if time.name is None else time.name))
     return ax

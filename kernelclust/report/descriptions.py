@@ -3,7 +3,7 @@
 import attrs
 import numpy as np
 
-from kernelclust.explain.markers import strongest
+from kernelclust.explain.markers import salience, strongest
 from kernelclust.explain.profiles import Profiles
 
 _TRAITS = 4
@@ -19,6 +19,10 @@ class Trait:
     """Inside the cluster, and outside."""
     is_share: bool
     effect: float
+    n_samples: int
+    fold_change: float
+    expressed: float
+    """For counts, the share of the cluster that has any; otherwise NaN."""
 
     @property
     def texts(self) -> list[str]:
@@ -52,18 +56,18 @@ def traits(profiles: Profiles, cluster: int) -> list[Trait]:
     found: dict[tuple[str, str], Trait] = {}
     for view in profiles.telling_views:
         own = profiles.contrasts[view.name]
-        columns = strongest(own.effects[[cluster]], _CONSIDERED)
+        columns = strongest(salience(own.effects[[cluster]]), _CONSIDERED)
         columns = columns[own.effects[cluster, columns] != 0]
         for column, title in zip(columns, profiles.titles(view, columns), strict=True):
             is_share, effect = own.is_share[column], own.effects[cluster, column]
             source, equals, level = title.partition("=") if is_share else (title, "", "")
             means = own.inside[cluster, column], own.outside[cluster, column]
+            title = f"{source}: {level}" if source and equals else title
+            counted = own.fold_changes[cluster, column], own.expressed[0][cluster, column]
             trait = Trait(
-                view.name, f"{source}: {level}" if source and equals else title, means, is_share, effect
+                view.name, title, means, is_share, effect, int(own.support[cluster, column]), *counted
             )
-            # What the samples are says more than what they are not.
-            earlier = found.setdefault((view.name, source), trait)
-            if earlier.effect < 0 and effect > -earlier.effect / 2:
-                found[view.name, source] = trait
-    best = sorted(found.values(), key=lambda trait: -abs(trait.effect))[:_TRAITS]
-    return [trait for trait in best if abs(trait.effect) >= _FAINT * abs(best[0].effect)]
+            found.setdefault((view.name, source), trait)
+    best = sorted(found.values(), key=lambda trait: -salience(trait.effect))[:_TRAITS]
+    best = [trait for trait in best if salience(trait.effect) >= _FAINT * salience(best[0].effect)]
+    return sorted(best, key=lambda trait: trait.effect < 0)

@@ -104,7 +104,7 @@ def drawings(facts: Facts, names: Sequence[str], findings: Findings) -> dict[str
     model, short = facts.model, told_apart(names, _LONGEST_NAME)
     count, levels = model.labels_.max() + 1, getattr(model, "levels_", None)
     n_levels = 0 if levels is None else len(levels)
-    resampled = keeps_levels(model) and count > 1
+    resampled = keeps_levels(model) and count > 1 and findings.tested
     # The levels and the table of candidates say what these curves would.
     told = hasattr(model, "candidates_") or (
         selection_curve(model) is not None and len(getattr(model, "objective_history_", ())) < 2
@@ -123,7 +123,7 @@ def drawings(facts: Facts, names: Sequence[str], findings: Findings) -> dict[str
         found |= {"tree": Drawing(of(plot.tree))} if n_levels > 1 else {}
         found["consensus"] = Drawing(of(plot.consensus))
         found["stability"] = Drawing(of(plot.stability), _tall(count))
-    elif count > 1:
+    elif count > 1 and findings.tested:
         found["kernel"] = Drawing(of(plot.kernel, facts))
     if has_curve(model) and not told:
         found["curve"] = Drawing(functools.partial(plot.curve, model))

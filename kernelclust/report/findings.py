@@ -11,6 +11,7 @@ import pandas as pd
 from kernelclust._messages import examples, warn
 from kernelclust.io.dataset.assembly import Dataset
 from kernelclust.io.dataset.sources import Source
+from kernelclust.model.model import model_of
 from kernelclust.report.association import Association, as_numbers, associations
 from kernelclust.report.outcomes import Survival, look_like_survival
 
@@ -68,10 +69,12 @@ class Findings:
     batches: list[str]
     features: list[str]
     """The annotations that a view holds too, and whose tests therefore prove nothing."""
+    tested: bool = True
+    """False if the user has edited the clusters, perhaps by these very columns, so that no p-value holds."""
 
     @classmethod
-    def of(cls, data: Dataset, survival: Survival | None, rows: np.ndarray, labels: np.ndarray) -> "Findings":
-        """`rows` gives the data set's row for each of the `labels`. Warns of what the reader should know."""
+    def of(cls, data: Dataset, survival: Survival | None, rows: np.ndarray, model: Any) -> "Findings":
+        """`rows` gives the data set's row for each of the model's. Warns of what the reader should know."""
         truth = [] if data.labels is None else [data.labels.rename(data.labels.name or "true labels")]
         batches = [] if data.batch is None else [column for _, column in data.batch.items()]
         # Batch columns of one name are called FILE:COLUMN, as they were typed.
@@ -97,9 +100,12 @@ class Findings:
             warn(f"the annotation {hints[0][0]!r} {_hint(*hints[0])}")
 
         table = table.drop(columns=declared, errors="ignore").iloc[rows].reset_index(drop=True)
-        links = associations(labels, table, untested)
-        _warn_of_coincidence([x for x in links if x.coincides and x.name not in classes], batch_names)
-        return cls(links, survival and survival.take(rows), batch_names, features)
+        links, own = associations(model.labels_, table, untested), model_of(model)
+        if not batch_names and own.features.reference is not None:
+            batch_names = [*own.features.reference.batches.levels]
+        if not own.is_edited:
+            _warn_of_coincidence([x for x in links if x.coincides and x.name not in classes], batch_names)
+        return cls(links, survival and survival.take(rows), batch_names, features, not own.is_edited)
 
     def summary(self, labels: np.ndarray, names: list[str]) -> dict[str, Any]:
         tested = [
@@ -107,14 +113,14 @@ class Findings:
                 "name": link.name,
                 "measure": link.measure,
                 "strength": float(link.strength),
-                "p": link.test.p_value,
-                "adjusted_p": link.adjusted_p,
+                "p": link.test.p_value if self.tested else None,
+                "adjusted_p": link.adjusted_p if self.tested else None,
             }
             for link in self.links
             if link.test
         ]
         if self.survival is None:
             return {"annotations": tested}
-        survival = self.survival.summary(labels, names)
+        survival = self.survival.summary(labels, names) | ({} if self.tested else {"logrank": None})
         p_value = survival["logrank"] and survival["logrank"]["p_value"]
         return {"annotations": tested, "logrank_p": p_value, "survival": survival}

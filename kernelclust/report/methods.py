@@ -7,6 +7,7 @@ from typing import Any
 
 import kernelclust
 from kernelclust.estimators.base import method_of
+from kernelclust.model.model import model_of
 from kernelclust.plot.facts import Facts, keeps_levels
 from kernelclust.report.association import CATEGORIES, RANKS
 from kernelclust.report.descriptions import percent
@@ -79,8 +80,11 @@ def _batches(findings: Findings, summary: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _clustering(model: Any, summary: Mapping[str, Any], n_known: int) -> Iterator[str]:
-    if members := getattr(model, "recipe_", {}).get("candidates"):
-        names = (each.get("clusterer", each.get("method")) for each in members)
+    if members := model_of(model).results.attributes.get("recipe", {}).get("candidates"):
+        names = (
+            each.get("clusterer", each.get("method")) if isinstance(each, dict) else each for each in members
+        )
+        names = (name if isinstance(name, str | None) else type(name).__name__ for name in names)
         kinds = dict.fromkeys(_MEMBERS.get(name, name) for name in names)
         how = f"a vote among {len(members)} partitions from " * (len(members) > 1) + listed(kinds)
     else:
@@ -98,15 +102,34 @@ def _clustering(model: Any, summary: Mapping[str, Any], n_known: int) -> Iterato
         else:
             shares = listed(f"{view['name']} {percent(view['weight'])}" for view in views)
             yield f"The tables' weights{', learned from the data,' * learned} were {shares}."
-    if n_known:
+    if n_known and not summary["edits"]:
         yield f"The known classes of {count(n_known, 'sample')} guided the fit, and were kept."
     if model.landmarks_ is not None:
         yield f"The fit worked on {count(len(model.landmarks_), 'landmark')} that stood for all the samples."
 
 
+def edits(summary: Mapping[str, Any]) -> str:
+    """Return a sentence on how the user changed the clusters."""
+    done = summary["edits"]
+    given = [f"the names of {count(done['n_answers'], 'sample')}"] * bool(done["n_answers"])
+    given += [f"{count(done['n_pairs'], 'pair')} that belong together or apart"] * bool(done["n_pairs"])
+    steps = [f"redrawn from {' and '.join(given)}"] * bool(given)
+    steps += [
+        f"changed by {count(done[f'n_{step}s'], step)}" for step in ("merge", "split") if done[f"n_{step}s"]
+    ]
+    return (
+        f"After the fit, the clusters were {listed(steps or ['edited'])}, which left {summary['n_clusters']}."
+    )
+
+
 def _number(model: Any, summary: Mapping[str, Any]) -> Iterator[str]:
+    if model_of(model).is_edited:
+        yield edits(summary)
+        if summary["edits"]["n_answers"] or summary["edits"]["n_pairs"]:
+            yield "The answers were spread to the other samples by Gaussian process regression."
+        return
     asked, found = model.n_clusters, f"The number of clusters, {summary['n_clusters']},"
-    if isinstance(asked, list) and len(asked) > 1:
+    if isinstance(asked, list | tuple | range) and len(asked) > 1:
         whole = sorted(asked) == list(range(min(asked), max(asked) + 1))
         among = f"from {min(asked)} to {max(asked)}" if whole else f"among {listed(asked)}"
     elif asked is None or asked == "auto":
@@ -137,7 +160,7 @@ def _tests(facts: Facts, findings: Findings, summary: Mapping[str, Any]) -> Iter
             "Features were ranked by the difference between their means inside and outside each cluster, in "
             f"standard deviations{depth}."
         )
-    if links := [link for link in findings.links if link.test]:
+    if links := [link for link in findings.links if link.test and findings.tested]:
         permuted = any(link.test and link.test.permutations for link in links)
         tests = {
             CATEGORIES: "the chi-squared test for categories"
@@ -152,7 +175,7 @@ def _tests(facts: Facts, findings: Findings, summary: Mapping[str, Any]) -> Iter
         compared = " and compared by the log-rank test" if test else ""
         compared += f" with {test['permutations']:,} permutations" if test and test["permutations"] else ""
         yield (
-            f"Survival ({survival['time']}), which played no part in the clustering, was estimated by the "
+            f"Survival ({survival['time']}), which played no part in the fit, was estimated by the "
             f"Kaplan–Meier method{compared} ({count(survival['n_samples'], 'sample')}, "
             f"{count(survival['n_events'], 'event')}"
             + f"; {left_out:,} without follow-up left out" * bool(left_out)

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from kernelclust._messages import examples, warn
+from kernelclust._messages import examples, note, warn
 from kernelclust.io.dataset.assembly import Dataset
 from kernelclust.metrics.follow_up import FollowUp, event_code
 from kernelclust.metrics.survival import Curve, compare_survival
@@ -114,7 +114,7 @@ class Survival:
                     raise ValueError(
                         f"view {name!r} holds nothing but survival; give it as --annotations only"
                     )
-                warn(f"view {name!r} holds the survival, so {examples(held)} will not be among its features")
+                note(f"view {name!r} holds the survival, so {examples(held)} will not be among its features")
         return attrs.evolve(data, views=views)
 
     def take(self, rows: np.ndarray) -> "Survival":

@@ -9,12 +9,13 @@ import jinja2
 from matplotlib.colors import to_hex
 
 from kernelclust.explain.markers import feature_names
+from kernelclust.explain.names import automatic_names
 from kernelclust.io.recipe import Recipe
 from kernelclust.model.model import model_of
 from kernelclust.model.splits import splits
 from kernelclust.plot import heat, outcomes
 from kernelclust.plot.evidence import PAIRED
-from kernelclust.plot.facts import Facts, keeps_levels
+from kernelclust.plot.facts import Facts
 from kernelclust.plot.style import colours, p_text, shortened
 from kernelclust.report import methods
 from kernelclust.report.descriptions import percent, traits
@@ -52,7 +53,7 @@ def render(
     findings: Findings,
     drawings: Mapping[str, Drawing],
     summary: Mapping[str, Any],
-    recipe: Recipe,
+    recipe: Recipe | None,
     privacy: Privacy,
 ) -> str:
     """Return the page. `facts`, `names` and `findings` have passed `privacy`; the rest passes it here."""
@@ -74,14 +75,21 @@ def render(
     }
     environment.globals |= {"count": methods.count, "p_text": p_text}
     columns = [each for each in summary["columns"] if each["type"] not in ("matrix", "kernel", "objects")]
+    given = model_of(model).given_names
+    automatic = [
+        name * (name != f"cluster {k}") for k, name in enumerate(automatic_names(facts.markers, len(names)))
+    ]
     palette = dict(zip(sizes, map(to_hex, colours(len(sizes))), strict=True))
     return environment.get_template("page.html").render(
         summary=summary,
-        recipe=privacy.without_folders(attrs.evolve(recipe, input={}).text().replace("[input]\n\n", "")),
+        recipe=recipe
+        and privacy.without_folders(
+            attrs.evolve(recipe, input={}, edits=[]).text().replace("[input]\n\n", "")
+        ),
         drawings=drawings,
         palette=palette,
         splits=_splits(facts, names) if "consensus" in drawings else [],
-        own_evidence=keeps_levels(model),
+        edits=methods.edits(summary) if model_of(model).is_edited else "",
         on_landmarks=model.landmarks_ is not None,
         drawn={"embedding": len(facts.rows), "consensus": PAIRED, "heatmap": heat.DRAWN},
         most={
@@ -90,7 +98,10 @@ def render(
             "links": _MOST_LINKS,
             "columns": _MOST_COLUMNS,
         },
-        clusters=[(name, size, traits(facts, k)) for k, (name, size) in enumerate(sizes.items())],
+        clusters=[
+            (name, size, traits(facts, k), "" if given[k] else automatic[k])
+            for k, (name, size) in enumerate(sizes.items())
+        ],
         several_sources=len(facts.telling_views) > 1,
         at_one_depth=[view.name for view in facts.telling_views if facts.gauges[view.name].to_one_depth],
         less_batches=all(view.shift and view.shift.of_columns for view in facts.telling_views),

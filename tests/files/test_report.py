@@ -231,7 +231,7 @@ def test_no_text_of_a_figure_is_overprinted_or_cut_off(n_clusters, n_views):
     )
     data = Dataset(views, clinic.index, [], annotations=clinic.astype(str))
     with pytest.warns(UserWarning, match="coincide"):
-        findings = Findings.of(data, Survival.read("t,e", data.annotations), np.arange(240), model.labels_)
+        findings = Findings.of(data, Survival.read("t,e", data.annotations), np.arange(240), model)
     found = drawings(Facts(model, views), [f"{long}{k}" for k in range(n_clusters)], findings)
     for name, drawing in [
         *found.items(),

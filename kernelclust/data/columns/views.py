@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kernelclust import registry
-from kernelclust._messages import Advised, examples, warn
+from kernelclust._messages import Advised, examples, note, warn
 from kernelclust.data.checks import check_choice
 from kernelclust.data.columns.column import TYPES, Cells, Column
 from kernelclust.data.columns.inference import NO_ANSWER, infer, no_answer_codes, numbers_samples
@@ -85,7 +85,7 @@ def _warn_of_guesses(name: str, frame: pd.DataFrame, special: Mapping[int, Colum
 
     remedy = "; column_types= overrules this", "; --type overrules this"
     if places := [place for place, own in special.items() if own.type == "identifier" and not own.asked]:
-        warn(Advised.of(f"{named(places)} left out, as identifiers", *remedy))
+        note(Advised.of(f"{named(places)} left out, as identifiers", *remedy))
     if places := [place for place, own in special.items() if own.codes]:
         codes = " and ".join(f"{code:g}" for code in sorted({c for p in places for c in special[p].codes}))
         warn(

@@ -45,6 +45,15 @@ class Dataset:
     batch: pd.DataFrame | None = None
     """A column for each batch that was named."""
 
+    @property
+    def rows(self) -> dict[str, np.ndarray]:
+        """Each view's row for each sample, or −1."""
+        every = np.arange(len(self.sample_ids))
+        return {
+            name: view.index.get_indexer(self.sample_ids) if isinstance(view, pd.DataFrame) else every
+            for name, view in self.views.items()
+        }
+
 
 def take_samples(view: Any, rows: np.ndarray, is_kernel: bool) -> Any:
     """Some rows of a view; of a kernel, the same samples' columns too."""

@@ -1,12 +1,14 @@
 """Labels and annotations: what is known about the samples, and never used as a feature."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import attrs
 import pandas as pd
 
 from kernelclust._messages import examples
+from kernelclust.data.names import key, tidy
 from kernelclust.io.dataset.loading import Loaded, Reading, load_source
 from kernelclust.io.dataset.matching import for_samples
 from kernelclust.io.dataset.sources import Source, has_parts
@@ -19,11 +21,11 @@ _INHERITED = ("encoding", "id_column", "id_pattern", "missing", "max_size")
 
 
 def _describing(source: Source, reading: Reading, wanted: Sequence[str] = ()) -> list[Loaded]:
-    if (key := (source, *wanted)) not in reading.sheets:
+    if (asked := (source, *wanted)) not in reading.sheets:
         request = Request(reading.for_source(source, _INHERITED), label_columns=tuple(wanted), describes=True)
         tables = load_source(source, request)
-        reading.sheets[key] = [table for table in tables if isinstance(table.data, pd.DataFrame)]
-    return reading.sheets[key]
+        reading.sheets[asked] = [table for table in tables if isinstance(table.data, pd.DataFrame)]
+    return reading.sheets[asked]
 
 
 def _holding(source: Source, reading: Reading) -> list[Loaded]:
@@ -71,6 +73,34 @@ def read_annotations(given: Any, reading: Reading, samples: pd.Index) -> pd.Data
     if not tables:
         raise ValueError(f"{given} holds no column with a value for each sample")
     return pd.concat([for_samples(table, samples) for table in tables], axis=1)
+
+
+def read_answers(path: Path, samples: pd.Index, encoding: str | None = None) -> dict[str, str]:
+    """Return the column "answer" of a file by its column "sample"; "" where it is empty."""
+    options = {"no_ids": True, "header": True, "transpose": False} | (
+        {"encoding": encoding} if encoding else {}
+    )
+    tables = _describing(Source(path), Reading({}, {str(path): options}))
+    table = tables[0].data.rename(columns=lambda name: key(str(name))) if tables else pd.DataFrame()
+    if any([*table].count(name) != 1 for name in ("sample", "answer")):
+        raise ValueError(
+            f"{path} needs one column 'sample' and one 'answer'; it has {examples([*table], 8) or 'none'}"
+        )
+    table = table.dropna(subset=["sample", "answer"], how="all")
+    typed, known = pd.Index([*map(tidy, table["sample"])], dtype=object), samples.astype(str)
+    # Spreadsheets drop leading zeros, and our own output guards identifiers such as =1+1 with an apostrophe.
+    spellings = pd.Series(known, known.map(lambda name: tidy(name).lstrip("0'"))).loc[
+        lambda own: ~own.index.duplicated(False)
+    ]
+    found = typed.where(typed.isin(known), typed.str.lstrip("0'").map(spellings))
+    if found.hasnans:
+        raise ValueError(f"{path}: the run has no sample {examples(typed[found.isna()])}")
+    answers: dict[str, str] = {}
+    for sample, name in zip(found, map(tidy, table["answer"]), strict=True):
+        if name and key(answers.get(sample) or name) != key(name):
+            raise ValueError(f"{path}: sample {sample!r} is named both {answers[sample]!r} and {name!r}")
+        answers[sample] = answers.get(sample) or name
+    return answers
 
 
 def _from_file(option: str, source: Source, reading: Reading, samples: pd.Index) -> pd.Series:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from kernelclust._messages import examples, warn
+from kernelclust._messages import examples, note, warn
 from kernelclust.data.align import align
 from kernelclust.io.dataset.loading import Loaded
 from kernelclust.io.dataset.spellings import (
@@ -162,7 +162,7 @@ def _keys_in(table: Loaded, ids: pd.Index, samples: pd.Index) -> pd.Index:
         keys
     ):
         first, shared = int((patients != keys).argmax()), patients[patients.duplicated()].unique()
-        warn(
+        note(
             f"{table.place} has patients, so each sample gets its patient's row, as {keys[first]!r} gets "
             f"{patients[first]!r}" + f"; {examples(shared)} gave several samples each" * bool(len(shared))
         )
@@ -198,7 +198,7 @@ def for_samples(table: Loaded, samples: pd.Index) -> pd.DataFrame:
         known = ids.isin(keys)
         if known.all() or (known.any() and not unnamed):
             if not known.all():
-                warn(f"{table.place} has samples that are not among those clustered: {examples(ids[~known])}")
+                note(f"{table.place} has samples that are not among those clustered: {examples(ids[~known])}")
             return _one_row_each(table.place, frame.set_axis(ids)[known]).reindex(keys).set_axis(samples)
         if not unnamed:
             raise _no_match(table, ids, samples)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from kernelclust._messages import examples, warn
+from kernelclust._messages import examples, note, warn
 
 _NOT_IN_R = re.compile(r"[^\w.]")
 _NEEDS_AN_X = re.compile(r"[\W\d_]")
@@ -81,7 +81,7 @@ def respelt(ids: pd.Index, spellings: dict[str, str]) -> pd.Index:
 
 def say_respelt(where: str, found: dict[str, str]) -> None:
     shown = ", ".join(f"{name!r} as {original!r}" for name, original in list(found.items())[:3])
-    warn(f"{where}matched {len(found):,} of the identifiers to another spelling, such as {shown}")
+    note(f"{where}matched {len(found):,} of the identifiers to another spelling, such as {shown}")
 
 
 def pattern_advice(first: pd.Index, second: pd.Index) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
-from kernelclust._messages import examples, warn
+from kernelclust._messages import examples, note, warn
 from kernelclust.data.columns.cells import CENSORED, MISSING_NUMBER, composed, is_number
 from kernelclust.data.columns.inference import names_samples
 from kernelclust.io.formats.identifiers import asked_for, find_identifier, heads_features
@@ -96,7 +96,7 @@ def split_columns(
     )
     aside = [j for j in describing if j != chosen and headings[j] and headings[j] not in options.drop]
     if aside:
-        warn(f"{place}: set aside what describes the features: {examples([headings[j] for j in aside], 8)}")
+        note(f"{place}: set aside what describes the features: {examples([headings[j] for j in aside], 8)}")
     second = [j for j in describing if j != chosen and heads_features(headings[j])]
     left_out = {chosen, *ignored, *describing}
     samples = [j for j, name in enumerate(headings) if j not in left_out and name not in options.drop]
@@ -134,5 +134,5 @@ def distinct_names(place: str, names: Sequence[str], request: Request) -> pd.Ind
     repeated = index[index.duplicated() & ~unwanted].unique()
     if repeated.empty:
         return index
-    warn(f"{place}: features that share a name are numbered, as in '{repeated[0]}.1': {examples(repeated)}")
+    note(f"{place}: features that share a name are numbered, as in '{repeated[0]}.1': {examples(repeated)}")
     return index.where(unwanted, np.array(numbered(names), dtype=object))

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from kernelclust._messages import warn
+from kernelclust._messages import note
 from kernelclust.data.columns.cells import (
     CENSORED,
     INTEGER,
@@ -165,7 +165,7 @@ def _names_and_body(
     names = [""] * short + [cell.strip() for cell in first[: max(reach(first), width - short)]]
     is_settled = options.skip_rows is not None or request.describes
     if further := 0 if is_settled else further_headers(grid, spelling):
-        warn(f"{place}: line {head[further][0]} is taken for a further row of headings")
+        note(f"{place}: line {head[further][0]} is taken for a further row of headings")
         names = joined_headings([names, *(cells for _, cells in head[1 : further + 1])])
     return names, head[further + 1 :], len(names), spelling
 
@@ -175,7 +175,7 @@ def _head(place: str, rows: Iterator[Row], request: Request) -> tuple[list[Row],
     head = _batch(rows, *_HEAD_ROWS)
     check_width(place, max(len(cells) for _, cells in head))
     if request.options.skip_rows is None and (titles := count_titles([cells for _, cells in head])):
-        warn(
+        note(
             f"{place}: the table is taken to start at line {head[titles][0]}, below "
             f"{filled(head[0][1])[0][:60]!r} (--skip-rows sets this)"
         )

@@ -8,7 +8,7 @@ from pathlib import Path
 import attrs
 import pandas as pd
 
-from kernelclust._messages import examples, warn
+from kernelclust._messages import examples, note
 from kernelclust.io.options import Request, Table
 
 _COUNTERS = ("no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique")
@@ -26,7 +26,7 @@ def without_counters(path: Path, table: Table, request: Request) -> Table:
     (frame,) = table.chunks
     kept = request.features or ()
     if counters := [name for name in frame if _COUNTER.fullmatch(str(name)) and name not in kept]:
-        warn(f"HTSeq's counters are no genes, and are left out: {examples(counters)}")
+        note(f"HTSeq's counters are no genes, and are left out: {examples(counters)}")
         frame = frame.drop(columns=counters)
     if len(frame) == 1 and frame.index.dtype != object:
         frame.index = pd.Index([_SUFFIXES.sub("", path.name) or path.name], dtype=object)

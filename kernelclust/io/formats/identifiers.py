@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 import attrs
 import pandas as pd
 
-from kernelclust._messages import warn
+from kernelclust._messages import note
 from kernelclust.data.columns.cells import INTEGER, MISSING_NUMBER, is_number
 from kernelclust.data.columns.column import Cells
 from kernelclust.data.columns.inference import guess, names_samples
@@ -176,5 +176,5 @@ def find_identifier(
         return chosen, set()
     seconds = [j for j in columns.free if j != chosen and columns.is_second_identifier(j)]
     for j in (j for j in seconds if j not in quietly):
-        warn(f"{place}: column {names[j]!r} looks like a second identifier, so it is not a feature")
+        note(f"{place}: column {names[j]!r} looks like a second identifier, so it is not a feature")
     return chosen, {*seconds, *([0] if chosen != 0 and columns.opens_with_row_numbers() else [])}

@@ -7,7 +7,7 @@ from pathlib import PurePath
 import numpy as np
 import pandas as pd
 
-from kernelclust._messages import examples, warn
+from kernelclust._messages import examples, note
 from kernelclust.io.formats.features import Column, naming_column
 from kernelclust.io.formats.identifiers import asked_for, heads_features, reads_as_keys
 from kernelclust.io.options import Orientation, Request, Table
@@ -38,7 +38,7 @@ TRANSPOSE_OR_NOT = "pass --transpose if the samples are in columns, or --no-tran
 
 
 def warn_transposed(place: str, reason: str) -> None:
-    warn(f"{place} is turned so that its columns are the samples, as {reason} (--no-transpose prevents this)")
+    note(f"{place} is turned so that its columns are the samples, as {reason} (--no-transpose prevents this)")
 
 
 def _format_of(place: str, headings: Sequence[str]) -> str | None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from kernelclust._messages import examples, warn
+from kernelclust._messages import examples, note
 from kernelclust.io.formats.header import Row, filled, reach
 
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum):?")
@@ -45,7 +45,7 @@ def without_remarks(place: str, rows: Iterator[Row]) -> Iterator[Row]:
     for line, cells in rows:
         opening = cells[0].strip()
         if is_remark(cells):
-            warn(f"{place}, line {line}: skipped the remark {opening[:60]!r}")
+            note(f"{place}, line {line}: skipped the remark {opening[:60]!r}")
             continue
         held.append((line, cells))
         if not _may_summarise(opening or filled(cells)[0]):
@@ -56,4 +56,4 @@ def without_remarks(place: str, rows: Iterator[Row]) -> Iterator[Row]:
     yield from held[:start]
     if summaries := labels[start:]:
         what = "rows {}, which sum" if len(summaries) > 1 else "row {}, which sums"
-        warn(f"{place}, line {held[start][0]}: skipped the {what.format(examples(summaries))} up the others")
+        note(f"{place}, line {held[start][0]}: skipped the {what.format(examples(summaries))} up the others")

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from kernelclust._messages import warn
 from kernelclust.data.annotated import sparse_frame
+from kernelclust.data.names import natural_key
 from kernelclust.io.formats.frames import as_text
 from kernelclust.io.limits import check_size
 from kernelclust.io.options import Request, Table
@@ -20,11 +21,6 @@ _LABELS = re.compile(r"(?i)y|gt|gnd|(ground_?)?truth|(true_?)?labels?|class(es)?
 _IDENTIFIERS = re.compile(r"(?i)ids?|samples|sample_?(ids?|names)|obs_names")
 _VIEW_NAMES = re.compile(r"(?i)view_?names")
 _KERNEL = re.compile(r"(?i)kernels?_?\d*|KH")
-
-
-def natural_key(name: str) -> str:
-    """Sorts X2 before X10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(24), name)
 
 
 def _vector(value: Any) -> np.ndarray | None:

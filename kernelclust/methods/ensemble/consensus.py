@@ -1,18 +1,12 @@
-"""One partition from several, and from known labels."""
+"""One partition from several, and how far partitions agree."""
 
 from collections.abc import Iterable
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import cg
-from sklearn.preprocessing import normalize
 
 from kernelclust._numeric.arrays import reciprocal
 from kernelclust._numeric.jit import native
-from kernelclust.graphs.kmeans import KMeans, matched, with_known
-from kernelclust.protocols import Matrix
-
-_SPREAD = 0.99  # how far known labels travel: the chance that a random walk goes on
+from kernelclust.graphs.kmeans import KMeans
 
 
 def _atoms(partitions: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -58,31 +52,6 @@ def consensus(partitions: np.ndarray, votes: np.ndarray, n_clusters: int, mass: 
     start = atoms[np.argmax(agreements(atoms, weights) @ votes)]
     columns = [np.eye(n_clusters)[labels] * np.sqrt(vote) for labels, vote in zip(atoms, votes, strict=True)]
     return KMeans(np.hstack(columns), n_clusters, weights, factored=True).refine(start).labels[atom_of]
-
-
-def _spread_labels(graph: Matrix, known: np.ndarray, n_clusters: int) -> np.ndarray:
-    """Return class scores (n × K) by label spreading (Zhou et al., 2004), with the classes balanced."""
-    scale = sparse.diags_array(np.maximum(graph.sum(axis=1), 1e-300) ** -0.5)
-    system = sparse.eye_array(len(known)) - _SPREAD * (scale @ graph @ scale)
-    scores = np.array([cg(system, (known == label) * 1.0, rtol=1e-8)[0] for label in range(n_clusters)]).T
-    return normalize(normalize(scores.clip(min=0), "l1", axis=0))
-
-
-def steered(
-    embedding: np.ndarray,
-    graph: Matrix,
-    labels: np.ndarray,
-    mass: np.ndarray,
-    known: np.ndarray,
-    n_clusters: int,
-) -> np.ndarray:
-    """Return the partition redone around the known labels; clusters that have none start where they were."""
-    renamed = matched(labels, known, n_clusters)
-    if len(np.unique(known[known >= 0])) == n_clusters:  # or they would spread over a class that has none
-        embedding = np.hstack([embedding / 2, _spread_labels(graph, known, n_clusters)])
-    elif np.array_equal(with_known(renamed, known), renamed):
-        return renamed
-    return KMeans(embedding, n_clusters, mass, factored=True).seeded(labels, known).labels
 
 
 def best_overlaps(

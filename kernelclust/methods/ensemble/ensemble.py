@@ -18,7 +18,8 @@ from kernelclust.graphs.cuts import FLOOR, following_gaps, leakage
 from kernelclust.graphs.neighbor_graphs import Graphs, LandmarkGraphs, SampleGraphs
 from kernelclust.graphs.resampling import Replicate, resampled_communities
 from kernelclust.methods.ensemble import geometries
-from kernelclust.methods.ensemble.consensus import agreements, best_overlaps, consensus, steered
+from kernelclust.methods.ensemble.answers import Likeness, around_known
+from kernelclust.methods.ensemble.consensus import agreements, best_overlaps, consensus
 from kernelclust.methods.ensemble.gaps import beside, is_flat, small_groups
 from kernelclust.methods.spectral.spectrum import Spectrum, fit_spectrum
 from kernelclust.protocols import (
@@ -111,7 +112,7 @@ class Ensemble:
     def small_groups(self) -> np.ndarray:
         return small_groups(self.graphs, self.judge)
 
-    def _in(self, geometry: str) -> "Ensemble":
+    def in_geometry(self, geometry: str) -> "Ensemble":
         """Return the nodes in a geometry. Landmarks, and nodes in a few dimensions, have only their own."""
         if geometry == "distance" or self.flat or isinstance(self.graphs, LandmarkGraphs):
             return self
@@ -122,14 +123,21 @@ class Ensemble:
         }[geometry]
         return self.once(geometry, lambda: Ensemble(SampleGraphs(rows(), self.mass), self.seed, self.n_jobs))
 
+    @cached_property
+    def likeness(self) -> Likeness:
+        shared = self.in_geometry("shared").scores
+        return Likeness.of(self.rows, self.mass, self.widths, self.judge, shared)
+
     def leakage(self, labels: np.ndarray) -> float:
-        return leakage(self.judge, labels, FLOOR)
+        return leakage(self.in_geometry("shared").judge, labels, FLOOR)
 
     def draw(self, count: int) -> list[Replicate]:
         """Return replicates that take the widths and the usual geometries in turn."""
         # In flat data a wide neighbourhood reaches across every gap.
         sizes, usual = self.graphs.sizes[: 2 if self.flat else None], geometries.GEOMETRIES[:3]
-        kinds = itertools.cycle([(self._in(geometry).graphs, size) for size in sizes for geometry in usual])
+        kinds = itertools.cycle(
+            [(self.in_geometry(geometry).graphs, size) for size in sizes for geometry in usual]
+        )
         seeds = np.random.default_rng(self.seed).integers(1 << 31, size=count)
         jobs = [(*next(kinds), seed) for seed in seeds]
         found = run_all(resampled_communities, jobs, self.n_jobs)
@@ -143,7 +151,7 @@ class Ensemble:
 
     def made_in(self, geometry: str) -> list[bool]:
         """Return a mask of the replicates that were drawn in a geometry."""
-        return [each.graphs is self._in(geometry).graphs for each in self.replicates]
+        return [each.graphs is self.in_geometry(geometry).graphs for each in self.replicates]
 
     @cached_property
     def swept(self) -> np.ndarray:
@@ -163,7 +171,9 @@ class Ensemble:
         return np.mean([best_overlaps(labels, others, self.mass, n_clusters) for others in found], axis=0)
 
     def _vote(self, partitions: np.ndarray, n_clusters: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        cuts, voting = following_gaps(self.judge, partitions)
+        cuts, voting = following_gaps(
+            self.in_geometry("shared").judge, partitions
+        )  # one view's knot is no gap
         votes = voting / voting.sum()
         return consensus(partitions[voting], votes[voting], n_clusters, self.mass), cuts, votes
 
@@ -198,7 +208,7 @@ class Ensemble:
 
     def leading(self, geometry: str, n_clusters: int) -> np.ndarray:
         """Return the nodes on as many principal components as so many centres need."""
-        return self._in(geometry).scores[:, : _LEADING * n_clusters]
+        return self.in_geometry(geometry).scores[:, : _LEADING * n_clusters]
 
     def _resampled(self, n_clusters: int) -> np.ndarray:
         return self.once(
@@ -207,13 +217,13 @@ class Ensemble:
 
     def communities(self, geometry: str, n_clusters: int) -> np.ndarray:
         """Return the vote of the replicates of one geometry, each joined down to `n_clusters`."""
-        nodes = self._in(geometry)
+        nodes = self.in_geometry(geometry)
         own = self._resampled(n_clusters)[self.made_in(geometry)]
         if not len(own):
             return nodes.communities("distance", n_clusters)
         return self.once(
             ("communities", "distance" if nodes is self else geometry, n_clusters),
-            lambda: nodes._vote(own, n_clusters)[0],
+            lambda: self._vote(own, n_clusters)[0],
         )
 
     def with_small_groups(self, n_clusters: int) -> np.ndarray:
@@ -248,7 +258,7 @@ class Ensemble:
         embedding = np.hstack(embeddings) / np.sqrt(len(embeddings))
         graph = self.judge + self.graphs.with_neighbors(self.graphs.sizes[-2])
         if known is not None:
-            labels = steered(embedding, graph, labels, self.mass, known, n_clusters)
+            labels = around_known(self.likeness, resampled, labels, known, n_clusters)
         with_result = agreements(np.array([labels, *partitions, *resampled]), self.mass)[0, 1:]
         return Clustering(
             labels,

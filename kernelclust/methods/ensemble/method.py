@@ -12,7 +12,6 @@ from sklearn.exceptions import ConvergenceWarning
 
 from kernelclust import registry
 from kernelclust._messages import warn
-from kernelclust._numeric.arrays import row_blocks
 from kernelclust._numeric.threads import single_threaded
 from kernelclust.data.checks import all_precomputed
 from kernelclust.data.resources import Resources
@@ -79,13 +78,8 @@ class NodeProblem:
             found.memberships[:, np.argsort(numbers)],
         )
         vote = NodeVote(self.nodes, numbers[found.labels], memberships, found.embedding, levels)
-        labels, confidence = self.nodes.training_labels(self.samples, vote.labels), np.empty(len(homes))
-        for block in row_blocks(*homes.shape):
-            counted = self.nodes.counted(homes[block], shares[block], vote.labels)
-            confidence[block] = (
-                (memberships[homes[block], labels[block, None]] * counted).sum(axis=1).clip(max=1)
-            )
-        confidence *= ~self.samples.get("outliers", np.False_)
+        labels = self.nodes.training_labels(self.samples, vote.labels)
+        confidence = vote.confidence(homes, shares, labels) * ~self.samples.get("outliers", np.False_)
         members = [candidates.as_candidate(member) for member in found.members]
         attributes = {
             "n_clusters": found.n_clusters,
@@ -216,9 +210,10 @@ class EnsembleMethod:
         gauged = gauges(data.steps, data.views.take(marked))
         own = next(each for each in found if each.n_clusters == n_clusters)
         homes = data.placed.homes[:_EXCERPT]
-        excerpt = Excerpt.of(data.views.take(rows[:_EXCERPT]), homes, level_labels, own.resampled, gauged)
+        excerpt = Excerpt.of(data.views.take(rows[:_EXCERPT]), homes, level_labels, gauged)
         solved = problem.solved(own, level_labels, excerpt, data.recipe())
         assert solved.samples is not None
+        problem.nodes.likeness(problem.ensemble)
         solved.attributes["markers"] = markers(
             data.views.take(marked), solved.samples["labels"][marked], gauged
         )

@@ -2,10 +2,12 @@
 
 from collections.abc import Set
 from typing import ClassVar, Self
+from weakref import WeakKeyDictionary
 
 import attrs
 import numpy as np
 
+from kernelclust._numeric.arrays import row_blocks
 from kernelclust._numeric.neighbors import Nearest, NeighborSearch
 from kernelclust.data.table import Views
 from kernelclust.explain.excerpt import Excerpt
@@ -13,10 +15,14 @@ from kernelclust.features.points import Points
 from kernelclust.graphs.kmeans import with_known
 from kernelclust.graphs.neighbor_graphs import LandmarkGraphs, SampleGraphs
 from kernelclust.graphs.resampling import voted
+from kernelclust.methods.ensemble.answers import Likeness
 from kernelclust.methods.ensemble.ensemble import Ensemble
 from kernelclust.methods.ensemble.floor import projected
 from kernelclust.methods.ensemble.landmarks import Districts, nearest_landmarks
 from kernelclust.methods.solution import Scores
+
+# Beside the nodes and not in them, so that it is neither saved nor sent to a worker.
+_LIKENESSES: "WeakKeyDictionary[Nodes, Likeness]" = WeakKeyDictionary()
 
 
 @attrs.frozen(eq=False)
@@ -55,9 +61,18 @@ class Nodes:
         graphs = SampleGraphs(rows, self.mass) if self.sample is None else LandmarkGraphs(rows, self.sample)
         return Ensemble(graphs, self.seed, n_jobs, widths)
 
+    def likeness(self, ensemble: Ensemble | None = None) -> Likeness:
+        """Return what answers travel along. It is made once, from their `ensemble` if that is at hand."""
+        if self not in _LIKENESSES:
+            _LIKENESSES[self] = (ensemble or self.ensemble(None)).likeness
+        return _LIKENESSES[self]
+
+    def features(self, block: Views) -> Points:
+        return projected(Points.complete([view.data for view in block]), self.axes)
+
     def nearest(self, block: Views) -> tuple[Nearest, np.ndarray]:
         """Return each sample's nearest nodes, and how much each counts for it, in rows that sum to 1."""
-        points, count = projected(Points.complete([view.data for view in block]), self.axes), self.voters + 1
+        points, count = self.features(block), self.voters + 1
         if not self.on_landmarks:
             found = NeighborSearch(self.points.blocks).nearest(points.blocks, count)
         else:
@@ -86,11 +101,22 @@ class Nodes:
         shares = shares * (np.arange(homes.shape[1]) < sizes[homes[:, :1]])
         return shares / shares.sum(axis=1, keepdims=True)
 
-    def training_labels(self, samples: Scores, labels: np.ndarray) -> np.ndarray:
+    def elected(
+        self, homes: np.ndarray, shares: np.ndarray, labels: np.ndarray, wards: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Return the label that wins each sample's votes; with `wards`, within the ward that wins."""
+        if wards is not None:
+            shares = shares * (wards[homes] == self.elected(homes, shares, wards)[:, None])
+        else:
+            shares = self.counted(homes, shares, labels)
+        return voted(Nearest(homes, shares, len(self.points)).matrix(shares), labels[None])[0].astype(int)
+
+    def training_labels(
+        self, samples: Scores, labels: np.ndarray, wards: np.ndarray | None = None
+    ) -> np.ndarray:
         """Return the training samples' clusters, by their `compact` votes, for these labels of the nodes."""
-        shares = self.counted(samples["homes"], samples["shares"], labels)
-        votes = Nearest(samples["homes"], shares, len(self.points)).matrix(shares)
-        return with_known(voted(votes, labels[None])[0].astype(int), samples.get("known"))
+        known = samples.get("known")
+        return with_known(self.elected(samples["homes"], samples["shares"], labels, wards), known)
 
 
 @attrs.frozen(eq=False)
@@ -115,6 +141,10 @@ class NodeVote:
     embedding: np.ndarray
     levels: Levels | None
     """None in the models of format 1."""
+    wards: np.ndarray | None = None
+    """The nodes' clusters before any were merged or split. They are voted on first, so no border moves."""
+    metric: np.ndarray | None = None
+    """A map of the features that was learned from answers, under which the voters are sought."""
     outputs: ClassVar[Set[str]] = frozenset({"labels", "confidence", "embedding"})
 
     @property
@@ -125,16 +155,33 @@ class NodeVote:
     def width(self) -> int:
         return self.embedding.shape[1]
 
+    def confidence(self, homes: np.ndarray, shares: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Return the mean membership of each sample's voters in its cluster."""
+        confidence = np.empty(len(homes))
+        for block in row_blocks(*homes.shape):
+            counted = self.nodes.counted(homes[block], shares[block], self.labels)
+            confidence[block] = (self.memberships[homes[block], labels[block, None]] * counted).sum(axis=1)
+        return confidence.clip(max=1)
+
+    def _voters(self, block: Views, found: Nearest, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self.metric is None:
+            return found.indices, shares
+        own, theirs = (x.matrix() @ self.metric for x in (self.nodes.features(block), self.nodes.points))
+        learned = NeighborSearch(theirs).nearest(own, found.indices.shape[1])
+        settled = (self.nodes.outliers(found) | (found.distances[:, 0] <= 0))[:, None]
+        return np.where(settled, found.indices, learned.indices), np.where(
+            settled, shares, learned.interpolation()
+        )
+
     def score(self, block: Views, wanted: Set[str]) -> Scores:
         """Also gives "homes", "shares" and "outliers", and "seen" for a sample that lies on a node."""
         found, shares = self.nodes.nearest(block)
         scores = self.nodes.compact(found, shares) if "homes" in wanted else {}
         if wanted & {"labels", "confidence"}:
-            votes = found.matrix(self.nodes.counted(found.indices, shares, self.labels))
-            scores["labels"] = labels = voted(votes, self.labels[None])[0].astype(int)
+            homes, votes = self._voters(block, found, shares)
+            scores["labels"] = labels = self.nodes.elected(homes, votes, self.labels, self.wards)
         if "confidence" in wanted:
-            scores["confidence"] = (votes @ self.memberships)[np.arange(len(labels)), labels].clip(max=1)
-            scores["confidence"][self.nodes.outliers(found)] = 0
+            scores["confidence"] = self.confidence(homes, votes, labels) * ~self.nodes.outliers(found)
         if "embedding" in wanted:
             scores["embedding"] = found.matrix(shares) @ self.embedding
         return scores | {"seen": found.distances[:, 0] <= 0}

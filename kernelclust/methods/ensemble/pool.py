@@ -42,7 +42,7 @@ class Pool:
 
     def __init__(self, ensemble: Ensemble, allowed: Sequence[int]) -> None:
         replicates, mass = ensemble.replicates, ensemble.mass
-        swept = np.vstack(ensemble.swept)
+        swept = ensemble.swept.reshape(-1, len(mass))
         # A range that the communities skip over is filled in by joining them.
         met, bounded = set((swept.max(axis=1) + 1).tolist()), allowed[-1] < len(ensemble.rows)
         lacking = [replicates[0].with_count(k) for k in allowed[:_VOTERS] if bounded and k not in met]
@@ -75,18 +75,18 @@ class Pool:
         # One that shows no gap abstains. If all do, the cheapest cut is the guess.
         if not (parted := voters.any(axis=1)).any():
             cheapest = min(partitions[counts > 1], key=ensemble.leakage, default=voters[0])
-            voters, shares, parted = cheapest[None], np.ones(1), np.ones(1, dtype=bool)
-        voters, shares = voters[parted], shares[parted] / shares[parted].sum()
+            voters, shares, parted = cheapest[None], np.ones(1, dtype=int), np.ones(1, dtype=bool)
+        voters, weights = voters[parted], shares[parted] / shares[parted].sum()
 
         central = {int(counts[row]): row for row in np.argsort(among @ votes, kind="stable")}
         offered = np.vstack([voters, partitions[[*central.values()]]])
-        scores = agreements(offered, mass)[:, : len(voters)] @ shares
+        scores = agreements(offered, mass)[:, : len(voters)] @ weights
         sized = {_count(offered[row], mass): row for row in np.argsort(scores, kind="stable")}
         self.typical = {k: offered[row] for k, row in sized.items() if k in allowed}
         """The best partition of each count that is allowed."""
         self._central = {count: among[row] for count, row in central.items()}
         self._breadth, self._mass = times_drawn(RESOLUTIONS <= 2), mass
-        self._ensemble, self._allowed, self._shares, self._voters = ensemble, allowed, shares, voters
+        self._ensemble, self._allowed, self._shares, self._voters = ensemble, allowed, weights, voters
         self.proposals = sorted(self.typical, key=lambda k: -scores[sized[k]])[:_PROPOSED]
         """The counts that are most likely to score best."""
 

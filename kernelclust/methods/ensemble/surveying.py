@@ -1,12 +1,15 @@
-"""Chooses a kernel method's number of clusters, by AutoCluster's search for levels on a sample."""
+"""AutoCluster's search for levels in other hands: on a kernel method's sample, or inside one cluster."""
 
 import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import attrs
 import numpy as np
 
+from kernelclust._messages import warn
 from kernelclust._numeric.arrays import distinct_groups
+from kernelclust._numeric.neighbors import NeighborSearch
 from kernelclust._numeric.threads import single_threaded
 from kernelclust.data.order import shuffled_by_values
 from kernelclust.data.sampling import Sampler
@@ -22,6 +25,7 @@ from kernelclust.methods import counts
 from kernelclust.methods.ensemble import candidates
 from kernelclust.methods.ensemble.ensemble import Clustering, Ensemble
 from kernelclust.methods.ensemble.levels import Survey, survey
+from kernelclust.methods.ensemble.nodes import Nodes
 from kernelclust.methods.landmarks import Sampling
 
 if TYPE_CHECKING:
@@ -82,3 +86,35 @@ def survey_sample(data: "KernelTraining", allowed: Sequence[int]) -> Survey:
             return ensemble.cluster(candidates.default(ensemble, len(nodes), count), count)
 
         return survey(ensemble, possible, cluster, NoiseTest(population, homes, seed))
+
+
+def divided(
+    nodes: Nodes, inside: np.ndarray, n_clusters: int | None, n_jobs: int | None, name: str
+) -> Clustering:
+    """Return the pieces of the nodes `inside` a cluster, and warn if it has no structure."""
+    if (room := int(inside.sum())) < (n_clusters or 1):
+        kind = "landmark" if nodes.on_landmarks else "distinct sample"
+        raise ValueError(
+            f"{name} has only {room} {kind}{'s' * (room != 1)}, too few for {n_clusters or 2} pieces"
+        )
+    sample, points = nodes.sample, nodes.points.take(inside)
+    if sample is not None:
+        sample = sample[
+            inside[NeighborSearch(nodes.points.matrix(), np.float32).nearest(sample, 1).indices[:, 0]]
+        ]
+    mass = np.ones(room, dtype=int) if nodes.on_landmarks else nodes.mass[inside]
+    ensemble = attrs.evolve(nodes, points=points, mass=mass, sample=sample).ensemble(n_jobs)
+    rows, _, homes = ensemble.graphs.samples
+
+    def cluster(count: int) -> Clustering:
+        return ensemble.cluster(candidates.default(ensemble, room, count), count)
+
+    allowed = range(1, room + 1) if n_clusters is None else [n_clusters]
+    found = survey(
+        ensemble, allowed, cluster, NoiseTest(lambda some: Unimodal(rows[some]), homes, nodes.seed)
+    )
+    if found.structure == "none" and n_clusters != 1:
+        outcome = "it is left whole; give a number of pieces to divide it all the same"
+        outcome = "its pieces are arbitrary" if n_clusters else outcome
+        warn(f"{name} shows no structure of its own, so {outcome}")
+    return found.levels[0].clustering

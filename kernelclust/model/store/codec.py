@@ -29,6 +29,7 @@ RECORDS = {
     "columns": "data.columns.table.Columns",
     "denoiser": "_numeric.denoise.Denoiser",
     "districts": "methods.ensemble.landmarks.Districts",
+    "edits": "model.model.Edits",
     "excerpt": "explain.excerpt.Excerpt",
     "familiarity": "methods.spectral.novelty.Familiarity",
     "features": "features.pipeline.Features",
