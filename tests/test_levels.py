@@ -1,6 +1,7 @@
 """AutoCluster with no number of clusters: the levels, their evidence, and the parts that find them."""
 
 import itertools
+import re
 
 import numpy as np
 import pandas as pd
@@ -242,10 +243,13 @@ def test_overlapping_clusters_are_returned_with_a_warning():
 
 def test_a_near_tie_is_said_aloud(nested, monkeypatch):
     X, _, model = nested
-    best, rival = model.levels_["score"][0], model.levels_[1:].nlargest(1, "score").iloc[0]
-    monkeypatch.setattr("kernelclust.methods.ensemble.levels._TIE", 0.999 * rival["score"] / best)
-    with pytest.warns(kc.KernelclustWarning, match=rf"near tie.*at\({rival['n_clusters']:.0f}\)"):
+    monkeypatch.setattr("kernelclust.methods.ensemble.levels._TIE", 0.01)
+    with pytest.warns(kc.KernelclustWarning, match="near tie") as caught:
         kc.AutoCluster().fit(X)
+    said = re.search(r"and (\d+), which (divide|join).* move (\d+)% .*at\(\1\)", str(caught[0].message))
+    moved = 1 - kc.metrics.accuracy(model.labels_, model.at(int(said[1])).labels_)
+    assert int(said[3]) == round(100 * moved) >= 25
+    assert (said[2] == "divide") == (int(said[1]) > model.n_clusters_)
 
 
 @pytest.mark.sampled(2)

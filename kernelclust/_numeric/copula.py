@@ -58,7 +58,7 @@ class Copula:
             if len(distinct := np.unique(values)) > max(min(FEW_VALUES, count / 4), 2):
                 self._steps[column] = max(np.diff(distinct).min(), 1e-12 * np.ptp(distinct))
                 values[:] = _unimodal(values)
-        shared = [] if leaders is None else np.flatnonzero(np.bincount(leaders) > 1)
+        shared = np.arange(0) if leaders is None else np.flatnonzero(np.bincount(leaders) > 1)
         groups = [np.flatnonzero(leaders == leader) for leader in shared]
         self._categories = [(own, np.nansum(table[:, own], axis=0).astype(int)) for own in groups]
 

@@ -54,7 +54,8 @@ def _known_labels(labels: Any, views: Views, n_clusters: Any) -> tuple[np.ndarra
     if not valid.all():
         row = int(np.argmin(valid))
         raise ValueError(
-            f"known_labels must be names or 0…{highest}, or −1 for unknown; row {row} has {examples(values[[row]])}"
+            f"known_labels must be names or 0…{highest}, or −1 for unknown; "
+            f"row {row} has {examples(values[[row]])}"
         )
     return values.astype(int) if (values >= 0).any() else None, names
 

@@ -24,7 +24,7 @@ _NEIGHBORS = 12
 _FAINT = 0.02  # an island that stands so little apart is as good as none
 _COUNTS = 2, 3, 4, 5, 6, 8, 11, 16
 _DRAWS = range(4, 25)  # from the fewest, which serve for a ratio
-_LEVEL = 0.005  # for each of three statistics; the draws stop once a p-value is 20 times less or more
+_LEVEL = 0.01  # for each of three statistics; the draws stop once a p-value is 20 times less or more
 
 
 class Population(Protocol):
@@ -177,7 +177,7 @@ class NoiseTest:
     def verdict(self, labels: np.ndarray) -> str:
         """Return "none" for one population; otherwise the nodes' `labels` are "clear" or "weak"."""
         own, (cut, noise_cut) = labels[self._homes], self.cuts(labels, labels.max() + 1)
-        if self.p_values.min() > _LEVEL:
+        if self.p_values.min() > _LEVEL and noise_cut < CLEAR * cut:
             return "none"
         island = self._data.island[1]
         is_cluster = set(island) == set(np.flatnonzero(own == own[island[0]]))

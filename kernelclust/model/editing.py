@@ -22,7 +22,7 @@ from kernelclust.model.model import Edits, Model
 from kernelclust.model.pairs import classes_of
 
 _IMPLIED = 3  # typical members that carry a cluster's name into later answers
-_CURIOSITY = 0.1  # the doubt about a node that the answers seem to settle
+_CURIOSITY = 0.03  # the doubt about a node that the answers seem to settle
 
 
 def _vote(model: Model) -> tuple[NodeVote, np.ndarray]:

@@ -75,7 +75,7 @@ def scores():
 def two_meanings():
     """Ten answers on nutrimouse, about its genotypes or about its diets."""
     views, genotypes = public_data.load("nutrimouse")
-    diets = np.unique(np.load(public_data.data_path("nutrimouse.npz"))["diet"], return_inverse=True)[1]
+    diets = np.load(public_data.data_path("nutrimouse.npz"))["y_diet"]
     model = kc.AutoCluster().fit(views)
     rows = (
         (name, ari(truth, next(rounds(model, truth, 1)).labels_), peers(model, truth, ROUND)[0])

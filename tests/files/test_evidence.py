@@ -59,7 +59,9 @@ def test_levels_are_drawn_best_first_with_the_models_own_dark(model):
     for row, count in enumerate(table["n_clusters"]):
         ax = draw(kc.plot.levels, model.at(count))
         assert texts(ax.get_yticklabels()) == table["n_clusters"].astype(str).tolist()
-        assert [bar.get_width() for bar in ax.patches] == table["stability"].tolist()
+        assert [bar.get_width() for bar in ax.patches] == pytest.approx(
+            [*table["stability"], *table["score"]]
+        )
         ends = [bar.get_x() + bar.get_width() for bar in ax.child_axes[0].patches]
         assert ends == pytest.approx(table["above_noise"].tolist())
         assert np.argmin([sum(bar.get_facecolor()) for bar in ax.patches]) == row
@@ -124,7 +126,7 @@ def test_a_model_with_nothing_to_show_says_why():
         single = kc.AutoCluster().fit(noise())
     ax = draw(kc.plot.levels, single)
     assert "no structure" in texts(ax.texts)
-    assert len(ax.patches) == len(single.levels_) - 1
+    assert len(ax.patches) == 2 * (len(single.levels_) - 1)
     other = kc.KernelKMeans(3).fit(nested())
     for function, fitted, message in [
         (kc.plot.consensus, single, "one cluster"),

@@ -13,11 +13,14 @@ from sklearn.preprocessing import normalize
 
 from kernelclust._numeric.arrays import membership, reciprocal, row_blocks, squared_distances
 from kernelclust.graphs.kmeans import matched, with_known
+from kernelclust.methods.ensemble.mixtures import SHAPED, student_labels
 
 _COMPONENTS = 60
-_NOISE = 0.2  # of the kernel's diagonal; so a wrong answer is outvoted by a few right ones nearby
-_TOGETHER, _PARTITIONS = 1 / 3, 16  # the kernel's share for being in one cluster, in so many partitions
-_DOUBT = 0.1  # the prior chance that the classes follow one view or feature, and not all of them
+_NOISE = 0.3  # of the kernel's diagonal; so a wrong answer is outvoted by a few right ones nearby
+_LINEAR = 0.3  # its share in the kernel of a space, beside exp(−distance)
+_SECOND_OPINION = 0.2  # what a mixture adds to the score of the class that it gives
+_TOGETHER, _PARTITIONS = 1 / 4, 16  # the kernel's share for being in one cluster, in so many partitions
+_DOUBT = 0.03  # the prior chance that the classes follow one view or feature, and not all of them
 _FAINT = 0.02  # a view or feature with less chance than this is left out
 _SPHERICAL = 0.3  # of a typical variance within classes, added to each
 _MOST_ANSWERS, _MOST_WEIGHED, _CANDIDATES = 1000, 100, 600
@@ -39,7 +42,7 @@ class Likeness:
     walk: sparse.csr_array
     """One step of a random walk on the neighbour graph."""
     places: np.ndarray
-    """The nodes' leading components, moved towards their neighbours', with a total variance of 1."""
+    """The nodes' leading components, with a total variance of 1."""
     axes: np.ndarray
     """The leading principal axes of the rows."""
 
@@ -52,23 +55,26 @@ class Likeness:
         graph: sparse.csr_array,
         scores: np.ndarray,
     ) -> "Likeness":
-        walk, scores, centred = normalize(graph, "l1"), scores[:, :_COMPONENTS], rows - rows.mean(axis=0)
-        places = 0.3 * scores + 0.7 * (walk @ scores)
+        walk, places, centred = normalize(graph, "l1"), scores[:, :_COMPONENTS], rows - rows.mean(axis=0)
         views = np.split(np.arange(rows.shape[1]), np.cumsum(widths, dtype=int)[:-1])
         axes = linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :_COMPONENTS]
         return cls(centred, mass, views, walk, places * _of_unit_variance(places), axes)
 
 
+def _in_space(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    return (1 - _LINEAR) * np.exp(-np.sqrt(squared_distances(rows, columns))) + _LINEAR * rows @ columns.T
+
+
 @attrs.frozen(eq=False)
 class _Kernel:
-    """A weighted sum of exp(−distance) in several spaces. In the first, sharing a cluster counts too."""
+    """A weighted sum of the kernels of several spaces. In the first, sharing a cluster counts too."""
 
     spaces: list[np.ndarray]
     weights: np.ndarray
     partitions: np.ndarray
 
     def __call__(self, rows: np.ndarray | slice, columns: np.ndarray) -> np.ndarray:
-        first, *others = (np.exp(-np.sqrt(squared_distances(x[rows], x[columns]))) for x in self.spaces)
+        first, *others = (_in_space(x[rows], x[columns]) for x in self.spaces)
         together = np.zeros(first.shape, dtype=np.uint8)
         for labels in self.partitions:
             together += labels[rows, None] == labels[columns]
@@ -77,7 +83,7 @@ class _Kernel:
 
     def scores(self, nodes: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Return the posterior means (N × classes), given the indicators of these nodes' classes."""
-        mean = targets.mean(axis=0)
+        mean = (targets.mean(axis=0) + 1 / targets.shape[1]) / 2  # the questions are no random sample
         dual = linalg.solve(self(nodes, nodes) + _NOISE * np.eye(len(nodes)), targets - mean, assume_a="pos")
         return mean + np.vstack(
             [self(block, nodes) @ dual for block in row_blocks(len(self.spaces[0]), len(nodes))]
@@ -107,7 +113,7 @@ def _relevant(
     )
     variances, answered = rows.var(axis=0), rows[nodes]
     spaces = (answered[:, own] * reciprocal(np.sqrt(variances[own].sum())) for own in sets)
-    kernels = [plain(nodes, nodes), *(np.exp(-np.sqrt(squared_distances(x, x))) for x in spaces)]
+    kernels = [plain(nodes, nodes), *(_in_space(x, x) for x in spaces)]
     priors = np.r_[
         1 - _DOUBT,
         [_DOUBT / 2 / (len(views) or 1)] * len(views),
@@ -168,6 +174,10 @@ def spread(likeness: Likeness, partitions: np.ndarray, nodes: np.ndarray, classe
     scores = attrs.evolve(kernel, spaces=spaces).scores(nodes, targets)
     for _ in range(2):
         scores += chances[0] / 2 * (likeness.walk @ scores - scores)
+    count, leading = targets.shape[1], likeness.places[:, : min(2 * targets.shape[1], SHAPED)]
+    if 1 < count <= 2 * SHAPED and leading.any():  # it sees the shapes and sizes of the classes
+        shaped = student_labels(leading, scores.argmax(axis=1), count, likeness.mass)
+        scores += chances[0] * _SECOND_OPINION * np.eye(count)[shaped]
     squares = chances @ factors**2
     return Spread(scores, np.hstack([np.diag(np.sqrt(squares)), directions]), squares * variances)
 
