@@ -18,7 +18,7 @@ from kernelclust.io.models import read_model
 from kernelclust.io.output import result_folder
 from kernelclust.io.recipe import Recipe, edited
 from kernelclust.model.editing import cluster_number
-from kernelclust.model.model import Model, model_of
+from kernelclust.model.model import Model, model_of, with_model
 
 
 def _earlier(folder: Path) -> tuple[Any, Recipe]:
@@ -96,7 +96,7 @@ def run(
         out, RESULTS, force, input_paths(recipe.input["files"], recipe.input, [file])
     ) as folder:
         training, outcome = fitting.read(console, recipe, estimator.column_types)
-        estimator._model = _with_identifiers(model_of(estimator), training)
+        estimator = with_model(estimator, _with_identifiers(model_of(estimator), training))
         named = read_answers(file, training.data.sample_ids, encoding) if file.exists() else {}
         given = {
             "answers": named if any(named.values()) else {},

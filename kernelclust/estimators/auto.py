@@ -16,7 +16,7 @@ from kernelclust.features.pipeline import older_model
 from kernelclust.methods.ensemble.method import EnsembleMethod
 from kernelclust.model import editing, levels, splits
 from kernelclust.model.examples import examples
-from kernelclust.model.model import Model, model_of
+from kernelclust.model.model import model_of, with_model
 
 
 def _can_tell_novelty(estimator: "AutoCluster") -> bool:
@@ -88,13 +88,10 @@ class AutoCluster(Named, Embedding, ClusterMixin, Guided):
         other._model = levels.at(model_of(self), other.n_clusters, self.candidates, self.n_jobs)
         return other
 
-    def _with(self, model: Model) -> Self:
-        other = copy.copy(self)
-        other._model = model
-        return other
-
     @property
     def examples_(self) -> pd.DataFrame:
+        if levels.levels_of(model_of(self)) is None:
+            raise AttributeError(older_model("no record of its samples' places"))
         return examples(model_of(self))
 
     def questions(self, n: int = 10) -> np.ndarray:
@@ -111,14 +108,16 @@ class AutoCluster(Named, Embedding, ClusterMixin, Guided):
         `answers` is a dict or a Series from sample to the name of its class. `together` and `apart` are
         pairs of samples. A cluster that no answer touches stays as it is.
         """
-        return self._with(editing.refine(model_of(self), {} if answers is None else answers, together, apart))
+        return with_model(
+            self, editing.refine(model_of(self), {} if answers is None else answers, together, apart)
+        )
 
     def merge(self, clusters: Iterable[int | str], *others: Iterable[int | str]) -> Self:
         """Return a model in which these clusters, given by number or name, are one; and so each further list.
 
         The clusters keep their order, and the numbers close up.
         """
-        return self._with(editing.merge(model_of(self), [clusters, *others]))
+        return with_model(self, editing.merge(model_of(self), [clusters, *others]))
 
     def split(self, cluster: int | str, n_clusters: int | None = None) -> Self:
         """Return a model with a cluster divided into `n_clusters` pieces, or into as many as it shows.
@@ -126,11 +125,11 @@ class AutoCluster(Named, Embedding, ClusterMixin, Guided):
         The largest piece keeps its number, and the others come last. A warning says if it has no structure.
         """
         count = None if n_clusters is None else check_count("n_clusters", n_clusters)
-        return self._with(editing.split(model_of(self), cluster, count, self.n_jobs))
+        return with_model(self, editing.split(model_of(self), cluster, count, self.n_jobs))
 
     def rename(self, names: Mapping[int | str, str]) -> Self:
         """Return a model with new `cluster_names_`, from a dict whose keys are clusters' numbers or names."""
-        return self._with(editing.rename(model_of(self), names))
+        return with_model(self, editing.rename(model_of(self), names))
 
     def splits(self) -> pd.DataFrame:
         """Return the tree of the clusters: a row for each fork, from the root down.

@@ -24,6 +24,7 @@ from kernelclust.protocols import Matrix
 
 _BLOCK = 1 << 19  # numbers
 _HANDFUL = 5  # samples
+_FAINT = 0.25
 COLUMNS = ["cluster", "view", "feature", "score", "n_samples", "fold_change", "share", "share_outside"]
 
 
@@ -179,6 +180,9 @@ def marker_table(views: Views, contrasts: Mapping[str, Contrast], count: int = 1
             rows += [(cluster, view.name, names[i], *(each[cluster, i] for each in facts)) for i in best]
     rows.sort(key=lambda row: (row[0], -salience(row[3])))
     table = pd.DataFrame(rows, columns=COLUMNS).astype({"n_samples": int}).groupby("cluster").head(count)
+    # A faint rise would stand before a strong fall.
+    falls = (-table["score"]).groupby(table["cluster"]).transform("max")
+    table = table[~table["score"].between(0, _FAINT * falls)]
     return table.iloc[np.lexsort((table["score"] < 0, table["cluster"]))].reset_index(drop=True)
 
 

@@ -24,7 +24,7 @@ _NEIGHBORS = 12
 _FAINT = 0.02  # an island that stands so little apart is as good as none
 _COUNTS = 2, 3, 4, 5, 6, 8, 11, 16
 _DRAWS = range(4, 25)  # from the fewest, which serve for a ratio
-_LEVEL = 0.01  # for each of three statistics; the draws stop once a p-value is 20 times less or more
+_LEVEL = 0.005  # for each of three statistics; the draws stop once a p-value is 20 times less or more
 
 
 class Population(Protocol):

@@ -1,5 +1,6 @@
 """A fitted model: what is saved, drawn, sent to Dask and edited."""
 
+import copy
 import warnings
 from collections.abc import Set
 from typing import Any
@@ -182,6 +183,13 @@ def model_of(estimator: Any) -> Model:
     """Return a fitted estimator's model."""
     check_is_fitted(estimator)
     return estimator._model
+
+
+def with_model(estimator: Any, model: Model) -> Any:
+    """Return a copy of an estimator that holds another model."""
+    other = copy.copy(estimator)
+    other._model = model
+    return other
 
 
 def score_columns(estimator: Any, scores: Scores) -> Scores:

@@ -65,7 +65,8 @@ def _features(levels: Levels, sides: np.ndarray) -> list[str]:
     if not kept.any():
         return []
     table = excerpt.markers(sides)
-    return table["feature"][table["cluster"] == 0].head(_FEATURES).tolist()
+    table = table[table["cluster"] == 0].sort_values("score", key=lambda scores: -scores.abs())
+    return table["feature"].head(_FEATURES).tolist()
 
 
 def _rows(model: Model, vote: NodeVote, levels: Levels, most: int | None) -> Iterator[tuple[object, ...]]:
