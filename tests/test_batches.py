@@ -11,7 +11,9 @@ from scipy import sparse
 from sklearn.metrics import adjusted_rand_score as ari
 
 import kernelclust as kc
-from kernelclust.cohorts.matching import Matching, differ
+from kernelclust.cohorts.evidence import differ
+from kernelclust.cohorts.matching import Matching
+from kernelclust.model.model import model_of
 
 ESTIMATORS = [name for name in kc.__all__ if hasattr(getattr(kc, name), "fit")]
 MIXTURES = {
@@ -150,10 +152,116 @@ def test_samples_that_come_with_no_batch_are_given_the_nearest():
         np.testing.assert_array_equal(model.predict(X), model.labels_)
 
 
-def test_a_batch_that_is_the_clusters_is_removed_with_a_warning():
+def test_a_batch_that_is_the_clusters_is_left_in_with_a_warning():
     X, truth, _, _ = study(effect=0)
-    with pytest.warns(kc.KernelclustWarning, match="hardly be told from real clusters.*were removed"):
-        assert abs(ari(truth, kc.AutoCluster(3).fit(X, batch=truth).labels_)) < 0.2
+    with pytest.warns(kc.KernelclustWarning, match="nothing shows that they hold the same kinds.*left in"):
+        assert ari(truth, kc.AutoCluster(3).fit(X, batch=truth).labels_) == 1
+
+
+@pytest.mark.filterwarnings("ignore::kernelclust.KernelclustWarning")
+@pytest.mark.parametrize("mixtures", [[[9, 1, 0], [0, 1, 9]], [[1, 1, 0], [0, 0, 1]], MIXTURES["unequal"]])
+def test_naming_batches_that_have_no_effect_costs_nothing(mixtures):
+    X, truth, batch, _ = study(mixtures, effect=0, size=100)
+    assert ari(truth, kc.AutoCluster().fit(X, batch=batch).labels_) == 1
+
+
+def test_a_batch_that_hits_one_cluster_harder_is_removed_there_too(tmp_path):
+    def draw(seed):
+        rng, truth, batch = np.random.default_rng(seed), np.arange(600) % 4, np.arange(600) // 300
+        return rng.normal(centres[truth] + np.outer(batch * np.where(truth, 1, 3.2), shift)), truth, batch
+
+    centres, shift = (
+        np.random.default_rng(5).normal(0, 1.5, (4, 60)),
+        np.random.default_rng(6).normal(0, 0.6, 60),
+    )
+    (X, truth, batch), (new, new_truth, new_batch) = draw(0), draw(1)
+    model = kc.AutoCluster().fit(X, batch=batch)
+    assert ari(truth, model.labels_) > 0.98
+    assert model.batch_effects_["after"].max() < 0.02
+    kc.save(model, tmp_path / "m.kcm")
+    assert ari(new_truth, kc.load(tmp_path / "m.kcm").predict(new, batch=new_batch)) > 0.98
+
+
+def test_markers_and_profiles_are_free_of_the_batch():
+    rng, site = np.random.default_rng(0), np.repeat([0, 1], 100)
+    truth = np.repeat([0, 1, 2, 0, 1, 2], [70, 20, 10, 10, 20, 70])
+    clean = rng.normal(8 + 1.5 * (np.arange(200) // 30 == truth[:, None]))
+    X = clean + 4 * np.outer(site - 0.5, np.arange(200) >= 160)
+    model = kc.AutoCluster(3).fit(X, batch=site)
+    for markers in model.markers_, model.at(2).markers_:
+        assert markers["feature"].astype(int).max() < 90
+    with warnings.catch_warnings(action="ignore"):
+        means = kc.profiles(model, X).pivot(index="cluster", columns="feature", values="inside")
+    assert np.abs(means[[*map(str, range(160, 200))]] - 8).max(axis=None) < 0.6
+
+
+def impure(seed=0, n=150):
+    subtypes, normal = (np.random.default_rng(9).normal(0, size, (2, 200)) for size in (0.45, 4))
+    rng, truth = np.random.default_rng(seed), np.arange(n) % 2
+    purity = pd.Series(rng.uniform(0.2, 1, n), name="purity")
+    return rng.normal(8 + subtypes[truth] + np.outer(1 - purity, normal[0])), truth, purity
+
+
+@pytest.mark.parametrize("argument", ["covariates", "batch"])
+@pytest.mark.parametrize("name", ["AutoCluster", "KernelKMeans"])
+def test_a_measurement_is_regressed_out(name, argument, tmp_path):
+    (X, truth, purity), (new, new_truth, new_purity) = impure(), impure(1, 40)
+    model = getattr(kc, name)(2, random_state=0)
+    assert ari(truth, model.fit(X).labels_) < 0.2
+    assert ari(truth, quietly(model.fit, X, **{argument: purity}).labels_) > 0.95
+    assert model.batch_effects_.eval("before > 0.2 and after < 0.02").all()
+    kc.save(model, tmp_path / "m.kcm")
+    loaded = kc.load(tmp_path / "m.kcm")
+    assert ari(new_truth, quietly(loaded.predict, new, **{argument: new_purity})) > 0.85
+    with pytest.warns(kc.KernelclustWarning, match="the 'purity' of the nearest training sample"):
+        assert ari(new_truth, loaded.predict(new)) > 0.85
+
+
+def test_a_covariate_is_the_slope_of_least_squares_within_batches():
+    X, _, batch, _ = study()
+    age = np.random.default_rng(1).normal(50 + 10 * batch, 8)
+    X = X + np.outer(age, np.linspace(-0.2, 0.2, X.shape[1]))
+    terms = model_of(kc.KernelKMeans(3).fit(X, batch=batch, covariates=age)).features.reference.batches
+    slopes = np.linalg.lstsq(np.column_stack([age, np.eye(2)[batch]]), X)[0][0]
+    np.testing.assert_allclose(terms.offsets["view0"][-1], slopes * age.std(ddof=1))
+
+
+def test_odd_covariates_are_named():
+    X, _, purity = impure()
+    for column, message in (
+        (purity.mask(purity < 0.25), r"lacks \d+ values.*its mean"),
+        (0 * purity, "one value"),
+    ):
+        with pytest.warns(kc.KernelclustWarning, match=f"covariate 'purity' .*{message}"):
+            kc.AutoCluster(2).fit(X, covariates=column)
+    with pytest.raises(ValueError, match="covariate 'purity' has 'high', which is no number"):
+        kc.AutoCluster(2).fit(X, covariates=purity.astype(object).mask(purity > 0.9, "high"))
+
+
+def biopsies(apart):
+    rng = np.random.default_rng(0)
+    patient = np.repeat(np.arange(60), np.where(np.arange(60) < 3, 15, 2))
+    own = rng.normal(rng.normal(0, apart, (2, 30))[np.arange(60) % 2])
+    return rng.normal(own[patient], 0.3), patient
+
+
+@pytest.mark.filterwarnings("ignore::kernelclust.KernelclustWarning")
+def test_one_patients_biopsies_are_no_subtype():
+    X, patient = biopsies(0)
+    assert kc.AutoCluster().fit(X).n_clusters_ > 1 == kc.AutoCluster().fit(X, groups=patient).n_clusters_
+    X, patient = biopsies(1)
+    for model in kc.AutoCluster(), kc.WeightedKernelPCA(2, random_state=0), kc.RMKC(random_state=0):
+        assert ari(patient % 2, model.fit(X, groups=patient).labels_) == 1
+        np.testing.assert_array_equal(model.predict(X), model.labels_)
+
+
+def test_a_sample_without_a_group_counts_by_itself():
+    X, patient = biopsies(1)
+    with pytest.warns(kc.KernelclustWarning, match="'patient' gives no group for row 0, 1.*counts by itself"):
+        model = kc.AutoCluster(2).fit(
+            X, groups=pd.Series(patient, name="patient").mask(np.arange(len(X)) < 2)
+        )
+    assert len(model.landmarks_) == 62
 
 
 def test_a_batch_of_two_is_left_as_it_is():

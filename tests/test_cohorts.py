@@ -13,6 +13,7 @@ from sklearn.metrics import adjusted_rand_score as ari
 import kernelclust as kc
 from kernelclust.cohorts.quantiles import QuantileMap
 from kernelclust.data.annotated import NamedMatrix
+from kernelclust.model.model import model_of
 
 RNG = np.random.default_rng(2)  # the samples' noise is drawn from 0 and 1
 CENTRES = 8 + RNG.normal(0, 1.5, 120) + RNG.normal(0, 0.8, (4, 120))
@@ -80,34 +81,45 @@ def test_a_new_kind_is_novel_among_known_ones_even_in_a_shifted_cohort():
         assert novel[truth < 3].mean() <= 0.05
 
 
-def with_faint_kind(size):
-    """The fourth kind is the first, moved by less than the noise."""
-    X = cohort([0, 1, 2, 0], size)[0]
-    faint = np.arange(len(X)) % 4 == 3
-    X[faint] += np.random.default_rng(3).normal(0, 0.65, 120)
-    return X.rename(index="s{}".format), faint
+@pytest.mark.filterwarnings("ignore::kernelclust.KernelclustWarning")
+@pytest.mark.parametrize("name", ["AutoCluster", "KernelKMeans", "RMKC"])
+def test_novelty_depends_on_no_other_sample(name):
+    model, (X, truth) = fitted(name)[0], cohort([0, 1, 2, 3], 10)
+    novel = model.is_novel(X)
+    assert novel[truth == 3].mean() >= 0.9 > 0.1 >= novel[truth < 3].mean()
+    np.testing.assert_array_equal(model.is_novel(X[::-1])[::-1], novel)
+    np.testing.assert_array_equal(
+        np.concatenate([model.is_novel(X[row : row + 3]) for row in range(0, 40, 3)]), novel
+    )
 
 
-@pytest.mark.parametrize("size", [30, 400])
-def test_a_kind_that_noise_hides_in_one_sample_shows_in_a_group(size):
-    model, (X, faint) = fitted()[0], with_faint_kind(size)
-    assert np.mean([model.is_novel(X[faint].iloc[[row]]) for row in range(30)]) < 0.7
-    with pytest.warns(kc.KernelclustWarning, match="such as 's.*resemble one another"):
-        novel, confidence = model.is_novel(X), model.confidence(X)
-    assert novel[faint].mean() >= 0.9
-    assert novel[~faint].mean() <= 0.05
-    assert np.median(confidence[faint]) <= 0.5 < 0.95 < np.median(confidence[~faint])
+@pytest.mark.filterwarnings("ignore::kernelclust.KernelclustWarning")
+def test_novelty_is_judged_on_the_features_that_a_query_has():
+    model, (X, truth) = kc.AutoCluster(3).fit(cohort([0, 1, 2], 100, seed=0)[0]), cohort([0, 1, 2, 3], 50)
+    novel = model.is_novel(X.iloc[:, ::3])
+    assert novel[truth == 3].mean() >= 0.7 > 0.1 >= novel[truth < 3].mean()
 
 
-def test_an_estimator_without_is_novel_warns_of_a_new_kind():
-    with pytest.warns(kc.KernelclustWarning, match="resemble one another"):
-        fitted("KernelKMeans")[0].predict(cohort([0, 1, 2, 3])[0])
+@pytest.mark.filterwarnings("ignore::kernelclust.KernelclustWarning")
+@pytest.mark.parametrize("kind", range(4))
+def test_a_cohort_of_one_kind_is_not_moved_onto_another(kind):
+    (model, classes), X = fitted(), cohort([kind], 60)[0] + 0.1 * OFFSETS
+    if kind == 3:
+        assert model.is_novel(X, batch="theirs").mean() > 0.9
+        assert model.confidence(X, batch="theirs").max() <= 0.5
+    else:
+        assert (classes[model.predict(X, batch="theirs")] == kind).all()
 
 
-def test_copies_of_known_samples_are_no_group_of_their_own():
-    model, X = fitted()[0], cohort([0, 1, 2])[0]
-    copied = quietly(model.is_novel, pd.concat([X] * 5, ignore_index=True))
-    np.testing.assert_array_equal(copied, np.tile(model.is_novel(X), 5))
+def test_a_cohort_needs_only_the_genes_that_the_model_uses():
+    counts = pd.DataFrame(simulated.umi(np.random.default_rng(0))).add_prefix("g")
+    model = kc.AutoCluster(3, preparation={"kind": "sequencing", "n_genes": 60}).fit(counts)
+    used = counts.iloc[:, model_of(model).features.schema.layouts[0].used]
+    assert used.shape[1] < counts.shape[1] / 10
+    with warnings.catch_warnings(action="ignore"):
+        assert ari(simulated.TRUTH, model.predict(used)) > 0.9
+    with pytest.raises(ValueError, match=r"\(60 of 60\)"):
+        model.predict(counts.drop(columns=used.columns))
 
 
 def test_only_the_view_that_changed_is_named():

@@ -15,7 +15,7 @@ from sklearn.neighbors import kneighbors_graph
 
 import kernelclust as kc
 from kernelclust._messages import for_command_line
-from kernelclust.methods.ensemble import surveying
+from kernelclust.methods.ensemble import levels
 
 CLUSTERERS = [
     *(kc.WeightedKernelPCA, kc.RMKC, kc.MMC, kc.IterSVR),
@@ -171,13 +171,14 @@ def test_a_choice_is_saved_and_fits_as_the_number_does(method, tmp_path):
 def test_only_listed_counts_are_chosen(asked):
     model = fitted(kc.WeightedKernelPCA, blobs(3)[0], asked)
     assert set(model.levels_["n_clusters"]) | set(model.selection_.index) <= set(asked)
-    assert model.n_clusters_ == model.selection_["score"].idxmax()
+    assert model.n_clusters_ == model.selection_["score"].fillna(0).idxmax()
 
 
-def test_one_cluster_leads_the_selection_of_noise():
+def test_one_cluster_of_noise_is_given_no_score():
     model = fitted(kc.WeightedKernelPCA, np.random.default_rng(0).normal(size=(120, 5)))
     assert len(model.selection_) > 1
-    assert model.selection_["score"].idxmax() == 1
+    assert model.n_clusters_ == 1
+    assert np.isnan(model.selection_["score"][1])
 
 
 def test_max_clusters_is_the_only_ceiling():
@@ -240,7 +241,7 @@ def test_the_order_of_the_rows_does_not_move_the_evidence():
 
 
 def test_a_near_tie_advises_only_what_the_estimator_has(monkeypatch):
-    monkeypatch.setattr(surveying.Survey, "rival", property(lambda found: found.levels[0]))
+    monkeypatch.setattr(levels, "_rival", lambda *found: levels.Rival(3, 0.3, False))
     with warnings.catch_warnings(record=True, action="always") as caught:
         fitted(kc.KernelKMeans, blobs(3)[0])
     (tie,) = (each.message for each in caught if "near tie" in str(each.message))

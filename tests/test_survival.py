@@ -152,3 +152,52 @@ def test_the_plot_has_each_curve_and_its_numbers_at_risk():
         at_risk += ["■", str(cluster), *(str(np.sum(time[own] >= tick)) for tick in ax.get_xticks())]
     assert [text.get_text() for text in ax.texts] == ["Number at risk", *at_risk]
     assert ax.get_title("right") == f"log-rank p = {logrank(time, event, labels)[1]:#.2g}"
+
+
+def trial(seed, n=200):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(
+        {
+            "cluster": rng.choice([*"abc"], n),
+            "age": rng.normal(60, 9, n),
+            "stage": rng.choice(["I", "II", "III"], n),
+        }
+    )
+    risk = np.exp(0.7 * (table["cluster"] == "b") + 0.03 * table["age"] + 0.5 * (table["stage"] == "III"))
+    return table.assign(time=np.ceil(rng.exponential(40 / risk)), event=rng.random(n) < 0.7)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("adjust", [[], ["age", "stage"]])
+def test_hazard_ratios_agree_with_lifelines_under_ties(seed, adjust):
+    table = trial(seed)
+    assert table["time"].duplicated().mean() > 0.5
+    found = kc.metrics.hazard_ratios(
+        table["time"], table["event"], table["cluster"][::-1], adjust=table[adjust][::-1] if adjust else None
+    )
+    terms = pd.get_dummies(table[["time", "event", "cluster", *adjust]], drop_first=True, prefix_sep="=")
+    expected = (
+        lifelines.CoxPHFitter()
+        .fit(terms, "time", "event")
+        .summary.rename(index=lambda name: name.removeprefix("cluster="))
+    )
+    columns = ["exp(coef)", "exp(coef) lower 95%", "exp(coef) upper 95%", "p"]
+    np.testing.assert_allclose(found, expected.loc[found.index, columns], rtol=1e-3)
+
+
+def test_a_ratio_without_a_bound_is_named_and_the_others_stand():
+    table = trial(0)
+    table.loc[table["cluster"] == "c", "event"] = False
+    with pytest.warns(kc.KernelclustWarning, match="does not converge for 'c', 'same'"):
+        found = kc.metrics.hazard_ratios(
+            table["time"], table["event"], table["cluster"], adjust=table[[]].assign(same=1)
+        )
+    others = table[table["cluster"] != "c"]
+    assert found.loc[["c", "same"]].isna().all(axis=None)
+    np.testing.assert_allclose(
+        found[:1], kc.metrics.hazard_ratios(others["time"], others["event"], others["cluster"]), rtol=1e-4
+    )
+
+
+def test_a_median_has_no_upper_limit_where_only_the_last_death_would_give_one():
+    assert Curve.of(FollowUp.read([3, 5, 8], [1, 1, 1])).medians() == [5, 3, None]

@@ -90,11 +90,7 @@ def main() -> None:
     "--set", "settings", multiple=True, metavar="NAME=VALUE", help="Any other parameter, e.g. C=10."
 )
 @options.results
-@click.option(
-    "--survival",
-    metavar="TIME,EVENT",
-    help="Two columns of --annotations, for Kaplan-Meier curves and the log-rank test.",
-)
+@options.survival
 @options.known_labels
 @options.annotations
 @options.reading
@@ -161,6 +157,13 @@ def refine(**given: Any) -> None:
 @click.option(
     "--new-cohort", is_flag=True, help="The samples come from another study or platform; align them first."
 )
+@click.option(
+    "--report/--no-report",
+    default=None,
+    help="Write a report of how well the clusters replicate.  [default: with --annotations]",
+)
+@options.survival
+@options.annotations
 @options.batch
 @options.reading
 @options.manners
@@ -174,6 +177,7 @@ def predict(**given: Any) -> None:
       kernelclust predict run/model.kcm genes2.csv lipids2.csv --out run2
       kernelclust predict run/model.kcm genes=may_a.csv lipids=may_b.csv --out may
       kernelclust predict run/model.kcm their_genes.csv --new-cohort --out theirs
+      kernelclust predict run/model.kcm rna2.tsv --annotations clinic2.tsv --survival months,status -o check
     """
     from kernelclust.cli import predicting
 

@@ -7,11 +7,12 @@ import attrs
 import numpy as np
 
 from kernelclust.cli.console import Console
-from kernelclust.cli.flags import reading_arguments, with_flags, with_views
+from kernelclust.cli.flags import check_survival, reading_arguments, with_flags, with_views
 from kernelclust.cli.results import RESULTS, input_paths, write_results
 from kernelclust.cli.summary import summarise, summary_text
 from kernelclust.cli.training import Fit, Training, workers
 from kernelclust.io.dataset.assembly import read_views
+from kernelclust.io.options import as_names
 from kernelclust.io.output import result_folder
 from kernelclust.io.recipe import Recipe
 from kernelclust.report.findings import Findings
@@ -31,13 +32,16 @@ def _warn_of_other_versions(recipe: Recipe, console: Console) -> None:
 def read(console: Console, plan: Recipe, column_types: Any) -> tuple[Training, Survival | None]:
     """Return the data that a recipe's input names, and the survival among their annotations."""
     reading = dict(plan.input)
-    files, survival = reading.pop("files"), reading.pop("survival", None)
-    if survival is not None and "annotations" not in reading:
-        raise ValueError("--survival names two columns of the annotations; add --annotations FILE")
+    files, survival, adjust = (
+        reading.pop("files"),
+        reading.pop("survival", None),
+        as_names(reading.pop("adjust", ())),
+    )
+    check_survival(survival, adjust, "annotations" in reading)
     with console.waiting("Reading"):
         data, outcome = read_views(*files, column_types=column_types, **reading), None
         if survival is not None:
-            outcome = Survival.read(str(survival), data.annotations)
+            outcome = Survival.read(str(survival), data.annotations, adjust)
             data = outcome.kept_out_of(data)
         training = Training.of(data)
     console.say(training.overview_text())
@@ -84,6 +88,7 @@ def run(
     scaling: tuple[str, ...],
     preparation: tuple[str, ...],
     survival: str | None,
+    adjust: tuple[str, ...],
     scheduler: str | None,
     jobs: int | None,
     force: bool,
@@ -99,7 +104,7 @@ def run(
             f"{plan.method} takes no --categorical columns without a preparation; add --preparation auto, "
             "use --method auto, or --drop them"
         )
-    recorded = reading.pop("files", [])
+    recorded, reading = reading.pop("files", []), reading | ({"adjust": list(adjust)} if adjust else {})
     views = [str(file) for file in files or (recorded if isinstance(recorded, list) else [recorded])]
     plan = attrs.evolve(
         plan, input={"files": views, **reading} | ({} if survival is None else {"survival": survival})

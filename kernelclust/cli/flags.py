@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -146,3 +146,10 @@ def reading_arguments(given: Mapping[str, Any]) -> dict[str, Any]:
         else:
             own[name] = parse_value(value.lower()) if name in _SWITCHES else value
     return {**given, "per_file": per_file} if per_file else dict(given)
+
+
+def check_survival(survival: str | None, adjust: Sequence[str], has_annotations: bool) -> None:
+    if survival is not None and not has_annotations:
+        raise ValueError("--survival names two columns of the annotations; add --annotations FILE")
+    if adjust and survival is None:
+        raise ValueError("--adjust is for the hazard ratios; add --survival TIME,EVENT")

@@ -99,11 +99,20 @@ reading = _together(
     _reading("--max-size", metavar="SIZE", help="Refuse a file that unpacks to more.  [default: 4GB]"),
 )
 
-batch = _reading(
-    "--batch",
-    multiple=True,
-    metavar="COLUMN|FILE[:COLUMN]",
-    help="The batch, site or run of each sample, whose effect is removed. Repeat it for several.",
+batch = _together(
+    _reading(
+        "--batch",
+        multiple=True,
+        metavar="COLUMN|FILE[:COLUMN]",
+        help="The batch, site or run of each sample, whose effect is removed. Repeat it for several.",
+    ),
+    _reading(
+        "--covariate",
+        "covariates",
+        multiple=True,
+        metavar="COLUMN|FILE[:COLUMN]",
+        help="A measurement such as purity or age, whose effect is removed. Repeat it for several.",
+    ),
 )
 
 training = _together(
@@ -140,6 +149,12 @@ training = _together(
         help="True classes, used only to score the result.",
     ),
     batch,
+    _reading(
+        "--group",
+        "groups",
+        metavar="COLUMN|FILE[:COLUMN]",
+        help="The patient of each sample, who counts once.",
+    ),
     _reading("--precomputed", is_flag=True, help="The files hold kernels (samples × samples), not features."),
 )
 
@@ -176,5 +191,16 @@ results = _together(
         type=click.IntRange(1, 1000),
         metavar="N",
         help=f"The number of samples in questions.csv.  [default: {QUESTIONS}]",
+    ),
+)
+
+survival = _together(
+    click.option(
+        "--survival",
+        metavar="TIME,EVENT",
+        help="Two columns of --annotations, for Kaplan-Meier curves, the log-rank test and hazard ratios.",
+    ),
+    click.option(
+        "--adjust", multiple=True, metavar="COLUMN", help="An annotation to adjust the hazard ratios for."
     ),
 )

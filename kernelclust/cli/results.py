@@ -44,7 +44,11 @@ RESULTS = (
 
 def _named_aside(reading: Mapping[str, Any]) -> list[str]:
     """The columns and files that hold labels or batches."""
-    return [given for key in ("labels", "known_labels", "batch") for given in as_names(reading.get(key, ()))]
+    return [
+        given
+        for key in ("labels", "known_labels", "groups", "batch", "covariates")
+        for given in as_names(reading.get(key, ()))
+    ]
 
 
 def input_paths(files: Iterable[Any], reading: Mapping[str, Any], recipes: Iterable[Path] = ()) -> list[Path]:
@@ -88,8 +92,12 @@ def _write_tables(folder: Path, training: Training, fit: Fit, profiles: Profiles
     write_csv(
         pd.DataFrame({"view": model.view_names_, "weight": model.view_weights_}), folder / "weights.csv"
     )
+    write_profiles(folder, profiles)
+
+
+def write_profiles(folder: Path, profiles: Profiles) -> None:
     write_csv(pd.DataFrame(columns=COLUMNS), folder / "profiles.csv")
-    for name, table in zip(own.titles, profiles.tables(), strict=False):
+    for name, table in zip(model_of(profiles.model).titles, profiles.tables(), strict=False):
         write_csv(table.assign(cluster=name), folder / "profiles.csv")
 
 

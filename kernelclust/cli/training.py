@@ -130,6 +130,8 @@ class Training:
         arguments = self._known(recipe, model)
         if self.data.batch is not None:
             arguments["batch"] = self.data.batch
+        if self.data.groups is not None:
+            arguments["groups"] = self.data.groups
         talks = verbose and hasattr(model, "verbose")
         start = time.perf_counter()
         (model.set_params(verbose=True) if talks else model).fit(self.views, **arguments)

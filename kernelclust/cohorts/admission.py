@@ -3,22 +3,21 @@
 import attrs
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import sparse, stats
 
 from kernelclust._messages import Advised, examples, warn
-from kernelclust._numeric.arrays import column_moments, stack
-from kernelclust.cohorts.alignment import FEWEST_TO_ALIGN, Alignment, align, is_refused
+from kernelclust._numeric.arrays import stack
+from kernelclust.cohorts.alignment import Alignment, align, is_refused
 from kernelclust.cohorts.correction import members_of, shifted
-from kernelclust.cohorts.drift import cause_of_drift
-from kernelclust.cohorts.newcomers import FEWEST_IN_GROUP
-from kernelclust.cohorts.reference import Newcomers, ReferenceSet
+from kernelclust.cohorts.drift import FEWEST_TO_ALIGN, cause_of_drift, is_unlike
+from kernelclust.cohorts.reference import ReferenceSet
+from kernelclust.data.batches import batches_in, covariates_in
 from kernelclust.data.table import View, Views
 
 STUDIED = 500  # samples of each batch, by which it is aligned
 _CHECKED = 200
+_BY_CHANCE = 0.08  # at most this share of the samples of known kinds is novel
 _UNNAMED = "new cohort"
-_SHIFTED = 0.1, 0.5  # of a view's variance, plus of that within a neighbourhood
-_SHRUNK = 0.4  # of the variance within a neighbourhood
 
 
 def _drawn(rows: np.ndarray, count: int) -> np.ndarray:
@@ -36,7 +35,7 @@ def cohort_names(table: pd.DataFrame) -> np.ndarray:
 
 def studied_rows(table: pd.DataFrame | None, n_samples: int) -> np.ndarray:
     """Return enough of the samples for `assess`."""
-    groups = np.zeros(n_samples) if table is None else cohort_names(table)
+    groups = np.zeros(n_samples) if (named := batches_in(table)) is None else cohort_names(named)
     each = pd.Series(groups).groupby(groups).indices.values()
     return np.sort(np.concatenate([_drawn(rows, STUDIED) for rows in each]))
 
@@ -56,6 +55,19 @@ def _known_codes(reference: ReferenceSet, table: pd.DataFrame) -> np.ndarray:
         table = table.set_axis(names, axis=1)
     codes = batches.codes(table)
     return np.where((codes < 0).any(axis=1, keepdims=True), -1, codes)
+
+
+def _covariates(reference: ReferenceSet, table: pd.DataFrame | None) -> pd.DataFrame | None:
+    """Return the model's covariates, by name or else by position; None if it has or was given none."""
+    given, names = covariates_in(table), list(reference.batches.covariates)
+    if not (names and given.shape[1]):
+        return None
+    if not set(names) <= set(given) and given.shape[1] != len(names):
+        raise ValueError(
+            f"the model was fitted with the covariates {examples(names)}, but has been given "
+            f"{examples(list(given))}"
+        )
+    return given if set(names) <= set(given) else given.set_axis(names, axis=1)
 
 
 def _mapped(view: View, alignments: list[Alignment], cohorts: np.ndarray) -> View:
@@ -81,8 +93,6 @@ class Cohort:
     """Are even batches whose names the fit saw new cohorts?"""
     trust: float = 1.0
     """A factor on the confidence of every sample."""
-    newcomers: Newcomers | None = None
-    """None unless groups of the samples are of a new kind."""
 
     def codes(self, reference: ReferenceSet, table: pd.DataFrame) -> np.ndarray:
         return np.full((len(table), 1), -1) if self.all_new else _known_codes(reference, table)
@@ -90,43 +100,33 @@ class Cohort:
     def applied(self, reference: ReferenceSet, views: Views, table: pd.DataFrame | None) -> Views:
         """Return the samples aligned, and with the shifts of their batches, which `table` names."""
         batches, alignments = reference.batches, list(self.alignments.values())
-        if self.everyone is not None:
-            codes, cohorts = np.full((views.n_samples, 1), -1), np.zeros(views.n_samples, dtype=int)
-        elif table is not None:
-            codes = self.codes(reference, table)
-            cohorts = pd.Index(list(self.alignments), dtype=object).get_indexer(cohort_names(table))
-        elif batches.offsets:
-            codes, cohorts = reference.likeliest_batches(views), np.full(views.n_samples, -1)
-        else:
+        named, given = batches_in(table), _covariates(reference, table)
+        if named is None and self.everyone is None and not batches.offsets:
             return views
+        codes, cohorts = np.full((views.n_samples, 1), -1), np.full(views.n_samples, -1)
+        values = np.zeros((views.n_samples, len(batches.covariates)))
+        if self.everyone is not None:
+            cohorts[:] = 0
+        elif (named is None and batches.levels) or (given is None and batches.covariates):
+            codes, values = reference.likeliest(views)
+        if named is not None:
+            codes = self.codes(reference, named)
+            cohorts = pd.Index(list(self.alignments), dtype=object).get_indexer(cohort_names(named))
+        values = values if given is None else batches.values(given)
         offsets = {}
         for name in reference.spaces:
-            given = [batches.offsets.get(name), *(each.offsets.get(name) for each in alignments)]
-            if width := max((own.shape[-1] for own in given if own is not None), default=0):
-                heights = [batches.count, *[1] * len(alignments)]
-                pairs = zip(given, heights, strict=True)
+            parts = [batches.offsets.get(name), *(each.offsets.get(name) for each in alignments)]
+            if width := max((own.shape[-1] for own in parts if own is not None), default=0):
+                heights = [batches.count + len(batches.covariates), *[1] * len(alignments)]
+                pairs = zip(parts, heights, strict=True)
                 offsets[name] = np.vstack(
                     [np.zeros((rows, width)) if own is None else own for own, rows in pairs]
                 )
         members = sparse.hstack(
-            [members_of(codes, batches.count), members_of(cohorts[:, None], len(alignments))], format="csr"
+            [batches.members(codes, values), members_of(cohorts[:, None], len(alignments))], format="csr"
         )
         views = attrs.evolve(views, views=[_mapped(view, alignments, cohorts) for view in views])
         return shifted(views, members, offsets, reference.spaces)
-
-
-def _is_unlike(reference: ReferenceSet, view: View) -> bool:
-    """Are most samples strange, are all shifted one way, or do they hardly spread?"""
-    known, rows = reference.by_view[view.name], reference.rows_of(view)
-    found, n = known.compare(rows), len(rows)
-    if np.median(found.strangeness) > 1 + 2 / n:
-        return True
-    if n < FEWEST_TO_ALIGN:
-        return False
-    usual = known.variances[~np.isnan(rows).all(axis=0)].sum()
-    noise = known.noise * usual / (known.variances.sum() or 1.0)
-    shift = known.common_shift(rows, found.neighbors)
-    return shift > np.dot(_SHIFTED, [usual, noise]) or 0 < column_moments(rows)[1].sum() < _SHRUNK * noise
 
 
 def _cause(reference: ReferenceSet, view: View) -> str:
@@ -135,18 +135,25 @@ def _cause(reference: ReferenceSet, view: View) -> str:
     return cause_of_drift(attrs.evolve(view, shift=None).read(), known.values, view.columns)
 
 
-def _checked(reference: ReferenceSet, views: Views, batch: str | None, is_aligned: bool) -> float:
+def _checked(reference: ReferenceSet, views: Views, batch: str | None, alignment: Alignment | None) -> float:
     """Warn of each view that is unlike its training samples, and return the sum of their weights."""
     doubt = 0.0
     for view in (view for view in views if view.name in reference.used and view.present.any()):
         view = view.take(_drawn(np.flatnonzero(view.present), _CHECKED))
-        if is_refused(reference, view) or not _is_unlike(reference, view):  # a refusal has its own message
+        is_guessed = alignment is not None and not alignment.is_founded and view.name in alignment.maps
+        # A refusal has its own message.
+        if is_refused(reference, view) or not (is_guessed or is_unlike(reference, view)):
             continue
         doubt += reference.weights[view.name]
         who = "the new samples" if batch is None else f"the samples of batch {batch!r}"
         problem = f"view {view.name!r}: {who} are unlike the training samples"
-        if is_aligned:
-            warn(f"{problem}, even after alignment, so their clusters may be wrong")
+        if alignment is not None:
+            why = (
+                "even after alignment"
+                if alignment.is_founded
+                else "and show too few known kinds to be aligned by"
+            )
+            warn(f"{problem}, {why}, so their clusters may be wrong")
             continue
         warn(
             Advised.of(
@@ -159,21 +166,20 @@ def _checked(reference: ReferenceSet, views: Views, batch: str | None, is_aligne
     return doubt
 
 
-def _newcomers(reference: ReferenceSet, views: Views, are_aligned: bool, is_warned: bool) -> Newcomers | None:
-    """Find groups of a new kind, and warn of them unless the whole cohort `is_warned` of already."""
-    if views.n_samples < FEWEST_IN_GROUP or not reference.used:
-        return None
-    views = views.take(_drawn(np.arange(views.n_samples), STUDIED))
-    if any(is_refused(reference, view) for view in views if view.name in reference.used):
-        return None
-    found, rows = reference.newcomers(views, are_aligned)
-    if found.any() and not is_warned:
-        named = "" if views.ids is None else f", such as {examples(views.ids[found][:3])},"
+def _warn_of_novelty(reference: ReferenceSet, views: Views) -> None:
+    views = views.take(_drawn(np.arange(views.n_samples), _CHECKED))
+    if views.n_samples < FEWEST_TO_ALIGN or any(
+        is_refused(reference, v) for v in views if v.name in reference.used
+    ):
+        return
+    novel = reference.strangeness(views) > 1
+    if stats.binom.sf(novel.sum() - 1, len(novel), _BY_CHANCE) < 1e-3:
+        named = "" if views.ids is None else f", such as {examples(views.ids[novel][:3])},"
         warn(
-            f"{found.mean():.0%} of the new samples{named} resemble one another and are "
-            "unlike the training samples. They may be of a new kind, which belongs in none of the clusters"
+            f"{novel.mean():.0%} of the new samples{named} are unlike all the training samples. They may "
+            "be of a "
+            "new kind, which belongs in none of the clusters"
         )
-    return (rows[found], rows[~found]) if found.any() else None
 
 
 def _is_foreign(reference: ReferenceSet, view: View) -> bool:
@@ -195,7 +201,7 @@ def _without_batch(reference: ReferenceSet, views: Views) -> Cohort:
             "aligned as a new cohort"
         )
         return Cohort({_UNNAMED: align(reference, views)}, _UNNAMED)
-    if reference.batches.offsets:
+    if reference.batches.offsets and reference.batches.levels:
         warn(
             Advised.of(
                 "the model was fitted with batches, so each sample is taken to be of the batch that it is "
@@ -211,12 +217,20 @@ def assess(
     reference: ReferenceSet, views: Views, table: pd.DataFrame | None, all_new: bool = False
 ) -> Cohort:
     """Decide how to take samples like these, which are the `studied_rows`, and warn of what is amiss."""
-    if table is None:
+    if (wanted := [*reference.batches.covariates]) and _covariates(reference, table) is None:
+        problem = (
+            f"each sample is taken to have the {examples(wanted)} of the nearest training sample; give "
+            "its own with "
+        )
+        warn(Advised.of(problem, "covariates=", "--covariate"))
+    elif covariates_in(table).shape[1] and not wanted:
+        warn("the model was fitted without covariates, so nothing is removed for those given")
+    if (named := batches_in(table)) is None:
         cohort = _without_batch(reference, views)
         groups = {None: np.arange(views.n_samples)}
     else:
-        cohort, names = Cohort(all_new=all_new), cohort_names(table)
-        groups, unseen = pd.Series(names).groupby(names).indices, cohort.codes(reference, table)[:, 0] < 0
+        cohort, names = Cohort(all_new=all_new), cohort_names(named)
+        groups, unseen = pd.Series(names).groupby(names).indices, cohort.codes(reference, named)[:, 0] < 0
         new = [name for name, rows in groups.items() if unseen[rows[0]]]
         if small := [name for name in new if len(groups[name]) < FEWEST_TO_ALIGN]:
             warn(
@@ -227,9 +241,9 @@ def assess(
             cohort.alignments[name] = align(reference, views.take(groups[name]))
     admitted = cohort.applied(reference, views, table)
     doubts = [
-        _checked(reference, admitted.take(rows), name, (name or cohort.everyone) in cohort.alignments)
+        _checked(reference, admitted.take(rows), name, cohort.alignments.get(name or cohort.everyone or ""))
         for name, rows in groups.items()
     ]
-    doubt = float(np.average(doubts, weights=list(map(len, groups.values()))))
-    newcomers = _newcomers(reference, admitted, bool(cohort.alignments), doubt > 0)
-    return attrs.evolve(cohort, trust=1 - doubt / 2, newcomers=newcomers)
+    if not (doubt := float(np.average(doubts, weights=list(map(len, groups.values()))))):
+        _warn_of_novelty(reference, admitted)
+    return attrs.evolve(cohort, trust=1 - doubt / 2)

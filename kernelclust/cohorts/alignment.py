@@ -1,7 +1,7 @@
-"""Aligns a cohort that the fit never saw with the training samples.
+"""Aligns a cohort that the fit never saw with the training samples, by the smallest move that will do.
 
-If its columns spread as the training columns do, a shift is all that it needs. Otherwise each column is first
-mapped by rank. Both steps count only the kinds of sample that both sides have: a cohort may lack a cluster.
+That is none, unless the cohort shows several of the known kinds; or else a shift; or, if it is still unlike
+the training samples, a map of each column by rank and then a shift. Each counts only the kinds on both sides.
 """
 
 from functools import cached_property
@@ -10,19 +10,19 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from kernelclust._numeric.arrays import has_gaps, known_counts, reciprocal, row_blocks, without_nan
+from kernelclust._numeric.arrays import known_counts, row_blocks, without_nan
 from kernelclust.cohorts.correction import joined, weighted_sums
-from kernelclust.cohorts.matching import Matching, differ
+from kernelclust.cohorts.drift import FEWEST_TO_ALIGN, is_unlike
+from kernelclust.cohorts.evidence import differ, holds_known_kinds
+from kernelclust.cohorts.matching import Matching
 from kernelclust.cohorts.mixtures import likeliest_mixture
 from kernelclust.cohorts.quantiles import QuantileMap
 from kernelclust.cohorts.reference import ReferenceSet
 from kernelclust.cohorts.spaces import reduced, side_by_side
 from kernelclust.cohorts.view_summary import feature_sums
-from kernelclust.data.table import View, Views
+from kernelclust.data.table import Shift, View, Views
 from kernelclust.protocols import Matrix
 
-FEWEST_TO_ALIGN = 10
-_SAME_SPREAD = 0.1  # the typical column's log ratio of spreads, beyond what chance gives
 _ASIDE = 0.02  # of the greatest weight; what the other side lacks still gives a map its range
 _ONE_BATCH = 30  # samples of a training batch that are enough to map onto
 
@@ -52,12 +52,8 @@ class Alignment:
 
     maps: dict[str, QuantileMap]
     offsets: dict[str, np.ndarray]
-
-
-def _spreads(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    shares = reciprocal(weights @ ~np.isnan(rows)) if has_gaps(rows) else 1 / weights.sum()
-    deviations = without_nan(rows - weights @ without_nan(rows) * shares)
-    return np.sqrt(weights @ deviations**2 * shares)
+    is_founded: bool = True
+    """False if the cohort shows no known kinds to go by. Then only values that are refused are mapped."""
 
 
 def _sides(weights: np.ndarray | None, old: np.ndarray, new: np.ndarray) -> list[np.ndarray]:
@@ -70,12 +66,11 @@ class _Pooled:
     """The reference as batch 0 and the cohort as batch 1, in the views that are given."""
 
     def __init__(self, reference: ReferenceSet, views: list[View]) -> None:
-        self.reference = reference
-        self.batches = np.repeat([0, 1], [len(reference.codes), views[0].n_samples])
+        self.reference, self.views = reference, views
+        self.batches = np.repeat([0, 1], [len(reference.labels), views[0].n_samples])
         self.features = {view.name: reference.spaces[view.name].features(view) for view in views}
         self.rows = {name: reference.views[name].standardizer(own) for name, own in self.features.items()}
         self.presence = {view.name: np.append(reference.presence[view.name], view.present) for view in views}
-        self.new_presence = {view.name: view.present for view in views}
 
     def _stacked(self, name: str) -> np.ndarray:
         """Return the rows of both sides, in the columns that the cohort has."""
@@ -91,25 +86,15 @@ class _Pooled:
         points = joined(list(self.blocks.values()), list(self.presence.values()), self.batches)
         return Matching.find(points, self.batches)
 
-    @property
-    def weights(self) -> np.ndarray:
-        return self.matching.overlap()
-
     def weights_by_correlation(self) -> np.ndarray:
         blocks = [self._stacked(name) for name in self.rows]
         rows = without_nan(side_by_side(blocks, list(self.presence.values()), 0.0))
         old = likeliest_mixture(rows[self.batches == 0], self.reference.labels, rows[self.batches == 1])
         return np.append(old, np.ones(self.batches.sum()))
 
-    def spreads_agree(self, name: str) -> bool:
-        old, new = _sides(self.weights, self.reference.presence[name], self.new_presence[name])
-        usual, own = _spreads(self.reference.rows[name], old), _spreads(self.rows[name], new)
-        seen = (usual > 0) & (own > 0)
-        chance = np.sqrt(sum(weights @ weights / weights.sum() ** 2 for weights in (old, new)) / 2)
-        misfits = np.abs(np.log(own[seen] / usual[seen]))
-        return not seen.any() or bool(
-            np.average(misfits, weights=(usual**2 + own**2)[seen]) < _SAME_SPREAD + chance
-        )
+    def has_known_kinds(self, is_needed: bool) -> bool:
+        points = joined(list(self.blocks.values()), list(self.presence.values()), self.batches)
+        return holds_known_kinds(points[self.batches == 0], points[self.batches == 1], is_needed)
 
     def offset(self, name: str) -> np.ndarray | None:
         """Return the cohort's shift in each feature of a view; None if it must not be shifted."""
@@ -124,6 +109,19 @@ class _Pooled:
         sums += weighted_sums(np.append(0, own)[None], rows, np.append(0, np.ones(len(own), dtype=int)))[0]
         offsets = reference.batches.offsets.get(name)
         return sums if offsets is None else sums - old @ reference.members(name) @ offsets
+
+    @cached_property
+    def offsets(self) -> dict[str, np.ndarray]:
+        return {name: own for name in self.rows if (own := self.offset(name)) is not None}
+
+    def is_unlike(self, view: View) -> bool:
+        """Is one of its views still unlike the reference, once it is shifted?"""
+        if view.name in self.offsets:
+            members, own = sparse.csr_array(np.ones((view.n_samples, 1))), self.reference.spaces[view.name]
+            view = attrs.evolve(
+                view, shift=Shift(members, self.offsets[view.name][None], own.preparation is None)
+            )
+        return view.name in self.reference.used and is_unlike(self.reference, view)
 
 
 def _one_batch(reference: ReferenceSet, name: str) -> np.ndarray:
@@ -156,21 +154,28 @@ def align(reference: ReferenceSet, cohort: Views) -> Alignment:
     foreign = [v.name for v in views if is_refused(reference, v) or not reference.spaces[v.name].shifts]
     foreign = [name for name in foreign if name in tables]
     maps: dict[str, QuantileMap] = {}
-    presence = {view.name: view.present for view in views}
+    named = {view.name: view for view in views}
 
     def pool(weights: np.ndarray | None = None) -> _Pooled:
         """Return both sides, with the foreign views mapped under the reference's and the cohort's weights."""
         for name in foreign:
-            old, new = _sides(weights, reference.presence[name], presence[name])
+            old, new = _sides(weights, reference.presence[name], named[name].present)
             maps[name] = _quantile_map(reference, name, tables[name], old, new)
         mapped = [v.with_rows(maps[v.name](tables[v.name])) if v.name in maps else v for v in views]
         return _Pooled(reference, mapped)
 
-    pooled = pool()
-    if spread := [name for name in tables if name not in foreign and not pooled.spreads_agree(name)]:
-        foreign += spread
+    pooled, needed = pool(), [*foreign]
+    if unlike := [
+        v.name for v in pooled.views if v.name in tables and v.name not in foreign and pooled.is_unlike(v)
+    ]:
+        foreign += unlike
         pooled = pool()
+    if not pooled.has_known_kinds(
+        bool(foreign) or any(v.name in reference.used and is_unlike(reference, v) for v in views)
+    ):
+        return Alignment(
+            {name: maps[name] for name in needed if is_refused(reference, named[name])}, {}, False
+        )
     if foreign:
         pooled = pool(pooled.weights_by_correlation())
-    offsets = {view.name: pooled.offset(view.name) for view in views}
-    return Alignment(maps, {name: own for name, own in offsets.items() if own is not None})
+    return Alignment(maps, pooled.offsets)

@@ -1,4 +1,4 @@
-"""Learns each batch's shift in each view, and keeps it for new samples."""
+"""Learns each batch's shift and each covariate's slope in each view, and keeps them for new samples."""
 
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -9,7 +9,6 @@ from scipy import sparse
 
 from kernelclust._messages import Advised, examples, human_size, warn
 from kernelclust._numeric.arrays import (
-    column_moments,
     dense,
     has_gaps,
     mapped,
@@ -17,8 +16,8 @@ from kernelclust._numeric.arrays import (
     reciprocal,
     without_nan,
 )
-from kernelclust._numeric.neighbors import own_neighbors
-from kernelclust.cohorts.matching import Matching, differ, share_of_variance
+from kernelclust.cohorts.evidence import differ, explained, has_inner_structure
+from kernelclust.cohorts.matching import Matching
 from kernelclust.cohorts.spaces import (
     MOST_COLUMNS,
     FeatureBlocks,
@@ -27,16 +26,14 @@ from kernelclust.cohorts.spaces import (
     as_blocks,
     reduced,
 )
+from kernelclust.data.batches import covariates_in
 from kernelclust.data.resources import PEAK_COPIES, Resources, require_free
 from kernelclust.data.table import Shift, View, Views
-from kernelclust.graphs.noise_test import has_clusters
 from kernelclust.protocols import Matrix
 
 _FEWEST = 3  # samples from which a batch's shift can be told from their own peculiarities
 _MOST_ROWS, _ROWS_OF_EACH = 4000, 30
 MOST_BATCHES = 500
-_ASKED = 4  # batches, for clusters of their own
-_APART = 0.7  # of the way from mixed batches to separate ones
 
 
 def members_of(codes: np.ndarray, count: int) -> sparse.csr_array:
@@ -52,7 +49,19 @@ class BatchOffsets:
 
     levels: dict[str, list[str]]
     offsets: dict[str, np.ndarray]
-    """For each view that is corrected: batches × the features of its `FeatureSpace`."""
+    """For each view that is corrected: batches and then covariates × the features of its `FeatureSpace`."""
+    covariates: dict[str, tuple[float, float]] = attrs.field(factory=dict)
+    """The mean and the standard deviation of each."""
+
+    def members(self, codes: np.ndarray, values: np.ndarray | None) -> sparse.csr_array:
+        """Return what multiplies the offsets, for samples of these batches and standardised covariates."""
+        own = members_of(codes, self.count)
+        return sparse.hstack([own, sparse.csr_array(values)], format="csr") if self.covariates else own
+
+    def values(self, table: pd.DataFrame) -> np.ndarray:
+        """Return the standardised covariates, with a gap at the mean."""
+        columns = [(table[name] - mean) / spread for name, (mean, spread) in self.covariates.items()]
+        return np.nan_to_num(np.reshape(columns, (len(columns), len(table))).T)
 
     @property
     def count(self) -> int:
@@ -64,7 +73,7 @@ class BatchOffsets:
         for start, (name, levels) in zip(starts, self.levels.items(), strict=False):
             places = pd.Index(levels).get_indexer(table[name].cat.categories)[table[name].cat.codes]
             found.append(np.where(places >= 0, start + places, -1))
-        return np.column_stack(found)
+        return np.column_stack(found) if found else np.empty((len(table), 0), dtype=int)
 
 
 def shifted(
@@ -117,52 +126,39 @@ def joined(blocks: list[np.ndarray], presence: list[np.ndarray], batches: np.nda
     return np.hstack(scaled)
 
 
-def _are_apart(rows: np.ndarray, batches: np.ndarray) -> bool:
-    counts = np.bincount(batches)
-    alike = np.mean(batches[own_neighbors(rows, 1).indices[:, 0]] == batches)
-    chance = counts @ (counts - 1) / len(batches) / (len(batches) - 1)
-    return bool(alike - chance > _APART * (1 - chance))
-
-
-def _share_clusters(rows: np.ndarray, batches: np.ndarray) -> bool:
-    """Have the corrected rows clear clusters, which most of the batches show by themselves?"""
-    largest = np.argsort(-np.bincount(batches), kind="stable")[:_ASKED]
-    return has_clusters(rows, 0) and 2 * sum(has_clusters(rows[batches == one], 0) for one in largest) >= len(
-        largest
-    )
-
-
-def _warn_if_confounded(name: str, before: np.ndarray, after: np.ndarray, batches: np.ndarray) -> None:
-    if _are_apart(before, batches) and not _share_clusters(after, batches):
-        warn(
-            Advised.of(
-                f"the batches in {name!r} are nearly the same as the clusters, as each is mostly one group "
-                "of its own, so a batch effect can hardly be told from real clusters. The differences "
-                "between the batches were removed; if they may be real, compare with a fit without ",
-                "batch",
-                "--batch",
-            )
-        )
-
-
 def _estimators(
-    name: str, blocks: Mapping[str, np.ndarray], presence: Mapping[str, np.ndarray], batches: np.ndarray
+    name: str,
+    levels: np.ndarray,
+    seen: Mapping[str, np.ndarray],
+    presence: Mapping[str, np.ndarray],
+    batches: np.ndarray,
 ) -> dict[str, np.ndarray]:
     """Return, for each view with batch effects, the batches × samples weights that give its shifts."""
-    affected = [view for view, rows in blocks.items() if differ(rows, batches[presence[view]])]
-    if not affected:
+    blocks = {view: reduced(rows) for view, rows in seen.items()}
+    if not (affected := [view for view, rows in blocks.items() if differ(rows, batches[presence[view]])]):
         return {}
-    before = joined(list(blocks.values()), list(presence.values()), batches)
-    matching = Matching.find(before, batches)
-    after = before - (matching.estimator(before, np.ones(len(before), dtype=bool)) @ before)[batches]
-    _warn_if_confounded(name, before, after, batches)
-    return {view: matching.estimator(blocks[view], presence[view]) for view in affected}
+    estimators, doubted = {}, levels
+    if any(has_inner_structure(rows, batches[presence[view]]) for view, rows in seen.items()):
+        matching = Matching.find(
+            joined([*blocks.values()], [*presence.values()], batches), batches, wary=True
+        )
+        doubted = levels[np.bincount(matching.pools)[matching.pools] > 1]
+        if matching.pools.any():
+            estimators = {view: matching.estimator(blocks[view], presence[view]) for view in affected}
+    if len(doubted):
+        warn(
+            f"in {name!r}, the batches {examples(doubted)} differ, but nothing shows that they hold the "
+            "same kinds of sample. So their difference was left in, and clusters that follow them may be "
+            "technical"
+        )
+    return estimators
 
 
 def with_every_batch(codes: np.ndarray, order: np.ndarray, count: int) -> np.ndarray:
     """Return the first `count` samples of `order`, and more of any batch that has few among those."""
     everyone = pd.unique(np.append(order, np.arange(len(codes))))
-    ranks = np.min([pd.Series(own).groupby(own).cumcount() for own in codes[everyone].T], axis=0)
+    each = [pd.Series(own).groupby(own).cumcount() for own in codes[everyone].T]
+    ranks = np.min(each, axis=0) if each else _ROWS_OF_EACH
     return everyone[(np.arange(len(everyone)) < count) | (ranks < _ROWS_OF_EACH)]
 
 
@@ -181,6 +177,18 @@ def _check_sizes(table: pd.DataFrame) -> None:
             )
 
 
+def _usable(covariates: pd.DataFrame) -> dict[str, tuple[float, float]]:
+    """Return the mean and spread of each covariate that varies."""
+    for name, column in covariates.items():
+        if not column.std() > 0:
+            warn(f"the covariate {name!r} has one value or none, so nothing was removed for it")
+        elif column.hasnans:
+            warn(
+                f"the covariate {name!r} lacks {column.isna().sum():,} values, which are taken to be its mean"
+            )
+    return {str(name): (own.mean(), own.std()) for name, own in covariates.items() if own.std() > 0}
+
+
 @attrs.frozen(eq=False)
 class Correction:
     """The batch effects that were learned, and the training samples with them."""
@@ -189,8 +197,28 @@ class Correction:
     views: Views
     """All the samples, with their shifts."""
     codes: np.ndarray
-    effects: pd.DataFrame
-    """For each view, the share of its variance that the batches hold, before and after."""
+    rows: np.ndarray
+    """The samples that were learned from, with some of every batch."""
+    values: np.ndarray
+    """All the samples' standardised covariates."""
+    before: dict[str, float]
+    """For each view, the share of its variance that the batches and covariates held."""
+    corrected: dict[str, np.ndarray]
+    """For each view, the features of those of the `rows` that it has."""
+
+    def effects(self, labels: np.ndarray) -> pd.DataFrame:
+        """Return each view's share `before`, and that of the variance inside these clusters which is left."""
+        members, after = self.offsets.members(self.codes[self.rows], self.values[self.rows]).toarray(), {}
+        for view in (view for view in self.views.take(self.rows) if view.name in self.corrected):
+            rows, own, which = (
+                self.corrected[view.name],
+                labels[self.rows][view.present],
+                members[view.present],
+            )
+            parts = [explained(rows[own == cluster], which[own == cluster]) for cluster in np.unique(own)]
+            held, total = np.sum(parts, axis=0) if parts else (0.0, 0.0)
+            after[view.name] = float(max(held, 0) / (total or 1.0))
+        return pd.DataFrame({"before": self.before, "after": after}).rename_axis("view")
 
 
 def _refuse_dense(view: View, n_rows: int, resources: Resources) -> None:
@@ -228,14 +256,15 @@ def correct(
 ) -> Correction:
     """Learn the batch effects from the samples in `order`, which is random; one column after another."""
     _check_spaces(views, spaces, len(order), resources)
-    _check_sizes(table)
-    levels = {str(name): column.cat.categories.tolist() for name, column in table.items()}
-    codes = BatchOffsets(levels, {}).codes(table)
+    _check_sizes(named := table.select_dtypes("category"))
+    levels = {str(name): column.cat.categories.tolist() for name, column in named.items()}
+    terms = BatchOffsets(levels, {}, _usable(covariates_in(table)))
+    codes, values = terms.codes(table), terms.values(covariates_in(table))
     width = sum(MOST_COLUMNS if v.form == "objects" else min(v.data.shape[1], MOST_COLUMNS) for v in views)
     most = min(_MOST_ROWS, len(order), resources.rows_to_prepare(8 * width, PEAK_COPIES))
-    count, rows = codes.max() + 1, with_every_batch(codes, order, most)
+    count, rows = terms.count + values.shape[1], with_every_batch(codes, order, most)
     sample = [view for view in views.take(rows) if view.name in spaces and spaces[view.name].shifts]
-    presence, members = {view.name: view.present for view in sample}, members_of(codes[rows], count)
+    presence, members = {view.name: view.present for view in sample}, terms.members(codes[rows], values[rows])
     features = {view.name: FeatureBlocks(spaces[view.name], view) for view in sample}
     standardizers = {name: Standardizer.fit(spaces[name], own) for name, own in features.items()}
     widths = {name: next(iter(own)).shape[1] for name, own in features.items()}
@@ -247,23 +276,35 @@ def correct(
     def seen(name: str) -> np.ndarray:
         return standardizers[name].corrected(measured[name], members[presence[name]], offsets[name])
 
-    def shares() -> list[float]:
-        pairs = ((seen(name), members[present].toarray()) for name, present in presence.items())
-        return [share_of_variance(without_nan(own - column_moments(own)[0]), which) for own, which in pairs]
-
-    before = shares()
+    shares = {
+        name: explained(without_nan(seen(name)), members[has].toarray(), False)
+        for name, has in presence.items()
+    }
+    every = np.array([level for own in levels.values() for level in own], dtype=object)
+    for view, present in presence.items() if values.size else ():
+        # Measured within the batches, and first, so that those are matched without them.
+        design = np.column_stack([members[present].toarray(), np.ones(present.sum())])
+        estimator = np.linalg.pinv(design)[terms.count : count]
+        offsets[view][terms.count :] = weighted_sums(
+            estimator, features[view], np.zeros(len(design), dtype=int)
+        )
     for name, column in zip(levels, codes[rows].T, strict=True):
         large = np.bincount(column)[column] >= _FEWEST
         numbers, batches = np.unique(column[large], return_inverse=True)
         inside = {view: present[large] for view, present in presence.items() if present[large].sum() > 1}
-        blocks = {view: reduced(seen(view)[large[presence[view]]]) for view in inside}
-        for view, estimator in _estimators(name, blocks, inside, batches).items():
+        blocks, titles = {view: seen(view)[large[presence[view]]] for view in inside}, every[numbers]
+        for view, estimator in _estimators(name, titles, blocks, inside, batches).items():
             own = FeatureBlocks(spaces[view], features[view].view.take(np.flatnonzero(large)))
             earlier = members[large & presence[view]]
             sums = weighted_sums(estimator, own, batches[inside[view]])
             offsets[view][numbers] = sums - estimator @ earlier @ offsets[view]
-    effects = pd.DataFrame({"before": before, "after": shares()}, index=pd.Index(list(presence), name="view"))
     kept = {name: own for name, own in offsets.items() if own.any()}
     return Correction(
-        BatchOffsets(levels, kept), shifted(views, members_of(codes, count), kept, spaces), codes, effects
+        attrs.evolve(terms, offsets=kept),
+        shifted(views, terms.members(codes, values), kept, spaces),
+        codes,
+        rows,
+        values,
+        {name: held / (total or 1.0) for name, (held, total) in shares.items()},
+        {name: reduced(seen(name)) for name, present in presence.items() if present.sum() > 1},
     )

@@ -1,4 +1,4 @@
-"""Says in words how the columns of new samples differ from those of the training samples."""
+"""Tells whether new samples as a whole are unlike the training samples, and says in words how."""
 
 from typing import Any
 
@@ -7,13 +7,32 @@ from scipy import stats
 
 from kernelclust._messages import examples
 from kernelclust._numeric.arrays import column_moments, dense, known_counts, reciprocal
+from kernelclust.cohorts.reference import ReferenceSet
+from kernelclust.data.table import View
 from kernelclust.protocols import Matrix
 
+FEWEST_TO_ALIGN = 10
+_SHIFTED = 0.1, 0.5  # of a view's variance, plus of that within a neighbourhood
+_SHRUNK = 0.4  # of the variance within a neighbourhood
 _COLUMNS = 1000
 _LEVELS = np.linspace(0.02, 0.98, 49)
 _STRAIGHTER = 4.0  # times less misfit with logarithms than without
 _OTHER_SCALE = 1.6
 _FEWEST = 5  # samples that have a spread worth reading
+
+
+def is_unlike(reference: ReferenceSet, view: View) -> bool:
+    """Are most samples strange, are all shifted one way, or do they hardly spread?"""
+    known, rows = reference.by_view[view.name], reference.rows_of(view)
+    found, n = known.compare(rows), len(rows)
+    if np.median(found.strangeness) > 1 + 2 / n:
+        return True
+    if n < FEWEST_TO_ALIGN:
+        return False
+    usual = known.variances[~np.isnan(rows).all(axis=0)].sum()
+    noise = known.noise * usual / (known.variances.sum() or 1.0)
+    shift = known.common_shift(rows, found.neighbors)
+    return shift > np.dot(_SHIFTED, [usual, noise]) or 0 < column_moments(rows)[1].sum() < _SHRUNK * noise
 
 
 def _is_standardised(means: np.ndarray, spreads: np.ndarray) -> bool:

@@ -9,12 +9,12 @@ import math
 
 import attrs
 import numpy as np
-from scipy import linalg, special, stats
+from scipy import linalg, special
 
 from kernelclust._numeric.arrays import reciprocal, squared_distances, squared_norms
+from kernelclust.cohorts.evidence import centred_by_batch, is_batch_effect
 from kernelclust.graphs.kmeans import KMeans
 
-_CHANCE = 1e-3  # how often a meaningless batch is taken for a real one
 _NOISY_WIDTH = 10  # among more columns than this, the median direction is noise
 _MOST_CELLS = 30
 _TRIED = 10  # widely spread cells of each side, whose pairings are the starting points
@@ -24,6 +24,7 @@ _COMPANY = 2.0  # samples added to each cell's crowd, so that a stray one does n
 _STAYING = 0.6  # the merit of the least shift, in clusters that are matched
 _CLIMBS, _ROUNDS = 10, 30
 _PER_COMPONENT, _MOST_COMPONENTS = 25, 20
+_FAINT = 0.7  # deviations along a shift
 _ANCHOR = 0.01  # the overlay's weight per sample of a batch; it decides what the mixture cannot
 
 
@@ -35,34 +36,9 @@ def _averaging(indicators: np.ndarray) -> np.ndarray:
     return (indicators * reciprocal(indicators.sum(axis=0))).T
 
 
-def _centred_by_batch(rows: np.ndarray, batches: np.ndarray) -> np.ndarray:
-    return rows - (_averaging(_indicators(batches)) @ rows)[batches]
-
-
-def share_of_variance(rows: np.ndarray, indicators: np.ndarray) -> float:
-    """Return the share of the variance of `rows` (n × d) that the columns of `indicators` explain."""
-    centred = rows - rows.mean(axis=0)
-    basis = linalg.orth(indicators)
-    return float(np.square(basis.T @ centred).sum() * reciprocal(np.square(centred).sum()))
-
-
-def differ(rows: np.ndarray, batches: np.ndarray) -> bool:
-    """Are the batches' means further apart than chance puts them? An F test with Box's degrees of freedom."""
-    n, count = len(rows), len(np.unique(batches))
-    if not 1 < count < n:
-        return False
-    within = _centred_by_batch(rows, batches)
-    scatter, total = within.T @ within, np.square(rows - rows.mean(axis=0)).sum()
-    if (left := np.trace(scatter)) <= 1e-12 * total:
-        return bool(total > 0)
-    width = left**2 / np.square(scatter).sum()
-    ratio = (total - left) / (count - 1) / (left / (n - count))
-    return bool(stats.f.sf(ratio, width * (count - 1), width * (n - count)) < _CHANCE)
-
-
 def _denoised(rows: np.ndarray, batches: np.ndarray) -> np.ndarray:
     """Return the rows shrunk along the directions in which the samples of a batch differ by noise alone."""
-    within = _centred_by_batch(rows, batches)
+    within = centred_by_batch(rows, batches)
     _, lengths, axes = linalg.svd(within, full_matrices=False)
     if len(lengths) <= _NOISY_WIDTH:
         return rows
@@ -91,6 +67,12 @@ class _Cells:
             gaps = np.minimum(gaps, 1 - likeness[chosen[-1]])
         return self.sizes / (likeness @ self.sizes + _COMPANY), self.centres[chosen]
 
+    def widest_gap(self) -> float:
+        some = self.take(self.sizes >= min(3, self.sizes.max()))
+        return float(
+            (squared_distances(some.centres, some.centres) - some.errors - some.errors[:, None]).max()
+        )
+
 
 def _likeness(rows: np.ndarray, columns: np.ndarray, errors: np.ndarray) -> np.ndarray:
     return np.exp((squared_distances(rows, columns) - errors).clip(min=0) / -_WIDTH)
@@ -116,11 +98,15 @@ def _pairing(own: _Cells, others: _Cells) -> np.ndarray:
     return pairs[best].reshape(errors.shape) / overlaps[best]
 
 
-def _overlay(rows: np.ndarray, batches: np.ndarray) -> np.ndarray:
-    """Return the batches × samples matrix that, times the rows, gives each batch's shift from the largest."""
+def _overlay(rows: np.ndarray, batches: np.ndarray, wary: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Return the batches × samples matrix that, times the rows, gives each batch's shift from the largest.
+
+    Second comes the batch that each moves with: itself or, if `wary` of its own move, the nearest.
+    """
+    plain, leaders = centred_by_batch(rows, batches), np.arange(batches.max() + 1)
     rows, cells, sizes = _denoised(rows, batches), np.zeros(len(rows), dtype=int), np.bincount(batches)
     counts = np.ceil(np.sqrt(sizes)).clip(max=_MOST_CELLS).astype(int)
-    within, owners = _centred_by_batch(rows, batches), np.repeat(np.arange(len(counts)), counts)
+    within, owners = centred_by_batch(rows, batches), np.repeat(np.arange(len(counts)), counts)
     for batch, count in enumerate(counts):
         found = KMeans(within[batches == batch], count, max_iter=_CLIMBS, factored=True).from_seed(0)
         cells[batches == batch] = counts[:batch].sum() + found.labels
@@ -133,16 +119,23 @@ def _overlay(rows: np.ndarray, batches: np.ndarray) -> np.ndarray:
     while len(waiting := np.setdiff1d(np.arange(len(members)), placed)):
         others = placed[:_MOST_COMPARED]
         # The nearest batch is the likeliest to have a cluster in common with those in place.
-        gaps = squared_distances(laid.centres[waiting], laid.centres[others]).min(axis=1)
-        batch = owners[waiting[gaps.argmin()]]
+        gaps = squared_distances(laid.centres[waiting], laid.centres[others])
+        nearest = np.unravel_index(gaps.argmin(), gaps.shape)
+        batch, beside = owners[waiting[nearest[0]]], owners[others[nearest[1]]]
         own = np.flatnonzero(owners == batch)
-        pairs = _pairing(laid.take(own), laid.take(others))
+        pairs, placed = _pairing(laid.take(own), laid.take(others)), np.append(placed, own)
+        move = pairs.sum(axis=1) @ laid.centres[own] - pairs.sum(axis=0) @ laid.centres[others]
+        length = move @ move / max(laid.take(own).widest_gap(), laid.take(others).widest_gap(), 1e-12)
+        both = plain[batches == batch], plain[np.isin(cells, others)]
+        if wary and not is_batch_effect(move, length, *both, precedent=bool(shifts.any())):
+            shifts[batch], leaders[batch] = shifts[beside], leaders[beside]
+            laid.centres[own] -= shifts[batch] @ averaging @ rows / math.sqrt(unit)
+            continue
         shifts[batch] = pairs.sum(axis=0) @ shifts[owners[others]]
         shifts[batch, own] += pairs.sum(axis=1)
         shifts[batch, others] -= pairs.sum(axis=0)
-        laid.centres[own] -= pairs.sum(axis=1) @ laid.centres[own] - pairs.sum(axis=0) @ laid.centres[others]
-        placed = np.append(placed, own)
-    return shifts @ averaging
+        laid.centres[own] -= move
+    return shifts @ averaging, leaders
 
 
 def _least_squares(batches: np.ndarray, shares: np.ndarray, overlay: np.ndarray) -> np.ndarray:
@@ -160,12 +153,15 @@ class Matching:
     shares: np.ndarray
     """Each sample's membership of each provisional cluster (samples × clusters)."""
     overlay: np.ndarray
+    pools: np.ndarray
+    """Each given batch's number in `batches`. Those that may be different kinds share one."""
 
     @classmethod
-    def find(cls, rows: np.ndarray, batches: np.ndarray) -> "Matching":
+    def find(cls, rows: np.ndarray, batches: np.ndarray, wary: bool = False) -> "Matching":
         """Match the samples across batches, which must be numbered consecutively from 0."""
-        rows, indicators = rows - rows.mean(axis=0), _indicators(batches)
-        overlay = _overlay(rows, batches)
+        overlay, leaders = _overlay(rows := rows - rows.mean(axis=0), batches, wary)
+        kept, pools = np.unique(leaders, return_inverse=True)
+        overlay, indicators = overlay[kept], _indicators(batches := pools[batches])
         laid = rows - (overlay @ rows)[batches]
         count = int(np.clip(len(rows) // _PER_COMPONENT, 2, _MOST_COMPONENTS))
         shares = _indicators(KMeans(laid, count, max_iter=_CLIMBS, factored=True).from_seed(0).labels)
@@ -177,7 +173,7 @@ class Matching:
             priors = np.log(indicators.T @ shares + 0.1)[batches]
             shares = special.softmax((laid @ means.T - squared_norms(means) / 2) / variance + priors, axis=1)
             laid = rows - (_least_squares(indicators, shares, overlay) @ rows)[batches]
-        return cls(batches, shares, overlay)
+        return cls(batches, shares, overlay, pools)
 
     def estimator(self, rows: np.ndarray, present: np.ndarray, base: int | None = None) -> np.ndarray:
         """Return the shift estimator (batches × samples) for the `rows` that are `present` in a view.
@@ -192,12 +188,13 @@ class Matching:
         estimator = _least_squares(own, shares, overlay - overlay.mean(axis=1, keepdims=True))
         estimator -= own.mean(axis=0) @ estimator if base is None else estimator[base].copy()
         laid = rows - (estimator @ rows)[batches]
-        noise = squared_norms(laid - shares @ (_averaging(shares) @ laid)).mean() * squared_norms(estimator)
-        kept = (1 - noise * reciprocal(squared_norms(estimator @ rows))).clip(min=0)
-        return estimator * (kept * own.any(axis=0))[:, None]
-
-    def overlap(self) -> np.ndarray:
-        """Return weights for the samples of two batches, under which both hold the same mixture."""
-        counts = _indicators(self.batches).T @ self.shares
-        shares = counts / counts.sum(axis=1, keepdims=True)
-        return (self.shares * (shares[::-1] * reciprocal(shares.sum(axis=0)))[self.batches]).sum(axis=1)
+        shifts, residuals = estimator @ rows, laid - shares @ (_averaging(shares) @ laid)
+        lengths, means = squared_norms(shifts), _averaging(own) @ rows
+        kept = (1 - squared_norms(residuals).mean() * squared_norms(estimator) * reciprocal(lengths)).clip(
+            min=0
+        )
+        # Where batches differ mostly by their mixtures, a faint shift is what is left of those.
+        whole = squared_norms(means - (rows.mean(axis=0) if base is None else means[base]))
+        spreads = (centred_by_batch(laid, batches) @ shifts.T).std(axis=0)
+        kept *= ((2 * lengths > whole) | (lengths > _FAINT * spreads)).any()
+        return (estimator * (kept * own.any(axis=0))[:, None])[self.pools]

@@ -8,9 +8,8 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from kernelclust._numeric.arrays import row_blocks
-from kernelclust.cohorts.correction import BatchOffsets, Correction, members_of
-from kernelclust.cohorts.newcomers import are_among, directions, new_groups
+from kernelclust._numeric.arrays import reciprocal, row_blocks
+from kernelclust.cohorts.correction import BatchOffsets, Correction
 from kernelclust.cohorts.resemblance import Neighborhoods
 from kernelclust.cohorts.spaces import FeatureBlocks, FeatureSpace, side_by_side
 from kernelclust.cohorts.view_summary import ViewSamples, ViewSummary
@@ -21,11 +20,8 @@ from kernelclust.protocols import Matrix
 _ENTRIES, _FEWEST_ROWS, _MOST_ROWS = 4e6, 100, 1000
 _OF_EACH = 10  # samples of each cluster in each batch, however rare it is
 _LEAST = 5  # samples among which there is a usual distance
-_NEWCOMER = 2.0  # the least strangeness in a group of a new kind, which halves the confidence
 
 Value = TypeVar("Value")
-Newcomers = tuple[np.ndarray, np.ndarray]
-"""The directions of some new samples that are in groups of a new kind, and of some that are not."""
 
 
 def _strata(labels: np.ndarray, codes: np.ndarray) -> np.ndarray:
@@ -54,6 +50,10 @@ class ReferenceSet:
     codes: np.ndarray
     """Each sample's batch, in a column for each kind of batch."""
     labels: np.ndarray
+    values: np.ndarray | None = None
+    """Their standardised covariates."""
+    view_by_view: bool = False
+    """Is novelty judged in each view and its components? Format 3 judged all the views' columns at once."""
 
     @classmethod
     def of(
@@ -83,7 +83,8 @@ class ReferenceSet:
                 kept[view.name] = ViewSamples(view.name, space, table, is_table, groups)
                 presence[view.name] = view.present
         shares = dict(zip(views.names, weights.tolist(), strict=True))
-        return cls(dict(spaces), kept, presence, shares, batches, codes[rows], labels[rows])
+        values = None if correction is None else correction.values[rows]
+        return cls(dict(spaces), kept, presence, shares, batches, codes[rows], labels[rows], values, True)
 
     def summarised(self, unused: Collection[str]) -> "ReferenceSet":
         """Return it as it is saved: with no values as they were given, and nothing of the `unused` views."""
@@ -97,12 +98,12 @@ class ReferenceSet:
             spaces=kept(self.spaces),
             views={n: v.summary(large_groups(strata[self.presence[n]])) for n, v in kept(self.views).items()},
             presence=kept(self.presence),
-            batches=BatchOffsets(self.batches.levels, kept(self.batches.offsets)),
+            batches=attrs.evolve(self.batches, offsets=kept(self.batches.offsets)),
         )
 
     def members(self, name: str) -> Matrix:
-        """Return the batch indicators of the samples that a view has."""
-        return members_of(self.codes[self.presence[name]], self.batches.count)
+        """Return the batch indicators and covariates of the samples that a view has."""
+        return self.batches.members(self.codes, self.values)[self.presence[name]]
 
     @cached_property
     def rows(self) -> dict[str, np.ndarray]:
@@ -130,10 +131,6 @@ class ReferenceSet:
         return Neighborhoods(self._joined(self.rows, self.presence))
 
     @cached_property
-    def _directions(self) -> np.ndarray:
-        return directions(self._joined(self.rows, self.presence))
-
-    @cached_property
     def _as_measured(self) -> Neighborhoods:
         return Neighborhoods(self._joined({name: self.views[name].rows for name in self.used}, self.presence))
 
@@ -157,10 +154,21 @@ class ReferenceSet:
             rows, presence = {v.name: self.rows_of(v) for v in some}, {v.name: v.present for v in some}
             yield self._joined(rows, presence), np.column_stack([presence[name] for name in self.used])
 
-    def strangeness(self, views: Views, newcomers: Newcomers | None = None) -> np.ndarray:
-        """Return a number for each sample: above 1 if it is unlike all of these, or among the `newcomers`."""
-        if not self.used:
-            return np.zeros(views.n_samples)
+    def _view_by_view(self, views: Views) -> np.ndarray:
+        """Return the root mean square of each sample's strangeness in the views that it has."""
+        squares, weights = np.zeros((2, views.n_samples))
+        for view in (view for view in views if view.name in self.used):
+            present, known = np.flatnonzero(view.present), self.by_view[view.name]
+            for block in row_blocks(len(present), 4 * max(known.rows.shape) + view.row_entries):
+                own = known.strangeness(self.rows_of(view.take(present[block])))
+                squares[present[block]] += self.weights[view.name] * own.clip(min=0) ** 2
+            weights[present] += self.weights[view.name]
+        return np.sqrt(squares * reciprocal(weights))
+
+    def strangeness(self, views: Views) -> np.ndarray:
+        """Return a number for each sample, above 1 if it is unlike all of these. No other has a say."""
+        if self.view_by_view or not self.used:
+            return self._view_by_view(views)
         widths, found = [self.rows[name].shape[1] for name in self.used], []
         for rows, presence in self._blocks(views):
             own = np.zeros(len(rows))
@@ -168,26 +176,17 @@ class ReferenceSet:
                 alike, columns = (presence == pattern).all(axis=1), np.repeat(pattern, widths)
                 if known := self._corrected.within(columns):
                     own[alike] = known.compare(rows[np.ix_(alike, columns)]).strangeness
-            if newcomers is not None:
-                members, others = newcomers
-                among = are_among(rows, own, members, np.vstack([others, self._directions]))
-                own[among] = own[among].clip(min=_NEWCOMER)
             found.append(own)
         return np.concatenate(found)
 
-    def newcomers(self, views: Views, are_aligned: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Return a mask of the new samples in groups of a new kind, and the directions of them all."""
-        blocks = [views.take(block) for block in row_blocks(views.n_samples, 1, _FEWEST_ROWS)]
-        rows = np.vstack([directions(own) for block in blocks for own, _ in self._blocks(block)])
-
-        def measure() -> np.ndarray:
-            return np.concatenate([self.strangeness(block) for block in blocks])
-
-        return new_groups(rows, self._directions, measure, are_aligned), rows
-
-    def likeliest_batches(self, views: Views) -> np.ndarray:
-        """Return the `codes` of each new sample's nearest reference sample."""
+    def likeliest(self, views: Views) -> tuple[np.ndarray, np.ndarray]:
+        """Return the `codes` and `values` of each new sample's nearest reference sample."""
+        values = np.empty((len(self.codes), 0)) if self.values is None else self.values
         if not self.used or not self.batches.offsets:
-            return np.full((views.n_samples, self.codes.shape[1]), -1)
-        nearest = (self._as_measured.compare(rows).neighbors[:, 0] for rows, _ in self._blocks(views))
-        return self.codes[np.concatenate(list(nearest))]
+            return np.full((views.n_samples, self.codes.shape[1]), -1), np.zeros(
+                (views.n_samples, values.shape[1])
+            )
+        nearest = np.concatenate(
+            [self._as_measured.compare(rows).neighbors[:, 0] for rows, _ in self._blocks(views)]
+        )
+        return self.codes[nearest], values[nearest]

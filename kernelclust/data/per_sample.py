@@ -12,7 +12,7 @@ from sklearn.utils.validation import column_or_1d
 
 from kernelclust._messages import examples
 from kernelclust.data.align import is_row_numbers
-from kernelclust.data.batches import batch_table
+from kernelclust.data.batches import batch_table, group_codes
 from kernelclust.data.names import natural_key, unified
 from kernelclust.data.read import by_identifier
 from kernelclust.data.table import Views
@@ -100,6 +100,7 @@ class PerSample:
     """A classifier's distinct classes. `known_labels` then has every sample's place among them."""
     names: list[str]
     """What the known labels 0, 1, … were called, if they were given as names."""
+    groups: np.ndarray | None
 
     @classmethod
     def check(
@@ -110,11 +111,20 @@ class PerSample:
         known_labels: Any = None,
         sample_weight: Any = None,
         y: Any = None,
+        groups: Any = None,
     ) -> "PerSample":
         known, names = (None, []) if known_labels is None else _known_labels(known_labels, views, n_clusters)
         classes, known = (None, known) if y is None else _classes(y, views)
         weights = None if sample_weight is None else _sample_weight(sample_weight, views)
-        return cls(batch_table(batch, views.ids, views.n_samples), known, weights, classes, names)
+        codes = None if groups is None else group_codes(groups, views.ids, views.n_samples)
+        return cls(batch_table(batch, views.ids, views.n_samples), known, weights, classes, names, codes)
+
+    def take(self, rows: np.ndarray) -> "PerSample":
+        known, weights = (
+            None if own is None else own[rows] for own in (self.known_labels, self.sample_weight)
+        )
+        batch = batch_table(None if self.batch is None else self.batch.iloc[rows], None, len(rows), ())
+        return attrs.evolve(self, batch=batch, known_labels=known, sample_weight=weights, groups=None)
 
     def as_answers(self) -> tuple[dict[int, str], "PerSample"]:
         """Return the name of each known sample by its position, and the arguments without those."""

@@ -53,6 +53,8 @@ def _shared_columns(layout: ViewLayout, table: Any) -> np.ndarray:
     wanted = pd.Index(layout.columns, tupleize_cols=False)
     shared = wanted.isin(table.columns)
     needed = np.ones(len(wanted), dtype=bool) if shared.all() else layout.types.needed(len(wanted))
+    if layout.used is not None:
+        needed &= np.isin(np.arange(len(wanted)), layout.used)
     if not (lacking := needed & ~shared).any():
         return shared
     problem = (

@@ -167,6 +167,8 @@ class ViewLayout:
     types: Columns = attrs.field(factory=Columns)
     source: str | None = None
     """The view whose table it shares, if it is a column of text or of vectors in that."""
+    used: np.ndarray | None = attrs.field(default=None, eq=False)
+    """The columns that its features come from, if those are only some."""
 
     def absent(self, n_samples: int) -> View:
         """Return a view of this layout from which all the samples are absent."""

@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import ClusterMixin
-from sklearn.utils.metaestimators import available_if
 
 from kernelclust.data.checks import check_count
 from kernelclust.estimators.base import Embedding, Guided, Named
@@ -17,12 +16,6 @@ from kernelclust.methods.ensemble.method import EnsembleMethod
 from kernelclust.model import editing, levels, splits
 from kernelclust.model.examples import examples
 from kernelclust.model.model import model_of, with_model
-
-
-def _can_tell_novelty(estimator: "AutoCluster") -> bool:
-    if estimator.__sklearn_is_fitted__() and "novel" not in model_of(estimator).outputs:
-        raise AttributeError(older_model("no samples to judge novelty by"))
-    return True
 
 
 @with_parameters
@@ -140,18 +133,13 @@ class AutoCluster(Named, Embedding, ClusterMixin, Guided):
         """
         return splits.splits(model_of(self))
 
-    def confidence(self, X: Any, *, batch: Any = None) -> np.ndarray:
+    def confidence(self, X: Any, *, batch: Any = None, covariates: Any = None) -> np.ndarray:
         """Return `confidence_` for new samples; less for those that are unlike the training samples."""
-        return self._score(X, "confidence", None, batch)
+        return self._score(X, "confidence", None, batch, covariates)
 
-    @available_if(_can_tell_novelty)
-    def is_novel(self, X: Any, *, batch: Any = None) -> np.ndarray:
-        """Return True for a sample that is unlike all those seen in training, whose label means little."""
-        return self._score(X, "novel", None, batch)
-
-    def transform(self, X: Any, *, batch: Any = None) -> np.ndarray:
+    def transform(self, X: Any, *, batch: Any = None, covariates: Any = None) -> np.ndarray:
         """Return each sample's place in the ensemble's embedding: its graphs' eigenvectors side by side."""
-        return self._score(X, "embedding", None, batch)
+        return self._score(X, "embedding", None, batch, covariates)
 
     def cluster_stability(self, n_resamples: int = 10) -> np.ndarray:
         """Return each cluster's mean Jaccard index with its best match in refits on 80 % of the samples.

@@ -8,14 +8,26 @@ import numpy as np
 import pandas as pd
 import sklearn
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.utils.metaestimators import available_if
 
+from kernelclust.data.batches import with_covariates
 from kernelclust.data.checks import all_precomputed, any_precomputed
 from kernelclust.data.resources import Resources
 from kernelclust.estimators.parameters import PartParameters, with_parameters
+from kernelclust.features.pipeline import older_model
 from kernelclust.methods.settings import Settings
 from kernelclust.model import dask
 from kernelclust.model.fitting import fit_model
 from kernelclust.model.model import model_of
+
+
+def _can_tell_novelty(estimator: "Estimator") -> bool:
+    if estimator.__sklearn_is_fitted__() and "novel" not in (model := model_of(estimator)).outputs:
+        problem = "this model sees only kernels or objects, and keeps no features to judge novelty by"
+        raise AttributeError(
+            problem if model.features.reference else older_model("no samples to judge novelty by")
+        )
+    return True
 
 
 @with_parameters
@@ -42,20 +54,21 @@ class Estimator(PartParameters):
     def _title(self) -> str:
         return type(self).__name__
 
-    def _fit(self, X: Any, **arguments: Any) -> Self:
+    def _fit(self, X: Any, covariates: Any, **arguments: Any) -> Self:
         if isinstance(name := arguments["batch"], str):
             raise ValueError(
                 f"batch takes each sample's batch, such as table[{name!r}], and not a column's name"
             )
+        arguments["batch"] = with_covariates(arguments["batch"], covariates)
         resources = Resources(**self._values_for(Resources))
         settings = Settings(estimator=self._title(), resources=resources, **self._values_for(Settings))
         fit = dask.fit_on_sample if dask.holds_dask(X) else fit_model
         self._model = fit(X, self._method(), settings, arguments)
         return self
 
-    def _score(self, X: Any, output: str, diagonals: Any, batch: Any) -> Any:
+    def _score(self, X: Any, output: str, diagonals: Any, batch: Any, covariates: Any) -> Any:
         """Return one of the model's scores for new samples; lazily if they are in Dask arrays."""
-        model = model_of(self)
+        model, batch = model_of(self), with_covariates(batch, covariates)
         if dask.holds_dask(X):
             return dask.score_lazily(model, X, batch, output)
         views, cohort = model.admit(X, diagonals, batch)
@@ -73,13 +86,22 @@ class Estimator(PartParameters):
             return pd.DataFrame(values, pd.Index(views.ids), copy=False)
         return values
 
-    def predict(self, X: Any, *, diagonals: Any = None, batch: Any = None) -> np.ndarray:
+    def predict(
+        self, X: Any, *, diagonals: Any = None, batch: Any = None, covariates: Any = None
+    ) -> np.ndarray:
         """Return the cluster of each new sample, without refitting.
 
         `diagonals` holds k(x, x) of the new samples, for precomputed kernels under a part that needs it.
         `batch` is as in `fit`, or one name for all; a batch that the fit never saw is aligned to it.
         """
-        return self._score(X, "labels", diagonals, batch)
+        return self._score(X, "labels", diagonals, batch, covariates)
+
+    @available_if(_can_tell_novelty)
+    def is_novel(
+        self, X: Any, *, diagonals: Any = None, batch: Any = None, covariates: Any = None
+    ) -> np.ndarray:
+        """Return True for a sample that is unlike all those seen in training, whose label means little."""
+        return self._score(X, "novel", diagonals, batch, covariates)
 
     def __getattr__(self, name: str) -> Any:
         if name.endswith("_") and (model := vars(self).get("_model")) is not None:
@@ -132,32 +154,47 @@ class KernelClusterer(Named, ClusterMixin, Estimator):
     normalize_kernels: bool = True
     guard_discrete: bool = True
 
-    def fit(self, X: Any, y: Any = None, *, batch: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, *, batch: Any = None, covariates: Any = None, groups: Any = None
+    ) -> Self:
         """Cluster X: one view, or a list or dict of views. `y` is ignored.
 
-        `batch` names each sample's batch, in one column or several; their effects are removed.
+        `batch` names each sample's batch, and `covariates` are measurements such as age, each in one column
+        or several; their effects are removed. `groups` names each sample's patient, who then counts once.
         """
-        return self._fit(X, batch=batch)
+        return self._fit(X, batch=batch, covariates=covariates, groups=groups)
 
 
 class Guided(Estimator):
     """A clusterer that takes the labels of some samples."""
 
-    def fit(self, X: Any, y: Any = None, *, known_labels: Any = None, batch: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        known_labels: Any = None,
+        batch: Any = None,
+        covariates: Any = None,
+        groups: Any = None,
+    ) -> Self:
         """Cluster X: one view, or a list or dict of views. `y` is ignored.
 
         `known_labels` holds a name, or 0…K−1, for the samples whose class is known, and None or −1 for the
         rest. A dict or a Series need only hold those samples.
-        `batch` names each sample's batch, in one column or several; their effects are removed.
+        `batch` names each sample's batch, and `covariates` are measurements such as age, each in one column
+        or several; their effects are removed. `groups` names each sample's patient, who then counts once.
         """
-        return self._fit(X, known_labels=known_labels, batch=batch)
+        return self._fit(X, known_labels=known_labels, batch=batch, covariates=covariates, groups=groups)
 
 
 class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
     """A clusterer that also gives each sample coordinates."""
 
     def fit_transform(self, X: Any, y: Any = None, **arguments: Any) -> np.ndarray:
-        return self.fit(X, y, **arguments).transform(X, batch=arguments.get("batch"))
+        return self.fit(X, y, **arguments).transform(
+            X, batch=arguments.get("batch"), covariates=arguments.get("covariates")
+        )
 
     @property
     def _n_features_out(self) -> int:

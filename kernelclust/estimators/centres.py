@@ -42,12 +42,22 @@ class KernelKMeans(KernelClusterer):
     n_init: int = 10
     max_iter: int = 300
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, batch: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        batch: Any = None,
+        covariates: Any = None,
+        groups: Any = None,
+    ) -> Self:
         """Cluster X: one view, or a list or dict of views. `y` is ignored.
 
-        `batch` names each sample's batch, in one column or several; their effects are removed.
+        `batch` names each sample's batch, and `covariates` are measurements such as age, each in one column
+        or several; their effects are removed. `groups` names each sample's patient, who then counts once.
         """
-        return self._fit(X, sample_weight=sample_weight, batch=batch)
+        return self._fit(X, sample_weight=sample_weight, batch=batch, covariates=covariates, groups=groups)
 
 
 @with_parameters

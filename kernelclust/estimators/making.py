@@ -45,7 +45,15 @@ class Clusterer(KernelClusterer):
         return self._method().name
 
     def fit(
-        self, X: Any, y: Any = None, *, known_labels: Any = None, sample_weight: Any = None, batch: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        known_labels: Any = None,
+        sample_weight: Any = None,
+        batch: Any = None,
+        covariates: Any = None,
+        groups: Any = None,
     ) -> Self:
         """Cluster X: one view, or a list or dict of views. `y` is ignored.
 
@@ -55,7 +63,7 @@ class Clusterer(KernelClusterer):
         for name, own in given.items():
             if own is not None and name not in method.needs.arguments:
                 raise ValueError(f"{describe(method)} takes no {name}")
-        return self._fit(X, batch=batch, **given)
+        return self._fit(X, batch=batch, covariates=covariates, groups=groups, **given)
 
 
 _OWN = AutoCluster, WeightedKernelPCA, RMKC, KernelKMeans, MVKKM, MVSpec, SimpleMKKM, IterSVR, MMC

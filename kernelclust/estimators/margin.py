@@ -12,9 +12,11 @@ from kernelclust.model.dask import holds_dask
 
 
 class _Decides(Estimator):
-    def decision_function(self, X: Any, *, diagonals: Any = None, batch: Any = None) -> np.ndarray:
+    def decision_function(
+        self, X: Any, *, diagonals: Any = None, batch: Any = None, covariates: Any = None
+    ) -> np.ndarray:
         """Return f(x), positive for the second of two groups and ±1 on the margins; for more, the votes."""
-        return self._score(X, "decision", diagonals, batch)
+        return self._score(X, "decision", diagonals, batch, covariates)
 
 
 @with_parameters
@@ -166,18 +168,21 @@ class MKLClassifier(ClassifierMixin, _Decides):
     tol: float = 1e-5
     normalize_kernels: bool = True
 
-    def fit(self, X: Any, y: Any, *, batch: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, *, batch: Any = None, covariates: Any = None) -> Self:
         """Learn the classes `y` from X: one view, or a list or dict of views.
 
-        `batch` names each sample's batch, in one column or several; their effects are removed.
+        `batch` names each sample's batch, and `covariates` are measurements such as age, each in one column
+        or several; their effects are removed.
         """
         if y is None:
             raise ValueError("MKLClassifier requires y to be passed, but the target y is None")
-        return self._fit(X, y=y, batch=batch)
+        return self._fit(X, y=y, batch=batch, covariates=covariates)
 
-    def predict(self, X: Any, *, diagonals: Any = None, batch: Any = None) -> np.ndarray:
+    def predict(
+        self, X: Any, *, diagonals: Any = None, batch: Any = None, covariates: Any = None
+    ) -> np.ndarray:
         """Return the class of each new sample."""
-        codes: Any = super().predict(X, diagonals=diagonals, batch=batch)
+        codes: Any = super().predict(X, diagonals=diagonals, batch=batch, covariates=covariates)
         return (
             codes.map_blocks(self.classes_.take, dtype=self.classes_.dtype)
             if holds_dask(X)

@@ -62,18 +62,20 @@ class WeightedKernelPCA(Embedding, Guided, KernelClusterer):
     eigen_solver: str = "auto"
     n_init: int = 5
 
-    def transform(self, X: Any, *, diagonals: Any = None, batch: Any = None) -> np.ndarray:
+    def transform(
+        self, X: Any, *, diagonals: Any = None, batch: Any = None, covariates: Any = None
+    ) -> np.ndarray:
         """Return the spectral embedding of new samples, the leading eigenvector first."""
-        return self._score(X, "embedding", diagonals, batch)
+        return self._score(X, "embedding", diagonals, batch, covariates)
 
-    def decision_function(self, X: Any, *, diagonals: Any = None, batch: Any = None) -> np.ndarray:
+    def decision_function(
+        self, X: Any, *, diagonals: Any = None, batch: Any = None, covariates: Any = None
+    ) -> np.ndarray:
         """Return the score less the threshold for two clusters; else a column for each, largest best."""
-        return self._score(X, "decision", diagonals, batch)
+        return self._score(X, "decision", diagonals, batch, covariates)
 
-    def membership(self, X: Any, *, diagonals: Any = None, batch: Any = None) -> np.ndarray:
+    def membership(
+        self, X: Any, *, diagonals: Any = None, batch: Any = None, covariates: Any = None
+    ) -> np.ndarray:
         """Return a number from 0, midway between two clusters, to 1, at a cluster's prototype."""
-        return self._score(X, "membership", diagonals, batch)
-
-    def is_novel(self, X: Any, *, diagonals: Any = None, batch: Any = None) -> np.ndarray:
-        """Return True for a sample that is unlike all those seen in training, whose label means little."""
-        return self._score(X, "novel", diagonals, batch)
+        return self._score(X, "membership", diagonals, batch, covariates)

@@ -16,7 +16,9 @@ from kernelclust.explain.markers import (
     contrast,
     feature_names,
     has_columns,
+    less_batches,
     marker_table,
+    nuisances,
     strongest,
 )
 
@@ -58,6 +60,9 @@ class Excerpt:
         for view in filter(has_columns, views):
             columns = _telling_columns(view, levels[:, nodes], gauges)
             table = gauges[view.name].table(view, columns)
+            if nuisances(view) is not None:
+                offsets = contrast(view, [levels[0, nodes]], gauges).offsets
+                table = less_batches(view, table, offsets if offsets is None else offsets[:, columns])
             tables[view.name] = pd.DataFrame(table, columns=feature_names(view)[columns].tolist())
         counted = {name: base for name, own in gauges.items() if (base := own.log_of_base) is not None}
         return cls(tables, None, nodes, np.arange(len(nodes)), counted)

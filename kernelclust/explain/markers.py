@@ -91,6 +91,22 @@ class Contrast:
     means: np.ndarray
     spreads: np.ndarray
     """Each column's mean and standard deviation among all the samples."""
+    offsets: np.ndarray | None
+    """What was taken off the columns for each batch and covariate, unless they were read without those."""
+
+
+def nuisances(view: View) -> sparse.csr_array | None:
+    """Return the samples' batches and covariates, if the view is read with their effects still in."""
+    if view.shift is None or view.shift.of_columns:
+        return None
+    return view.shift.members[:, view.shift.offsets.any(axis=1)]
+
+
+def less_batches(view: View, table: np.ndarray, offsets: np.ndarray | None) -> np.ndarray:
+    """Return some columns of all of a view's samples, less their `offsets` from a `Contrast`."""
+    if offsets is None or (terms := nuisances(view)) is None:
+        return table
+    return table - (terms @ offsets - terms[view.present].mean(axis=0) @ offsets)
 
 
 def contrast(view: View, partitions: list[np.ndarray], gauges: Gauges = None) -> Contrast:
@@ -99,6 +115,9 @@ def contrast(view: View, partitions: list[np.ndarray], gauges: Gauges = None) ->
     width, origin = view.data.shape[1], None
     gauge = (gauges or {}).get(view.name, Gauge())
     (counts, sums, above), (squares, others) = np.zeros((3, members.shape[0], width)), np.zeros((2, width))
+    terms = None if len(partitions) > 1 else nuisances(view)
+    by_terms = np.zeros((0 if terms is None else terms.shape[1], width))
+    term_counts = by_terms.copy()
     for samples, values in gauge.blocks(view):
         own, ones, thin = members[:, samples].tocsr(), np.ones(len(samples)), sparse.issparse(values)
         others += ones @ mapped(values, lambda each: (each < 0) | ((each > 0) & (each != 1)))
@@ -109,6 +128,9 @@ def contrast(view: View, partitions: list[np.ndarray], gauges: Gauges = None) ->
             enlarged = magnified(values)[1]  # or the squares of a tiny column would underflow
         values = values if thin else values - origin
         counts += own.sum(axis=1)[:, None]
+        if terms is not None:
+            by_terms += dense(terms[samples].T @ without_nan(values))
+            term_counts += dense(terms[samples].T @ mapped(values, np.isnan).astype(float))
         if has_gaps(values):
             counts, values = counts - dense(own @ mapped(values, np.isnan).astype(float)), without_nan(values)
         sums += dense(own @ values)
@@ -119,7 +141,19 @@ def contrast(view: View, partitions: list[np.ndarray], gauges: Gauges = None) ->
     total = counts.sum(axis=0) / len(partitions)
     means = sums.sum(axis=0) / len(partitions) * reciprocal(total)
     spreads = np.sqrt((squares * reciprocal(total) - (means * enlarged) ** 2).clip(min=0)) / enlarged
-    inside = sums * reciprocal(counts)
+    inside, offsets = sums * reciprocal(counts), None
+    if terms is not None:  # a two-way model, in which a doubtful difference is the clusters'
+        terms, sizes = terms[view.present], members[:, view.present].sum(axis=1)[:, None]
+        mixtures, usual = dense(members[:, view.present] @ terms) * reciprocal(sizes), terms.mean(axis=0)
+        within = dense(terms.T @ terms) - mixtures.T @ (sizes * mixtures) + 0.1 * np.eye(len(usual))
+        unexplained = by_terms + term_counts * means - (sizes * mixtures).T @ inside
+        offsets = np.linalg.solve(within, unexplained)
+        inside = inside - (mixtures - usual) @ offsets * (counts > 0)
+        between = np.sum(
+            counts * (inside - means) ** 2 - counts * (sums * reciprocal(counts) - means) ** 2, axis=0
+        )
+        change = (between - np.sum(offsets * unexplained, axis=0)) * reciprocal(total)
+        spreads = np.sqrt((spreads**2 + change).clip(min=0.01 * spreads**2))
     gaps = (inside - means * (counts > 0)) * total * reciprocal(total - counts)
 
     def restored(centred: np.ndarray, seen: np.ndarray) -> np.ndarray:
@@ -132,10 +166,14 @@ def contrast(view: View, partitions: list[np.ndarray], gauges: Gauges = None) ->
     else:
         support = np.where(gaps > 0, above, support)
     enough = support > np.minimum(_HANDFUL, members.sum(axis=1) / 2)[:, None] - 1e-6
-    both = restored(inside, counts), restored(np.where(counts > 0, inside - gaps, means), total - counts)
+    both: Any = restored(inside, counts), restored(np.where(counts > 0, inside - gaps, means), total - counts)
+    if offsets is not None:  # neither a share nor a count can leave its range
+        least = np.where((others == 0) | (gauge.log_of_base is not None), 0, -np.inf)
+        both = tuple(each.clip(least, np.where(others == 0, 1, np.inf)) for each in both)
     elsewhere = above.sum(axis=0) / len(partitions) - above
     return Contrast(
-        *both,
+        both[0],
+        both[1],
         enough * gaps * reciprocal(spreads, 1e-7 * np.abs(means) + 1e-13 * np.abs(origin) + 1e-290),
         others == 0,
         np.rint(total * np.minimum(means + origin, 1 - means - origin)),
@@ -144,6 +182,7 @@ def contrast(view: View, partitions: list[np.ndarray], gauges: Gauges = None) ->
         gauge.fold_changes(*both),
         means + origin,
         spreads,
+        offsets,
     )
 
 

@@ -131,7 +131,7 @@ class Prepared:
 
     def attributes(self, has_preparation: bool) -> dict[str, Any]:
         """Return the fitted attributes that say what was done."""
-        found: dict[str, Any] = {} if self.correction is None else {"batch_effects": self.correction.effects}
+        found: dict[str, Any] = {}
         if has_preparation:
             found["preparation"] = {name: dict(each.settings) for name, each in self.decisions.items()}
             found["preparation_notes"] = {name: each.note for name, each in self.decisions.items()}
@@ -199,6 +199,15 @@ def fit_steps(
         own.denoised(view, resources) if isinstance(own, PreparedView) else own
         for own, view in zip(fitted, sample, strict=True)
     ]
+    if correction is not None:
+        some, codes = views.take(correction.rows), correction.codes[correction.rows]
+        fitted = [
+            own.within_batches(view, codes) if isinstance(own, PreparedView) else own
+            for own, view in zip(fitted, some, strict=True)
+        ]
+        moved = (pair for pair in zip(fitted, some, strict=True) if getattr(pair[0], "local", None))
+        corrected = {view.name: without_nan(own.transform(view)) for own, view in moved}
+        correction = attrs.evolve(correction, corrected=correction.corrected | corrected)
     decisions = {
         p.name: decision_for(p, own, why, joined)
         for p, own, (_, why) in zip(plans, fitted, found, strict=True)

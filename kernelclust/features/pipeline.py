@@ -115,6 +115,10 @@ class Features:
         """The views that prediction does not read."""
         return [name for name, each in zip(self.schema.names, self.steps, strict=True) if not each.weight]
 
+    @property
+    def covariates(self) -> list[str]:
+        return [] if self.reference is None else [*self.reference.batches.covariates]
+
     def read(
         self, tables: Mapping[str, Any], named: bool, diagonals: Any = None, every_view: bool = False
     ) -> Views:

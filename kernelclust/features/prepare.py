@@ -23,6 +23,7 @@ from kernelclust._numeric.arrays import (
 )
 from kernelclust._numeric.denoise import WIDE, Denoiser
 from kernelclust._numeric.validators import counting
+from kernelclust.cohorts.local import LocalShifts, local_shifts
 from kernelclust.data.columns.table import Origins
 from kernelclust.data.resources import Resources, require_free
 from kernelclust.data.table import Shift, View
@@ -44,6 +45,7 @@ _SPARSE_BLOCK = 1 << 20  # SciPy spends about a millisecond on a block, however 
 _DENSE_COLUMNS = 4000
 COPIES = 3  # of the rows that a part learns from, at the peak of its fit
 FEWER_COLUMNS = "keep fewer columns, as with the option n_features"
+_MOST_GAIN = 5.0  # or a column that holds little but the batch would become pure noise
 _FULL_ROW = 10  # so many cells that are otherwise seldom zero are not all zero by chance
 _SINGLES = 0.1  # of the non-zero cells
 _FAR_BELOW = 2.0  # in central ranges of a column's other values
@@ -289,6 +291,9 @@ class PreparedView:
     keeps_rows: bool = False
     """Do the features keep their rows' lengths and, without a denoiser, their storage? Format 1's did."""
     undetected: DetectionLimits | None = None
+    gains: np.ndarray | None = None
+    """What standardises each feature again, once the batches' share of its variance is gone."""
+    local: LocalShifts | None = None
 
     @classmethod
     def fit(
@@ -317,6 +322,12 @@ class PreparedView:
     @property
     def takes_text(self) -> bool:
         return takes_text(self.part)
+
+    @property
+    def used(self) -> np.ndarray | None:
+        """The columns that the features come from, or None for all."""
+        kept, genes = self.inputs.kept, self.state.get("genes")
+        return kept if genes is None else genes if kept is None else kept[genes]
 
     def rows(self, view: View) -> Matrix:
         """Return the samples that are present, as the part takes them."""
@@ -387,7 +398,22 @@ class PreparedView:
 
     def transform(self, view: View) -> np.ndarray:
         """Return the features of the samples that are present."""
-        return stack_into(itertools.starmap(self._reduced, self._pieces(view)), int(view.present.sum()))
+        rows = stack_into(itertools.starmap(self._reduced, self._pieces(view)), int(view.present.sum()))
+        rows = rows if self.gains is None else rows * self.gains
+        if self.local is None or view.shift is None:
+            return rows
+        return self.local(rows, view.shift.members[view.present][:, : self.local.batches.max() + 1].toarray())
+
+    def within_batches(self, view: View, codes: np.ndarray) -> "PreparedView":
+        """Return it with what the view's common shifts leave to do. `codes` are its samples' batches."""
+        if view.shift is None or not view.present.any():
+            return self
+        before, after = (without_nan(self.transform(each)) for each in (attrs.evolve(view, shift=None), view))
+        own = self
+        if self.denoiser is None and self.state.get("scaling") == "standard":
+            gains = (before.std(axis=0) * reciprocal(after.std(axis=0))).clip(1, _MOST_GAIN)
+            own, before, after = attrs.evolve(self, gains=gains), before * gains, after * gains
+        return attrs.evolve(own, local=local_shifts(after, before - after, codes[view.present]))
 
     def _reduced(self, features: Matrix, shift: Shift | None) -> Matrix:
         if self.denoiser is None:

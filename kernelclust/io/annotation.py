@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from kernelclust._messages import warn
 from kernelclust.cohorts.admission import Cohort
 from kernelclust.data.annotated import is_annotated, is_multimodal
 from kernelclust.io.formats.annotated import chosen_matrices
@@ -45,21 +44,12 @@ def _gathered(model: Any, X: Any, names: pd.Index, batch: Any) -> Results:
     rows = pd.Index(results.ids_among(names.to_numpy())).get_indexer(names)
     seen = rows >= 0
     fitted = _results(model, results.samples, rows[seen])
-    # AnnData's default names are row numbers, which any two objects share.
-    named = seen.all() and not names.equals(pd.RangeIndex(len(names)).astype(str))
-    lacks_embedding = "embedding" not in fitted and hasattr(model, "transform")
-    if named and not lacks_embedding:
-        return fitted
     try:
         predicted = _predicted(model, X, names, batch, are_new=not seen.all())
     except ValueError as error:
-        if not seen.all():
-            raise
-        if lacks_embedding:
-            warn(f"no embedding is written, as {error}; pass the layer= that the model was fitted on")
-        return fitted
+        raise ValueError(f"{error}; pass the layer= that the model was fitted on") from None
     # Barcodes recur from one experiment to the next, so a known name alone does not prove a known cell.
-    if named or np.sum(predicted["cluster"][seen] == fitted["cluster"]) >= _SAME_CELLS * seen.sum():
+    if np.sum(predicted["cluster"][seen] == fitted["cluster"]) >= _SAME_CELLS * seen.sum():
         for name in fitted.keys() & predicted.keys():
             predicted[name][seen] = fitted[name]
         return (fitted if seen.all() else {}) | predicted

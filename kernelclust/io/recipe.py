@@ -16,7 +16,7 @@ from kernelclust.estimators.making import make, method_name, parameters_of
 from kernelclust.estimators.parameters import PART_KINDS
 
 _LIBRARIES = ("kernelclust", "numpy", "scipy", "scikit-learn", "pandas", "numba")
-_TEXT_INPUTS = ("labels", "known_labels", "annotations", "sep")
+_TEXT_INPUTS = ("labels", "known_labels", "groups", "annotations", "sep")
 _EDITS: dict[str, dict[str, Any]] = {
     "refine": {"answers": dict, "together": list, "apart": list},
     "merge": {"clusters": list},

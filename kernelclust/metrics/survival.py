@@ -46,7 +46,8 @@ class Curve:
 
     def medians(self) -> list[float | None]:
         """When the curve and its two limits first fall to a half; None for one that never does."""
-        fallen = (self.times[curve <= 0.5 + 1e-12] for curve in (self.survival, *self.limits))
+        limits = np.where(self.survival > 0, self.limits, np.nan)  # Greenwood's are undefined at 0
+        fallen = (self.times[curve <= 0.5 + 1e-12] for curve in (self.survival, *limits))
         return [float(times[0]) if len(times) else None for times in fallen]
 
 

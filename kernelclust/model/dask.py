@@ -12,13 +12,12 @@ from scipy import sparse
 
 from kernelclust.cohorts.admission import Cohort, studied_rows
 from kernelclust.cohorts.correction import with_every_batch
-from kernelclust.data.batches import batch_table
+from kernelclust.data.batches import batch_table, batches_in
 from kernelclust.data.checks import any_precomputed
 from kernelclust.data.per_sample import PerSample
 from kernelclust.data.resources import FEWEST_LANDMARKS
 from kernelclust.data.sampling import POOL
 from kernelclust.data.table import View, Views
-from kernelclust.graphs.kmeans import with_known
 from kernelclust.methods.settings import Settings
 from kernelclust.methods.solution import Scores
 from kernelclust.model.fitting import fit_model
@@ -112,10 +111,10 @@ def _fetched(X: Any, arrays: list[Any], rows: np.ndarray) -> Any:
     return _like(X, dask.compute(*(array[rows] for array in arrays)))
 
 
-def _batches(batch: Any, n_samples: int) -> pd.DataFrame | None:
+def _batches(batch: Any, n_samples: int, fitted: list[str] | None = None) -> pd.DataFrame | None:
     import dask
 
-    return batch_table(dask.compute(batch)[0] if _is_dask(batch) else batch, None, n_samples)
+    return batch_table(dask.compute(batch)[0] if _is_dask(batch) else batch, None, n_samples, fitted)
 
 
 def _few_chunks(array: Any) -> np.ndarray:
@@ -160,7 +159,7 @@ def score_lazily(model: Model, X: Any, batch: Any, output: str) -> Any:
     import dask.array
 
     arrays = _row_chunked(X)
-    batches = _batches(batch, len(arrays[0]))
+    batches = _batches(batch, len(arrays[0]), model.features.covariates)
     cohort = _cohort(model, X, arrays, batches)
     ones = _like(X, [np.ones((1, array.shape[1])) for array in arrays])
     example = _score_chunk(model, {output}, 0, ones, None, Cohort(), True)[output]
@@ -179,6 +178,10 @@ def fit_on_sample(X: Any, method: Any, settings: Settings, arguments: Mapping[st
 
     if any_precomputed(settings.kernels):
         raise ValueError("precomputed kernels cannot be Dask arrays; pass the features, or NumPy arrays")
+    if arguments.get("groups") is not None:
+        raise ValueError(
+            "groups cannot go with Dask arrays; fit on one sample of each group, and predict the rest"
+        )
     arrays, resources = _row_chunked(X), settings.resources
     n, row_bytes = len(arrays[0]), sum(map(_row_bytes, arrays))
     size = resources.rows(row_bytes, min(n, POOL), _BUDGET_SHARE)
@@ -199,8 +202,8 @@ def fit_on_sample(X: Any, method: Any, settings: Settings, arguments: Mapping[st
     rng = np.random.default_rng(resources.seeds(1)[0])
     labelled = np.flatnonzero(given.get("known_labels", np.empty(0)) >= 0)
     rows = np.union1d(rng.choice(n, size, replace=False), rng.permutation(labelled)[: size // 10])
-    if batches is not None:
-        codes = np.column_stack([column.cat.codes for _, column in batches.items()])
+    if (named := batches_in(batches)) is not None:
+        codes = np.column_stack([column.cat.codes for _, column in named.items()])
         rows = np.sort(with_every_batch(codes, rows, len(rows)))
     sample, own = _fetched(X, arrays, rows), {key: values[rows] for key, values in given.items()}
     try:
@@ -210,18 +213,10 @@ def fit_on_sample(X: Any, method: Any, settings: Settings, arguments: Mapping[st
             f"{error} (rows are counted within a sample of {len(rows):,} of the {n:,})"
         ) from None
     del sample
+    model = attrs.evolve(model, results=attrs.evolve(model.results, names=names))
     if len(rows) == n:
-        return attrs.evolve(model, results=attrs.evolve(model.results, names=names))
-    samples, wanted = {}, frozenset(model.results.samples.keys() - {"known"})
-    if wanted:
-        chunks = dask.compute(*_chunk_tasks(model, X, arrays, wanted, batches, Cohort(), False))
-        samples = {key: np.concatenate([each[key] for each in chunks]) for key in wanted}
-    if len(labelled):
-        samples["labels"] = with_known(samples["labels"], given["known_labels"])
-        if "known" in model.results.samples:
-            known = given["known_labels"]
-            samples |= {"known": known, "outliers": samples["outliers"] & (known < 0)}
-    landmarks = rows if (own_rows := model.results.attributes["landmarks"]) is None else rows[own_rows]
-    return attrs.evolve(
-        model, results=Results(n, None, samples, model.results.attributes | {"landmarks": landmarks}, names)
-    )
+        return model
+    wanted = frozenset(model.results.samples.keys() - {"known"})  # none for a classifier
+    chunks = dask.compute(*_chunk_tasks(model, X, arrays, wanted, batches, Cohort(), False)) if wanted else ()
+    samples = {key: np.concatenate([each[key] for each in chunks]) for key in wanted}
+    return model.extended(rows, n, None, samples, given["known_labels"] if len(labelled) else None)

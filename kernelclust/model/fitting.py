@@ -9,8 +9,9 @@ import attrs
 import numpy as np
 from tqdm.auto import tqdm
 
-from kernelclust._messages import Advised
+from kernelclust._messages import Advised, warn
 from kernelclust._numeric.threads import single_threaded
+from kernelclust.cohorts.admission import Cohort
 from kernelclust.cohorts.reference import ReferenceSet
 from kernelclust.data.checks import any_precomputed
 from kernelclust.data.columns.views import typed_views
@@ -25,7 +26,7 @@ from kernelclust.data.table import Views
 from kernelclust.features.basis import Kernels, form_for
 from kernelclust.features.column_table import column_table
 from kernelclust.features.fitting import Prepared, feature_spaces, fit_steps
-from kernelclust.features.pipeline import LEAST_WEIGHT, Features, Imputer, to_points
+from kernelclust.features.pipeline import LEAST_WEIGHT, Features, Imputer, to_points, without_zero_rows
 from kernelclust.features.plans import ViewPlan, asks_for_categories, view_kernels, view_plans
 from kernelclust.graphs.kmeans import with_known
 from kernelclust.methods import counts, guards
@@ -37,6 +38,7 @@ from kernelclust.model.editing import refine
 from kernelclust.model.model import Model, Results
 
 _MOST_ROWS = 20_000  # more hardly move a column's scale or a leading component
+_MOST_IN_GROUP = 20  # samples, on average
 _STAGES = ("reading views", "preparing views", "clustering", "labelling")
 
 Training = NodeTraining | KernelTraining
@@ -157,55 +159,95 @@ def _progress(verbose: bool) -> Iterator[Callable[[], None]]:
         bar.update()
 
 
+def _fitted(
+    read: _Input, given: PerSample, method: Any, settings: Settings, advance: Callable[[], None]
+) -> Model:
+    set_up = _on_nodes if isinstance(method, EnsembleMethod) else _on_kernels
+    data, prepared = set_up(read, given, method, settings)
+    advance()
+
+    n_clusters, evidence = data.choose_count(
+        counts.allowed_counts(settings.n_clusters, settings.max_clusters)
+    )
+    solved = data.solve(method, n_clusters)
+    advance()
+
+    attributes: dict[str, Any] = {"landmarks": data.landmarks, "view_weights": solved.view_weights}
+    attributes |= {"n_clusters": n_clusters} if given.classes is None else {}
+    attributes |= read.attributes | prepared.attributes(settings.preparation is not None) | evidence
+    attributes |= {"columns": column_table(data.steps, solved.view_weights), **solved.attributes}
+    results = Results(read.views.n_samples, read.views.ids, {}, attributes, given.names)
+    model, labels = Model(data.steps, solved.solution, results), given.known_labels
+    if given.classes is None:
+        samples = solved.samples or model.score(data.views, model.described, n_jobs=settings.resources.n_jobs)
+        labels = with_known(samples["labels"], labels)
+        results = attrs.evolve(results, samples=samples | {"labels": labels})
+
+    assert labels is not None
+    fitted, joined = [each.preparation for each in data.steps.steps], data.steps.output != "separate"
+    spaces = feature_spaces(read.plans, fitted, solved.attributes.get("scalings", {}), joined)
+    with single_threaded():
+        if (correction := prepared.correction) is not None:
+            attributes["batch_effects"] = correction.effects(labels)
+        reference = ReferenceSet.of(data.views, spaces, solved.view_weights, correction, labels, data.order)
+        if given.classes is None:
+            guards.warn_of_lone_split(reference)
+    layouts = [
+        layout if layout.types.special else attrs.evolve(layout, used=getattr(own, "used", None))
+        for layout, own in zip(read.schema.layouts, fitted, strict=True)
+    ]
+    schema = attrs.evolve(read.schema, layouts=layouts)
+    features = attrs.evolve(data.steps, schema=schema, reference=reference).for_weights(solved.view_weights)
+    return Model(features, solved.solution.without_unused_views(), results)
+
+
+def _one_of_each_group(views: Views, given: PerSample, seed: int) -> np.ndarray:
+    """Return a random sample of each group: one with a known label, or else one that most views have."""
+    assert given.groups is not None
+    merits = np.sum([view.present for view in views], axis=0) + (
+        0 if given.known_labels is None else len(views.names) * (given.known_labels >= 0)
+    )
+    order = shuffled_by_values(views, seed)
+    order = order[np.argsort(-merits[order], kind="stable")]
+    rows = np.sort(order[np.unique(given.groups[order], return_index=True)[1]])
+    if views.n_samples > _MOST_IN_GROUP * len(rows):
+        warn(
+            f"only {len(rows):,} of the {views.n_samples:,} samples shape the clusters, one of each "
+            "group; for many "
+            "cells of a few donors, name the donors as batches instead"
+        )
+    return rows
+
+
+def _fitted_by_group(
+    read: _Input, given: PerSample, method: Any, settings: Settings, advance: Callable[[], None]
+) -> Model:
+    """Fit one sample of each group, so that every step counts groups, and place the others as new ones."""
+    rows, views = _one_of_each_group(read.views, given, settings.resources.seeds(1)[0]), read.views
+    model = _fitted(attrs.evolve(read, views=views.take(rows)), given.take(rows), method, settings, advance)
+    views = without_zero_rows([each.preparation for each in model.features.steps], views)
+    wanted = model.results.samples.keys() - {"known"}
+    samples = model.score(
+        model.features.admit(views, given.batch, Cohort()), wanted, n_jobs=settings.resources.n_jobs
+    )
+    samples["counted"] = np.isin(np.arange(views.n_samples), rows)
+    samples["labels"][rows] = model.results.samples["labels"]
+    return model.extended(rows, views.n_samples, views.ids, samples, given.known_labels)
+
+
 def fit_model(X: Any, method: Any, settings: Settings, arguments: Mapping[str, Any]) -> Model:
     """Fit a method to data in memory. `arguments` are those of `fit` that have a value for each sample."""
-    allowed = counts.allowed_counts(settings.n_clusters, settings.max_clusters)
+    counts.allowed_counts(settings.n_clusters, settings.max_clusters)  # refused before any reading
     with _progress(settings.verbose) as advance:
         read = _read(X, method, settings)
-        given = PerSample.check(read.views, settings.n_clusters, **arguments)
-        answers: dict[int, str] = {}
+        given, answers = PerSample.check(read.views, settings.n_clusters, **arguments), dict[int, str]()
         if given.names and isinstance(method, EnsembleMethod) and counts.is_auto(settings.n_clusters):
             answers, given = given.as_answers()
         advance()
-
-        set_up = _on_nodes if isinstance(method, EnsembleMethod) else _on_kernels
-        data, prepared = set_up(read, given, method, settings)
-        advance()
-
-        n_clusters, evidence = data.choose_count(allowed)
-        solved = data.solve(method, n_clusters)
-        advance()
-
-        attributes: dict[str, Any] = {"landmarks": data.landmarks, "view_weights": solved.view_weights}
-        attributes |= {"n_clusters": n_clusters} if given.classes is None else {}
-        attributes |= read.attributes | prepared.attributes(settings.preparation is not None) | evidence
-        attributes["columns"] = column_table(data.steps, solved.view_weights)
-        results = Results(
-            read.views.n_samples, read.views.ids, {}, attributes | solved.attributes, given.names
+        model = (_fitted if given.groups is None else _fitted_by_group)(
+            read, given, method, settings, advance
         )
-        model, labels = Model(data.steps, solved.solution, results), given.known_labels
-        if given.classes is None:
-            samples = solved.samples or model.score(
-                data.views, model.described, n_jobs=settings.resources.n_jobs
-            )
-            labels = with_known(samples["labels"], labels)
-            results = attrs.evolve(results, samples=samples | {"labels": labels})
-
-        assert labels is not None
-        fitted, joined = [each.preparation for each in data.steps.steps], data.steps.output != "separate"
-        spaces = feature_spaces(read.plans, fitted, solved.attributes.get("scalings", {}), joined)
-        with single_threaded():
-            reference = ReferenceSet.of(
-                data.views, spaces, solved.view_weights, prepared.correction, labels, data.order
-            )
-            if given.classes is None:
-                guards.warn_of_lone_split(reference)
-    for name, note in results.attributes.get("preparation_notes", {}).items() if settings.verbose else ():
+    for name, note in model.attributes.get("preparation_notes", {}).items() if settings.verbose else ():
         print(f"{name}: {note}", file=sys.stderr)
-    features = attrs.evolve(data.steps, reference=reference).for_weights(solved.view_weights)
-    model = Model(features, solved.solution.without_unused_views(), results)
-    return (
-        refine(model, {results.sample_ids[row]: name for row, name in answers.items()}, (), ())
-        if answers
-        else model
-    )
+    named = {model.results.sample_ids[row]: name for row, name in answers.items()}
+    return refine(model, named, (), ()) if named else model

@@ -17,11 +17,12 @@ from kernelclust.data.identifiers import Fingerprint
 from kernelclust.data.table import Views
 from kernelclust.explain.names import automatic_names, distinct, titles
 from kernelclust.features.pipeline import Features
+from kernelclust.graphs.kmeans import with_known
 from kernelclust.methods.solution import Scores, Solution
 
 COLUMNS = ("confidence", "membership", "novel")
 _PUBLIC = ("labels", "confidence", "membership", "embedding", "outliers")
-_EVIDENCE = (
+EVIDENCE = (
     "levels",
     "structure",
     "selection",
@@ -99,7 +100,7 @@ class Model:
         attributes = {**self.results.attributes, **samples, "view_names": self.features.schema.names}
         if (edits := self.results.edits) is not None and edits.view_weights is not None:
             attributes["view_weights"] = edits.view_weights
-        return attributes | dict.fromkeys(_EVIDENCE if self.is_edited else ())
+        return attributes | dict.fromkeys(EVIDENCE if self.is_edited else ())
 
     @property
     def is_edited(self) -> bool:
@@ -127,7 +128,28 @@ class Model:
     @property
     def outputs(self) -> Set[str]:
         """The scores that it can give."""
-        return self.solution.outputs | ({"novel"} if self.features.reference is not None else set())
+        return self.solution.outputs | (
+            {"novel"} if getattr(self.features.reference, "used", None) else set()
+        )
+
+    def extended(
+        self,
+        rows: np.ndarray,
+        n_samples: int,
+        ids: np.ndarray | None,
+        samples: Scores,
+        known: np.ndarray | None,
+    ) -> "Model":
+        """Return a model of some `rows` with these scores of all the samples as its results."""
+        samples = samples and samples | {"labels": with_known(samples["labels"], known)}
+        if known is not None and "known" in self.results.samples:
+            samples |= {"known": known, "outliers": samples["outliers"] & (known < 0)}
+        landmarks = rows if (own := self.results.attributes["landmarks"]) is None else rows[own]
+        attributes = self.results.attributes | {"landmarks": landmarks}
+        results = attrs.evolve(
+            self.results, n_samples=n_samples, ids=ids, samples=samples, attributes=attributes
+        )
+        return attrs.evolve(self, results=results)
 
     @property
     def described(self) -> Set[str]:
@@ -139,7 +161,7 @@ class Model:
     ) -> tuple[Views, Cohort]:
         """Return new samples ready to be scored, and what was decided of them, unless `cohort` says."""
         views = self.features.read(*self.features.schema.split(X), diagonals)
-        batches = batch_table(batch, views.ids, views.n_samples)
+        batches = batch_table(batch, views.ids, views.n_samples, self.features.covariates)
         cohort = cohort or self.features.assess(views, batches)
         return self.features.admit(views, batches, cohort), cohort
 
@@ -155,9 +177,7 @@ class Model:
                 and reference is not None
                 and wanted & {"confidence", *{"novel"} - scores.keys()}
             ):
-                strangeness = np.where(
-                    scores.get("seen", False), 0.0, reference.strangeness(block, cohort.newcomers)
-                )
+                strangeness = np.where(scores.get("seen", False), 0.0, reference.strangeness(block))
                 scores.setdefault("novel", strangeness > 1)
                 if "confidence" in scores:
                     scores["confidence"] *= cohort.trust / np.maximum(strangeness, 1)

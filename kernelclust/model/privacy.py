@@ -19,7 +19,7 @@ def summarised(model: Model) -> Model:
     features = model.features.for_weights(model.results.attributes["view_weights"])
     solution, unused, schema = model.solution.without_unused_views(), features.unused, features.schema
     layouts = [
-        attrs.evolve(each, types=each.types.forgetting()) if each.name in unused else each
+        attrs.evolve(each, types=each.types.forgetting(), used=None) if each.name in unused else each
         for each in schema.layouts
     ]
     features = attrs.evolve(

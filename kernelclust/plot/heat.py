@@ -14,7 +14,7 @@ from scipy import linalg
 from kernelclust._numeric.arrays import column_moments, reciprocal
 from kernelclust.data.checks import check_count
 from kernelclust.data.table import View
-from kernelclust.explain.markers import strongest
+from kernelclust.explain.markers import less_batches, strongest
 from kernelclust.metrics.classes import is_measurement
 from kernelclust.plot.facts import Facts, for_samples, some_of_each
 from kernelclust.plot.style import (
@@ -84,9 +84,10 @@ def height(facts: Facts, n_annotations: int, n_markers: int | None = None) -> fl
 
 def _deviations(facts: Facts, view: View, columns: np.ndarray, samples: np.ndarray) -> np.ndarray:
     gauge = facts.gauges[view.name]
-    values = gauge.table(view.take(samples), columns)
+    values, offsets = gauge.table(some := view.take(samples), columns), facts.contrasts[view.name].offsets
+    values = less_batches(some, values, offsets if offsets is None else offsets[:, columns])
     if gauge.is_skewed:
-        values = np.log(values + np.min(values, initial=1.0, where=values > 0))
+        values = np.log(values.clip(min=0) + np.min(values, initial=1.0, where=values > 0))
     means, variances = column_moments(values)
     return ((values - means) * reciprocal(np.sqrt(variances))).T
 

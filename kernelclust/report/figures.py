@@ -99,9 +99,9 @@ def _bars(findings: Findings) -> pd.DataFrame:
     return pd.DataFrame({link.name: link.values for link in tested if link in kept})
 
 
-def drawings(facts: Facts, names: Sequence[str], findings: Findings) -> dict[str, Drawing]:
-    """By name, each figure that says something about this run."""
-    model, short = facts.model, told_apart(names, _LONGEST_NAME)
+def _of_the_fit(facts: Facts, short: Sequence[str], findings: Findings) -> dict[str, Drawing]:
+    """Return the figures of how the clusters were found."""
+    model = facts.model
     count, levels = model.labels_.max() + 1, getattr(model, "levels_", None)
     n_levels = 0 if levels is None else len(levels)
     resampled = keeps_levels(model) and count > 1 and findings.tested
@@ -112,9 +112,6 @@ def drawings(facts: Facts, names: Sequence[str], findings: Findings) -> dict[str
 
     def of(function: Callable[..., Any], *arguments: Any, **options: Any) -> Callable[..., Any]:
         return functools.partial(function, model, *arguments, names=short, **options)
-
-    def by_sample(values: Any) -> Any:
-        return values.set_axis(model.sample_ids_)
 
     found = {"embedding": Drawing(of(plot.embedding, facts))}
     if n_levels > 1:
@@ -132,6 +129,22 @@ def drawings(facts: Facts, names: Sequence[str], findings: Findings) -> dict[str
     if count > 1:
         found["sizes"] = Drawing(of(plot.cluster_sizes), _tall(count))
         found["confidence"] = Drawing(functools.partial(plot.confidence, model, facts), 3)
+    return found
+
+
+def drawings(
+    facts: Facts, names: Sequence[str], findings: Findings, is_fit: bool = True
+) -> dict[str, Drawing]:
+    """Return by name each figure that says something about a fit, or about a new cohort."""
+    model, short, count = facts.model, told_apart(names, _LONGEST_NAME), facts.model.labels_.max() + 1
+
+    def of(function: Callable[..., Any], *arguments: Any, **options: Any) -> Callable[..., Any]:
+        return functools.partial(function, model, *arguments, names=short, **options)
+
+    def by_sample(values: Any) -> Any:
+        return values.set_axis(model.sample_ids_)
+
+    found = _of_the_fit(facts, short, findings) if is_fit else {}
     if facts.telling_views:
         bars = by_sample(bars) if (bars := _bars(findings)).shape[1] else None
         height = heat.height(facts, 0 if bars is None else bars.shape[1])

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from kernelclust._messages import examples, warn
+from kernelclust.data.batches import COVARIATE
 from kernelclust.io.dataset.assembly import Dataset
 from kernelclust.io.dataset.sources import Source
 from kernelclust.model.model import model_of
@@ -79,7 +80,9 @@ class Findings:
         batches = [] if data.batch is None else [column for _, column in data.batch.items()]
         # Batch columns of one name are called FILE:COLUMN, as they were typed.
         batches = [b.rename(Path(b.name).name) if Source.find(b.name) else b for b in batches]
-        columns = [column.astype("category") for column in (*truth, *batches)]
+        batches = [b.rename(b.name.removeprefix(COVARIATE)) for b in batches]
+        measured = model_of(model).features.covariates
+        columns = [c if c.name in measured else c.astype("category") for c in (*truth, *batches)]
         for name, column in () if data.annotations is None else data.annotations.items():
             namesakes = [other for other in columns if other.name == name]
             if not any(_agree(column, other) for other in namesakes):
@@ -100,12 +103,15 @@ class Findings:
             warn(f"the annotation {hints[0][0]!r} {_hint(*hints[0])}")
 
         table = table.drop(columns=declared, errors="ignore").iloc[rows].reset_index(drop=True)
-        links, own = associations(model.labels_, table, untested), model_of(model)
+        own, survival = model_of(model), survival and survival.take(rows)
+        if (counted := own.results.samples.get("counted")) is not None:  # one sample of each group
+            table, survival = table[counted].reindex(table.index), survival and survival.only(counted)
+        links = associations(model.labels_, table, untested)
         if not batch_names and own.features.reference is not None:
-            batch_names = [*own.features.reference.batches.levels]
+            batch_names = [*own.features.reference.batches.levels, *own.features.covariates]
         if not own.is_edited:
             _warn_of_coincidence([x for x in links if x.coincides and x.name not in classes], batch_names)
-        return cls(links, survival and survival.take(rows), batch_names, features, not own.is_edited)
+        return cls(links, survival, batch_names, features, not own.is_edited)
 
     def summary(self, labels: np.ndarray, names: list[str]) -> dict[str, Any]:
         tested = [
@@ -121,6 +127,11 @@ class Findings:
         ]
         if self.survival is None:
             return {"annotations": tested}
-        survival = self.survival.summary(labels, names) | ({} if self.tested else {"logrank": None})
+        survival = self.survival.summary(labels, names)
+        survival |= (
+            {"hazards": self.survival.hazards(labels, names)}
+            if self.tested
+            else {"hazards": None, "logrank": None}
+        )
         p_value = survival["logrank"] and survival["logrank"]["p_value"]
         return {"annotations": tested, "logrank_p": p_value, "survival": survival}

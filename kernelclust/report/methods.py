@@ -68,15 +68,27 @@ def _data(facts: Facts, summary: Mapping[str, Any]) -> Iterator[str]:
             yield f"Samples that were absent from {listed(names)} were compared on the other tables."
 
 
-def _batches(findings: Findings, summary: Mapping[str, Any]) -> Iterator[str]:
-    if (batch := summary.get("batch")) and batch["views"]:
-        shares = [f"{percent(v['before'])} to {percent(v['after'])} in {v['name']}" for v in batch["views"]]
+def _batches(summary: Mapping[str, Any]) -> Iterator[str]:
+    if summary["n_groups"]:
         yield (
-            f"To remove the effect of {listed(findings.batches)}, each batch's offset in the prepared "
-            "features was estimated within provisional clusters, so that batches may hold different mixtures "
-            "of them, and subtracted. The share of the variance that the batch held went from "
-            f"{listed(shares)}."
+            f"The samples came from {count(summary['n_groups'], 'group')}. One of each was used for the "
+            "fit and "
+            "for every test, and the others were then assigned to the clusters."
         )
+    if not (batch := summary.get("batch")) or not batch["views"]:
+        return
+    if batch["covariates"]:
+        yield f"The linear effect of {listed(batch['covariates'])} on each prepared feature was subtracted."
+    if batch["removed"]:
+        yield (
+            f"To remove the effect of {listed(batch['removed'])}, each batch's offset in the prepared "
+            "features was estimated within provisional clusters, so that batches may hold different mixtures "
+            "of them, and subtracted."
+        )
+    if left := [name for name in batch["columns"] if name not in batch["removed"] + batch["covariates"]]:
+        yield f"Nothing was removed for {listed(left)}, for lack of evidence of an effect."
+    shares = [f"{percent(v['after'])} in {v['name']}" for v in batch["views"]]
+    yield f"The share of the variance inside the clusters that these still held was {listed(shares)}."
 
 
 def _clustering(model: Any, summary: Mapping[str, Any], n_known: int) -> Iterator[str]:
@@ -104,7 +116,7 @@ def _clustering(model: Any, summary: Mapping[str, Any], n_known: int) -> Iterato
             yield f"The tables' weights{', learned from the data,' * learned} were {shares}."
     if n_known and not summary["edits"]:
         yield f"The known classes of {count(n_known, 'sample')} guided the fit, and were kept."
-    if model.landmarks_ is not None:
+    if model.landmarks_ is not None and len(model.landmarks_) != summary["n_groups"]:
         yield f"The fit worked on {count(len(model.landmarks_), 'landmark')} that stood for all the samples."
 
 
@@ -181,14 +193,29 @@ def _tests(facts: Facts, findings: Findings, summary: Mapping[str, Any]) -> Iter
             + f"; {left_out:,} without follow-up left out" * bool(left_out)
             + ")."
         )
+        if hazards := survival["hazards"]:
+            adjusted = f", adjusted for {listed(hazards['adjusted_for'])}" if hazards["adjusted_for"] else ""
+            yield f"Hazard ratios came from a Cox model with Efron's rule for ties{adjusted}."
+
+
+def _validation(summary: Mapping[str, Any]) -> Iterator[str]:
+    yield (
+        f"We assigned {count(summary['n_samples'], 'new sample')} to the "
+        f"{count(summary['n_clusters'], 'cluster')} "
+        f"of a saved model, without refitting, with kernelclust {kernelclust.__version__} "
+        f"({summary['estimator']})."
+    )
+    yield "Replication was judged by the in-group proportion, and by the directions of the clusters' markers."
 
 
 def paragraph(facts: Facts, findings: Findings, summary: Mapping[str, Any]) -> str:
     model = facts.model
+    if "replication" in summary:
+        return " ".join([*_validation(summary), *_tests(facts, findings, summary)])
     return " ".join(
         [
             *_data(facts, summary),
-            *_batches(findings, summary),
+            *_batches(summary),
             *_clustering(model, summary, summary["n_known"]),
             *_number(model, summary),
             *_tests(facts, findings, summary),

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -11,7 +12,9 @@ import pandas as pd
 from kernelclust._messages import examples, note, warn
 from kernelclust.io.dataset.assembly import Dataset
 from kernelclust.metrics.follow_up import FollowUp, event_code
+from kernelclust.metrics.hazards import hazard_ratios
 from kernelclust.metrics.survival import Curve, compare_survival
+from kernelclust.registry import unknown_name
 from kernelclust.report.association import as_numbers
 
 _ENDPOINTS = {"os", "pfs", "pfi", "dfs", "dfi", "dss", "rfs", "efs", "dmfs", "ttp"}
@@ -77,9 +80,11 @@ class Survival:
     time_column: str
     event_column: str
     follow_up: FollowUp
+    adjust: pd.DataFrame
+    """The columns that the hazard ratios are adjusted for."""
 
     @classmethod
-    def read(cls, text: str, annotations: pd.DataFrame) -> "Survival":
+    def read(cls, text: str, annotations: pd.DataFrame, adjust: Sequence[str] = ()) -> "Survival":
         time, event = _declared(text, list(map(str, annotations.columns)))
         for name in (name for name in (time, event) if annotations[name].ndim > 1):
             raise ValueError(f"--survival: the annotations have several columns called {name!r}")
@@ -93,7 +98,13 @@ class Survival:
                 f"--survival: {time!r} is empty for all {untimed.sum():,} samples without the event, which "
                 "makes survival look too short; give them the time of their last follow-up"
             )
-        return cls(time, event, found)
+        for name in (name for name in adjust if name not in annotations):
+            raise ValueError(f"--adjust: {unknown_name('column', name, map(str, annotations.columns))}")
+        columns = {}
+        for name in adjust:
+            numbers, is_text = as_numbers(annotations[name])
+            columns[name] = annotations[name] if is_text.any() else numbers
+        return cls(time, event, found, pd.DataFrame(columns, annotations.index).reset_index(drop=True))
 
     @property
     def columns(self) -> list[str]:
@@ -118,12 +129,32 @@ class Survival:
         return attrs.evolve(data, views=views)
 
     def take(self, rows: np.ndarray) -> "Survival":
-        return attrs.evolve(self, follow_up=self.follow_up.take(rows))
+        return attrs.evolve(self, follow_up=self.follow_up.take(rows), adjust=self.adjust.iloc[rows])
+
+    def only(self, counted: np.ndarray) -> "Survival":
+        """Return it with nothing known of the samples that are not `counted`."""
+        return attrs.evolve(
+            self, follow_up=FollowUp(np.where(counted, self.follow_up.time, np.nan), self.follow_up.event)
+        )
+
+    def hazards(self, labels: np.ndarray, names: list[str]) -> dict[str, Any] | None:
+        """Return each cluster's hazard ratio against the largest; None if there is nothing to compare."""
+        known = self.follow_up.known
+        whole = known & self.adjust.notna().all(axis=1).to_numpy()
+        if len(set(labels[whole])) < 2 or not self.follow_up.event[whole].any():
+            return None
+        largest, own = int(np.bincount(labels[whole]).argmax()), self.follow_up.take(known)
+        table = hazard_ratios(
+            own.time, own.event, labels[known], adjust=self.adjust[known], reference=largest
+        )
+        table = table[: len(set(labels[whole])) - 1].astype(object)
+        ratios = {names[k]: row.where(row.notna(), None).to_dict() for k, row in table.iterrows()}
+        return {"reference": names[largest], "adjusted_for": [*self.adjust], "clusters": ratios}
 
     def summary(self, labels: np.ndarray, names: list[str]) -> dict[str, Any]:
         test = compare_survival(self.follow_up, labels)
         clusters = {}
-        for cluster in range(labels.max() + 1):
+        for cluster in range(len(names)):
             curve = Curve.of(self.follow_up.take(labels == cluster))
             median, *interval = curve.medians()
             clusters[names[cluster]] = {

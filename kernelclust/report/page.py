@@ -88,6 +88,7 @@ def render(
         ),
         drawings=drawings,
         palette=palette,
+        shown=dict(zip(summary["cluster_sizes"], names, strict=True)),
         splits=_splits(facts, names) if "consensus" in drawings else [],
         edits=methods.edits(summary) if model_of(model).is_edited else "",
         on_landmarks=model.landmarks_ is not None,
@@ -99,14 +100,13 @@ def render(
             "columns": _MOST_COLUMNS,
         },
         clusters=[
-            (name, size, traits(facts, k), "" if given[k] else automatic[k])
+            (name, size, traits(facts, k) if size else [], "" if given[k] else automatic[k])
             for k, (name, size) in enumerate(sizes.items())
         ],
         several_sources=len(facts.telling_views) > 1,
         at_one_depth=[view.name for view in facts.telling_views if facts.gauges[view.name].to_one_depth],
-        less_batches=all(view.shift and view.shift.of_columns for view in facts.telling_views),
-        certainty=facts.certainty,
-        n_uncertain=int((facts.certainty < _FIRM).sum()),
+        certainty=facts.certainty if "confidence" in drawings else None,
+        n_uncertain=int((facts.certainty < _FIRM).sum()) if "confidence" in drawings else 0,
         firm=_FIRM,
         findings=findings,
         columns=list(itertools.compress(columns, ~privacy.names_samples(each["column"] for each in columns))),

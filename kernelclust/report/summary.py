@@ -55,10 +55,21 @@ def _levels(model: Any) -> list[dict[str, Any]]:
 
 
 def _batch(model: Any, columns: list[str]) -> dict[str, Any]:
+    """Return the batches and covariates, and those that something was removed for."""
     if (effects := getattr(model, "batch_effects_", None)) is None:
         return {}
     shares = effects[["before", "after"]].dropna().rename_axis("name").reset_index()
-    return {"batch": {"columns": columns, "views": shares.to_dict("records")}}
+    reference = model_of(model).features.reference
+    assert reference is not None
+    terms = reference.batches
+    moved = np.any(
+        [own.any(axis=1) for own in terms.offsets.values()] or [np.zeros(terms.count, dtype=bool)], axis=0
+    )
+    owners = np.repeat(np.arange(len(terms.levels)), [*map(len, terms.levels.values())])
+    titles = [name for name in columns if name not in terms.covariates][: len(terms.levels)]
+    removed = [name for number, name in enumerate(titles) if moved[: terms.count][owners == number].any()]
+    done = {"removed": removed, "covariates": [*terms.covariates]}
+    return {"batch": {"columns": columns, **done, "views": shares.to_dict("records")}}
 
 
 def _views(model: Any, tables: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -98,8 +109,9 @@ def summarise(model: Any, data: Dataset, order: np.ndarray, findings: Findings) 
         **tables,
         "views": _views(model, tables["views"]),
         "columns": model.columns_.to_dict("records"),
-        **_batch(model, findings.batches if data.batch is None else data.batch.columns.tolist()),
+        **_batch(model, findings.batches),
         "n_known": 0 if known is None else int(np.sum(known.notna() & (known != "-1"))),
+        "n_groups": int(own.results.samples["counted"].sum()) if "counted" in own.results.samples else None,
         "edits": _edits(model),
         "scores": scores(data, model.labels_[order]),
         **findings.summary(model.labels_, own.titles),

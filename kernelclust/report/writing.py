@@ -1,6 +1,6 @@
 """Makes the report of a fitted model, for the command line and for Python."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from kernelclust.data.annotated import NamedMatrix
 from kernelclust.explain.profiles import Profiles
 from kernelclust.io.dataset.assembly import Dataset
+from kernelclust.io.options import as_names
 from kernelclust.io.output import replacing, write_text
 from kernelclust.io.recipe import Recipe
 from kernelclust.model.model import model_of
@@ -34,6 +35,7 @@ class Report:
     names: list[str]
     findings: Findings
     privacy: Privacy
+    is_fit: bool = True
 
     @classmethod
     def of(
@@ -50,7 +52,7 @@ class Report:
 
     @cached_property
     def _drawings(self) -> dict[str, Drawing]:
-        return drawings(self.facts, self.names, self.findings)
+        return drawings(self.facts, self.names, self.findings, self.is_fit)
 
     def write_figures(self, folder: Path, form: str) -> None:
         with threadpool_limits(1):
@@ -99,18 +101,20 @@ def write_report(
     *,
     annotations: Any = None,
     survival: tuple[str, str] | None = None,
+    adjust: Sequence[str] = (),
 ) -> None:
     """Write the report of `kernelclust fit` for a fitted clusterer and the X that it was fitted on.
 
     `annotations` is a DataFrame or a Series, indexed by sample or in the samples' order, to show against the
-    clusters. `survival` names its columns of times and of events.
+    clusters. `survival` names its columns of times and of events, and `adjust` those that the hazard
+    ratios are adjusted for.
     """
     data, follow_up = _dataset(profiles := Profiles(model, X), annotations), None
     if survival is not None:
         if data.annotations is None:
             raise ValueError("survival names two columns of the annotations; pass annotations= too")
         follow_up = Survival.read(
-            survival if isinstance(survival, str) else ",".join(survival), data.annotations
+            survival if isinstance(survival, str) else ",".join(survival), data.annotations, as_names(adjust)
         )
     order = np.arange(len(data.sample_ids))
     findings = Findings.of(data, follow_up, order, model)

@@ -166,7 +166,7 @@ def test_the_page_follows_the_readers_questions_and_its_figures_go_with_it(cli, 
     cli(f"{line} --survival $t$,dead --figures svg")
     text = Page(Path("run/report.html").read_text().partition("<body>")[2]).text
     parts = [
-        text.index(words) for words in ("What was found", "clusters are\n", "they go with", "How it was")
+        text.index(words) for words in ("clusters are\n", "How far to trust", "they go with", "How it was")
     ]
     assert parts == sorted(parts)
     assert not re.search(r"(?i)\bcut\b|kernel|njw|\bviews?\b|landmark", text[: parts[-1]])

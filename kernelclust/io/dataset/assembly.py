@@ -43,7 +43,8 @@ class Dataset:
     known_labels: pd.Series | None = None
     annotations: pd.DataFrame | None = None
     batch: pd.DataFrame | None = None
-    """A column for each batch that was named."""
+    """A column for each batch that was named, and one for each covariate with ~ before its name."""
+    groups: pd.Series | None = None
 
     @property
     def rows(self) -> dict[str, np.ndarray]:
@@ -119,6 +120,8 @@ def read_views(
     known_labels: Any = None,
     annotations: Any = None,
     batch: Any = None,
+    covariates: Any = None,
+    groups: Any = None,
     shared_only: bool = False,
     column_types: Mapping[str, Any] | None = None,
     per_file: Mapping[str, Mapping[str, Any]] | None = None,
@@ -126,15 +129,15 @@ def read_views(
 ) -> Dataset:
     """Read files, each written as `[NAME=]FILE[:PART]`, and match their samples by identifier.
 
-    `labels`, `known_labels` and `batch` (one, or a list) each name a column of the views, which is then no
-    feature, a column of the `annotations` file, or a file.
+    `labels`, `known_labels`, `groups`, and `batch` and `covariates` (one, or a list) each name a column of
+    the views, which is then no feature, a column of the `annotations` file, or a file.
     `column_types` is as in the estimators, and keeps those columns as text that are not to be numbers.
     `options` are the command line's reading options (`transpose=True`, `id_column="patient"`), and
     `per_file` maps a file's name to options for it alone. Raises ValueError naming the file and the place.
     """
     reading = Reading(options, per_file or {})
-    batch = () if batch is None else as_names(batch)
-    named = [given for given in (labels, known_labels, *batch) if given is not None]
+    batch, covariates = (() if each is None else as_names(each) for each in (batch, covariates))
+    named = [given for given in (labels, known_labels, groups, *batch, *covariates) if given is not None]
     extras = named if annotations is None else [*named, annotations]
     sources = [*map(Source.parse, files), *filter(None, map(Source.find, extras))]
     reading.check_files(sources)
@@ -155,12 +158,12 @@ def read_views(
     given_annotations = None if annotations is None else read_annotations(annotations, reading, samples)
     if (all_annotations := with_own_annotations(given_annotations, tables, samples)) is not None:
         found["annotations"] = all_annotations
-    for key, given in ("labels", labels), ("known_labels", known_labels):
+    for key, given in ("labels", labels), ("known_labels", known_labels), ("groups", groups):
         if given is not None:
-            option = f"--{key.replace('_', '-')}"
+            option = "--group" if key == "groups" else f"--{key.replace('_', '-')}"
             found[key] = find_labels(option, str(given), tables, reading, samples, all_annotations)
-    if batch:
-        found["batch"] = read_batch(batch, reading, samples, tables, all_annotations)
+    if batch or covariates:
+        found["batch"] = read_batch(batch, reading, samples, tables, all_annotations, covariates)
     for table in tables:
         if table.role == "labels" and "labels" not in found and table.name not in label_columns:
             found["labels"] = for_samples(table, samples).iloc[:, 0]

@@ -8,6 +8,7 @@ import attrs
 import pandas as pd
 
 from kernelclust._messages import examples
+from kernelclust.data.batches import COVARIATE
 from kernelclust.data.names import key, tidy
 from kernelclust.io.dataset.loading import Loaded, Reading, load_source
 from kernelclust.io.dataset.matching import for_samples
@@ -175,16 +176,22 @@ def read_batch(
     samples: pd.Index,
     tables: Sequence[Loaded] = (),
     annotations: pd.DataFrame | None = None,
+    covariates: Sequence[Any] = (),
 ) -> pd.DataFrame | None:
     """A column of text for each `COLUMN`, `FILE` or `FILE:COLUMN`, NaN where a sample has no batch.
 
-    `tables` are the views' files, loaded with `columns_named` as their label columns.
+    The `covariates` come last, each with a mark before its name. `tables` are the views' files,
+    loaded with `columns_named` as their label columns.
     """
-    if annotations is None and as_names(given):
+    if annotations is None and (as_names(given) or covariates):
         annotations = with_own_annotations(None, tables, samples)
     found = {
         each: find_labels("--batch", each, tables, reading, samples, annotations) for each in as_names(given)
     }
     names = [str(column.name) for column in found.values()]
     distinct = [name if names.count(name) == 1 else each for name, each in zip(names, found, strict=True)]
-    return pd.concat(found.values(), axis=1, keys=distinct).astype(object) if found else None
+    measured = [
+        find_labels("--covariate", each, tables, reading, samples, annotations) for each in covariates
+    ]
+    columns, keys = [*found.values(), *measured], distinct + [f"{COVARIATE}{own.name}" for own in measured]
+    return pd.concat(columns, axis=1, keys=keys).astype(object) if columns else None

@@ -11,14 +11,14 @@ import pandas as pd
 
 from kernelclust._messages import examples
 from kernelclust._numeric.arrays import row_blocks
-from kernelclust.cohorts.admission import studied_rows
+from kernelclust.cohorts.admission import Cohort, studied_rows
 from kernelclust.data.batches import batch_table
 from kernelclust.data.columns.cells import composed
 from kernelclust.data.convert import is_sparse_frame
 from kernelclust.data.schema import Schema
 from kernelclust.data.table import ViewLayout, Views
-from kernelclust.io.dataset.assembly import take_samples
-from kernelclust.io.dataset.labels import columns_named, read_batch, sheets_named
+from kernelclust.io.dataset.assembly import Dataset, take_samples
+from kernelclust.io.dataset.labels import columns_named, read_annotations, read_batch, sheets_named
 from kernelclust.io.dataset.loading import Loaded, Reading, load_all
 from kernelclust.io.dataset.matching import check_complete, in_every_view, match_samples
 from kernelclust.io.dataset.sources import Source
@@ -116,6 +116,7 @@ class NewSamples:
     wide: bool
     batch: pd.DataFrame | None = None
     """As `Dataset.batch`."""
+    annotations: pd.DataFrame | None = None
 
     @classmethod
     def read(
@@ -126,12 +127,16 @@ class NewSamples:
         shared_only: bool,
         scratch: IO[bytes],
         batch: Sequence[Any] = (),
+        covariates: Sequence[Any] = (),
+        annotations: Any = None,
     ) -> "NewSamples":
         def collect(place: str, chunks: Iterator[Any], options: ReadOptions) -> Any:
             first = list(itertools.islice(chunks, 2))
             return first[0] if len(first) == 1 else Spool(itertools.chain(first, chunks), scratch)
 
-        reading.check_files([*map(Source.parse, files), *filter(None, map(Source.find, batch))])
+        aside = [*batch, *covariates]
+        extras = aside if annotations is None else [*aside, annotations]
+        reading.check_files([*map(Source.parse, files), *filter(None, map(Source.find, extras))])
         schema = model_of(model).features.schema
         columns = [
             (str(name), layout.types.special.get(place))
@@ -140,9 +145,9 @@ class NewSamples:
         ]
         features = frozenset(name for name, own in columns if not own or own.type != "identifier")
         typed = frozenset(name for name, own in columns if own and own.type not in ("identifier", "number"))
-        labels = columns_named(batch, files)
+        labels = columns_named(aside, files)
         request = Request(ReadOptions(), label_columns=labels, features=features, typed=typed)
-        loaded = load_all(files, reading, request, collect, sheets_named(batch, None, files, reading))
+        loaded = load_all(files, reading, request, collect, sheets_named(aside, annotations, files, reading))
         tables = [table for table in loaded if table.is_view]
         wide = schema.groups is not None and len(tables) == 1  # fitted on column groups of one table
         if wide:
@@ -156,7 +161,16 @@ class NewSamples:
             if lacking := [layout.name for layout in schema.inputs if layout.name not in rows]:
                 raise ValueError(f"the model also needs a file for the view {examples(lacking)}")
             check_complete(samples, rows, schema.estimator)
-        return cls(model, tables, samples, rows, wide, read_batch(batch, reading, samples, loaded))
+        notes = None if annotations is None else read_annotations(annotations, reading, samples)
+        return cls(
+            model,
+            tables,
+            samples,
+            rows,
+            wide,
+            read_batch(batch, reading, samples, loaded, notes, covariates),
+            notes,
+        )
 
     @property
     def schema(self) -> Schema:
@@ -197,22 +211,29 @@ class NewSamples:
             }
         views = model_of(self.model).features.read(tables, True, own)
         return views, batch_table(
-            None if self.batch is None else self.batch.iloc[block], views.ids, views.n_samples
+            None if self.batch is None else self.batch.iloc[block],
+            views.ids,
+            views.n_samples,
+            model_of(self.model).features.covariates,
         )
 
-    def predictions(
-        self, diagonals: pd.DataFrame | None = None, all_new: bool = False
-    ) -> Iterator[pd.DataFrame]:
-        """Blocks of `sample`, `cluster`, and whatever else the model says of each sample.
+    def assess(self, diagonals: pd.DataFrame | None = None, all_new: bool = False) -> Cohort:
+        """Decide how to take the samples. With `all_new`, even a known batch is a new cohort."""
+        features, n = model_of(self.model).features, len(self.samples)
+        studied = studied_rows(batch_table(self.batch, np.asarray(self.samples), n, features.covariates), n)
+        return features.assess(*self._block(studied, diagonals), all_new)
 
-        With `all_new`, each batch is aligned as a new cohort, even if the model knows its name.
-        """
-        model, n = model_of(self.model), len(self.samples)
-        studied = studied_rows(batch_table(self.batch, np.asarray(self.samples), n), n)
-        cohort = model.features.assess(*self._block(studied, diagonals), all_new)
-        wanted = model.outputs & {"labels", *COLUMNS} - (
-            set() if hasattr(self.model, "is_novel") else {"novel"}
-        )
+    def whole(self, cohort: Cohort, diagonals: pd.DataFrame | None) -> tuple[Dataset, Views]:
+        """Return all the samples in memory: as they were read, and as the model takes them."""
+        tables = {table.name: self._block_of(table, slice(None)) for table in self.tables}
+        kernels = [layout.name for layout in self.schema.inputs if layout.form == "kernel"]
+        views = model_of(self.model).features.admit(*self._block(slice(None), diagonals), cohort)
+        return Dataset(tables, self.samples, kernels, annotations=self.annotations), views
+
+    def predictions(self, cohort: Cohort, diagonals: pd.DataFrame | None = None) -> Iterator[pd.DataFrame]:
+        """Yield blocks of `sample`, `cluster`, and whatever else the model says of each sample."""
+        model = model_of(self.model)
+        wanted = model.outputs & {"labels", *COLUMNS}
         dense = [t.data for t in self.tables if not is_sparse_frame(t.data) and not hasattr(t.data, "nnz")]
         for block in row_blocks(len(self.samples), max(1, sum(d.shape[1] for d in dense)), _BLOCK_CELLS):
             ids = self.samples[block]

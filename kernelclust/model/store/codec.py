@@ -42,6 +42,7 @@ RECORDS = {
     "kernel_rows": "protocols.KernelRows",
     "learned_kernel": "methods.solution.LearnedKernel",
     "levels": "methods.ensemble.nodes.Levels",
+    "local_shifts": "cohorts.local.LocalShifts",
     "model": "model.model.Model",
     "neighbor_vote": "methods.plugins.NeighborVote",
     "node_vote": "methods.ensemble.nodes.NodeVote",
