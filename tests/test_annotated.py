@@ -171,7 +171,9 @@ def test_annotate_with_a_model_of_another_layer(adata):
     with pytest.raises(ValueError, match="expecting 6 features"):
         kc.annotate(adata, model)
     model = kc.KernelKMeans(3).fit(kc.io.as_views(adata, "X_pca"))
-    kc.annotate(adata, model)
+    with pytest.raises(ValueError, match="pass the layer="):  # equal names do not prove equal cells
+        kc.annotate(adata, model)
+    kc.annotate(adata, model, layer="X_pca")
     np.testing.assert_array_equal(clusters(adata), model.labels_)
 
 

@@ -15,7 +15,7 @@ from sklearn.neighbors import kneighbors_graph
 
 import kernelclust as kc
 from kernelclust._messages import for_command_line
-from kernelclust.methods.ensemble import levels
+from kernelclust.methods.ensemble import levels, surveying
 
 CLUSTERERS = [
     *(kc.WeightedKernelPCA, kc.RMKC, kc.MMC, kc.IterSVR),

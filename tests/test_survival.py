@@ -47,7 +47,8 @@ def test_curves_and_the_test_agree_with_lifelines(name):
         assert np.array_equal(curve.at_risk, fitted.event_table.loc[curve.times, "at_risk"])
         # Rounded, since lifelines may take a curve at exactly a half to be just above it.
         curves = fitted.survival_function_.join(fitted.confidence_interval_).round(12)
-        medians = lifelines.utils.median_survival_times(curves).to_numpy()[0]
+        curves.iloc[curves.iloc[:, 0].to_numpy() == 0, 1:] = 1  # as in R, the limits are undefined at 0
+        medians = lifelines.utils.median_survival_times(curves.cummin()).to_numpy()[0]
         assert [np.inf if median is None else median for median in curve.medians()] == medians.tolist()
 
 
@@ -170,7 +171,7 @@ def trial(seed, n=200):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("adjust", [[], ["age", "stage"]])
 def test_hazard_ratios_agree_with_lifelines_under_ties(seed, adjust):
-    table = trial(seed)
+    lifelines, table = pytest.importorskip("lifelines"), trial(seed)
     assert table["time"].duplicated().mean() > 0.5
     found = kc.metrics.hazard_ratios(
         table["time"], table["event"], table["cluster"][::-1], adjust=table[adjust][::-1] if adjust else None

@@ -219,8 +219,7 @@ def assess(
     """Decide how to take samples like these, which are the `studied_rows`, and warn of what is amiss."""
     if (wanted := [*reference.batches.covariates]) and _covariates(reference, table) is None:
         problem = (
-            f"each sample is taken to have the {examples(wanted)} of the nearest training sample; give "
-            "its own with "
+            f"{examples(wanted)} of each sample is estimated from its features; give the true values with "
         )
         warn(Advised.of(problem, "covariates=", "--covariate"))
     elif covariates_in(table).shape[1] and not wanted:

@@ -9,6 +9,8 @@ from scipy import linalg, stats
 from sklearn.utils.extmath import randomized_svd
 
 from kernelclust._numeric.arrays import membership, reciprocal, without_nan
+from kernelclust.cohorts.spaces import reduced
+from kernelclust.graphs.noise_test import has_clusters
 
 _CHANCE = 1e-3  # how often a meaningless batch is taken for a real one
 _ALIKE = 0.8  # the correlation of two covariances that only the same kinds give
@@ -46,11 +48,13 @@ def differ(rows: np.ndarray, batches: np.ndarray) -> bool:
 
 
 def has_inner_structure(rows: np.ndarray, batches: np.ndarray) -> bool:
-    """Do the columns correlate within the batches, beyond Marchenko and Pastur's bound? One always may."""
+    """Do the columns correlate within the batches, beyond Marchenko and Pastur's bound, or show clusters?"""
     within = centred_by_batch(without_nan(rows), batches)
-    within *= reciprocal(within.std(axis=0), 1e-12 * np.abs(within).max())
-    bound = np.sqrt(len(rows)) + np.sqrt(width := within.any(axis=0).sum())
-    return bool(width <= 2 or randomized_svd(within, 1, random_state=0)[1][0] > 1.02 * bound)
+    standard = within * reciprocal(within.std(axis=0), 1e-12 * np.abs(within).max())
+    bound = np.sqrt(len(rows)) + np.sqrt(standard.any(axis=0).sum())
+    return bool(
+        randomized_svd(standard, 1, random_state=0)[1][0] > 1.02 * bound or has_clusters(reduced(within), 0)
+    )
 
 
 def _likeness(first: np.ndarray, second: np.ndarray) -> float:

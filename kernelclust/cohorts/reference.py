@@ -8,8 +8,8 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from kernelclust._numeric.arrays import reciprocal, row_blocks
-from kernelclust.cohorts.correction import BatchOffsets, Correction
+from kernelclust._numeric.arrays import reciprocal, row_blocks, without_nan
+from kernelclust.cohorts.correction import BatchOffsets, Correction, members_of
 from kernelclust.cohorts.resemblance import Neighborhoods
 from kernelclust.cohorts.spaces import FeatureBlocks, FeatureSpace, side_by_side
 from kernelclust.cohorts.view_summary import ViewSamples, ViewSummary
@@ -180,13 +180,24 @@ class ReferenceSet:
         return np.concatenate(found)
 
     def likeliest(self, views: Views) -> tuple[np.ndarray, np.ndarray]:
-        """Return the `codes` and `values` of each new sample's nearest reference sample."""
-        values = np.empty((len(self.codes), 0)) if self.values is None else self.values
-        if not self.used or not self.batches.offsets:
-            return np.full((views.n_samples, self.codes.shape[1]), -1), np.zeros(
-                (views.n_samples, values.shape[1])
+        """Return the `codes` of each new sample's nearest reference sample, and its fitted `values`."""
+        codes, count = np.full((views.n_samples, self.codes.shape[1]), -1), len(self.batches.covariates)
+        if not set(self.used) & set(self.batches.offsets):
+            return codes, np.zeros((views.n_samples, count))
+        every = np.eye(self.batches.count + count)
+        each = {name: self.views[name].standardizer for name in self.used}
+        moves = {
+            name: -own.corrected(
+                np.zeros((len(every), len(own.columns))), every, self.batches.offsets.get(name)
             )
-        nearest = np.concatenate(
-            [self._as_measured.compare(rows).neighbors[:, 0] for rows, _ in self._blocks(views)]
-        )
-        return self.codes[nearest], values[nearest]
+            for name, own in each.items()
+        }
+        effects = self._joined(moves, dict.fromkeys(moves, np.ones(len(every), dtype=bool)))
+        offsets, slopes = np.split(effects, [self.batches.count])
+        found, values = [], []
+        for rows, _ in self._blocks(views):
+            found.append(own := self.codes[self._as_measured.compare(rows).neighbors[:, 0]])
+            left = without_nan(rows - members_of(own, self.batches.count) @ offsets)
+            products = np.einsum("nd,ad,bd->nab", ~np.isnan(rows), slopes, slopes) + 1e-9 * np.eye(count)
+            values.append(np.linalg.solve(products, (left @ slopes.T)[..., None])[..., 0])
+        return np.vstack(found), np.vstack(values)

@@ -411,7 +411,10 @@ class PreparedView:
         before, after = (without_nan(self.transform(each)) for each in (attrs.evolve(view, shift=None), view))
         own = self
         if self.denoiser is None and self.state.get("scaling") == "standard":
-            gains = (before.std(axis=0) * reciprocal(after.std(axis=0))).clip(1, _MOST_GAIN)
+            usual = np.minimum(
+                spreads := before.std(axis=0), np.median(spreads[spreads > 0]) if spreads.any() else 0
+            )
+            gains = (usual * reciprocal(after.std(axis=0))).clip(1, _MOST_GAIN)
             own, before, after = attrs.evolve(self, gains=gains), before * gains, after * gains
         return attrs.evolve(own, local=local_shifts(after, before - after, codes[view.present]))
 

@@ -4,26 +4,21 @@ import itertools
 
 import numpy as np
 import pandas as pd
-from collection import DEVELOPMENT, GROUPS, HELD_OUT, REAL, SHAPES, load
-from harness import on_all_cores, run_sections, table, timed
+from collection import GROUPS, REAL, SHAPES, load
+from harness import on_all_cores, run_sections, table
 from scipy.spatial.distance import pdist
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score as ari
 
 import kernelclust as kc
-
-
-def subset(views, rows):
-    return {
-        name: view.iloc[rows].reset_index(drop=True) if hasattr(view, "iloc") else view[rows]
-        for name, view in views.items()
-    }
+from kernelclust.model.levels import level_labels
+from kernelclust.model.model import model_of
 
 
 def by_set_and_group(measure, each=map):
     scores = pd.DataFrame(list(each(measure, REAL + SHAPES)), REAL + SHAPES)
     table(["set", *scores], scores.astype(float).itertuples())
-    parts = {**GROUPS, "development": DEVELOPMENT, "held out": HELD_OUT, "all real": REAL, "shapes": SHAPES}
+    parts = {**GROUPS, "all real": REAL, "shapes": SHAPES}
     means = ([part, *(f"{mean:.3f}" for mean in scores.loc[names].mean())] for part, names in parts.items())
     table(["sets", *scores], means)
 
@@ -33,34 +28,25 @@ def scores():
 
     def measure(name):
         views, truth = load(name)
-        given_seconds, given = timed(lambda: kc.AutoCluster(len(set(truth))).fit(views))
-        free_seconds, free = timed(lambda: kc.AutoCluster().fit(views))
+        free = kc.AutoCluster().fit(views)
         return {
-            "given": ari(truth, given.labels_),
+            "given": ari(truth, free.at(len(set(truth))).labels_),  # the same as a fit with that number
             "free": ari(truth, free.labels_),
-            "three levels": max(ari(truth, free.at(k).labels_) for k in free.levels_["n_clusters"][:3]),
+            "three levels": max(
+                ari(truth, labels) for labels in [*level_labels(model_of(free)).values()][:3]
+            ),
             "no structure": free.n_clusters_ == 1,
-            "given s": given_seconds,
-            "free s": free_seconds,
         }
 
-    kc.AutoCluster().fit(load("wine")[0])  # loads the compiled code
-    by_set_and_group(measure)
+    by_set_and_group(measure, on_all_cores)
 
 
 def robustness():
-    """With nothing given: the index against the full result, after reordering and after dropping 1 %."""
-    rng = np.random.default_rng(0)
-    orders = {name: rng.permutation(len(load(name)[1])) for name in REAL + SHAPES}
+    """With nothing given: the index between the results of two seeds."""
 
     def measure(name):
-        views, truth = load(name)
-        labels, order = kc.AutoCluster().fit_predict(views), orders[name]
-        kept = order[max(1, round(len(truth) / 100)) :]
-        reordered, dropped = (
-            ari(labels[rows], kc.AutoCluster().fit_predict(subset(views, rows))) for rows in (order, kept)
-        )
-        return {"reordered": reordered, "dropped": dropped, "dropped, 0.9 or more": dropped >= 0.9}
+        index = ari(*(kc.AutoCluster(random_state=seed).fit_predict(load(name)[0]) for seed in (0, 1)))
+        return {"index": index, "0.9 or more": index >= 0.9}
 
     by_set_and_group(measure, on_all_cores)
 

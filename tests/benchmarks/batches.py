@@ -1,19 +1,18 @@
 """Batches and new cohorts. `simulated` needs harmonypy, which is GPL and so only ever a peer."""
 
 import functools
+import itertools
 import logging
 import warnings
 
 import collection
 import numpy as np
 import pandas as pd
-from harness import public_data, run_sections, table
+from harness import on_all_cores, public_data, run_sections, table
 from sklearn.decomposition import PCA
-from sklearn.metrics import adjusted_rand_score, silhouette_samples
+from sklearn.metrics import adjusted_rand_score
 
 import kernelclust as kc
-from kernelclust.features.pipeline import to_points
-from kernelclust.model.model import model_of
 
 MIXTURES = {
     "equal": [[1, 1, 1, 1]] * 2,
@@ -22,12 +21,6 @@ MIXTURES = {
     "a chain of three": [[1, 1, 0, 0], [0, 1, 1, 0], [0, 0, 1, 1]],
     "six at random": np.random.default_rng(0).dirichlet([0.7] * 6, 6),
 }
-
-
-def with_batch(name):
-    order = np.random.default_rng(0).permutation(len(public_data.load(name)[1]))
-    views, truth = collection.load(name)
-    return next(iter(views.values())), truth, np.load(public_data.data_path(f"{name}.npz"))["batch"][order]
 
 
 def score(X, truth, batch=None, given=True):
@@ -45,19 +38,98 @@ def rows_of(views, rows):
     return {name: view.iloc[rows] if hasattr(view, "iloc") else view[rows] for name, view in views.items()}
 
 
+def raw(name):
+    with np.load(public_data.data_path(f"{name}.npz")) as file:
+        return dict(file) | {"X": file["view0"].astype(float)}
+
+
 def real():
-    """Adjusted Rand index on sets that come with a batch."""
-    X, truth, batch = with_batch("sc_mixology3_batch")
-    first, cases = batch == batch[0], [("sc_mixology3_batch", X, truth, batch)]
-    for one, other in ((a, b) for a in range(3) for b in range(3) if a != b):
-        kept = truth != np.where(first, one, other)
-        cases.append((f"without lines {one} and {other}", X[kept], truth[kept], batch[kept]))
-    X, truth, batch = with_batch("stemcells")
-    cases.append(("stemcells, fibroblasts or not", X, truth == 0, batch))
-    table(
-        ["Set", "No batch", "With it", "With it, and no K"],
-        ([name, score(X, y), score(X, y, batch), score(X, y, batch, False)] for name, X, y, batch in cases),
-    )
+    """Sets that come with a batch, with no number of clusters given."""
+
+    def row(name):
+        own = raw(name)
+        return name, score(own["X"], own["y"], given=False), score(own["X"], own["y"], own["batch"], False)
+
+    names = "batches/pbmc_chemistries", "batches/jurkat_293t", "sc_mixology3_batch", "stemcells"
+    table(["Set", "No batch", "With it"], on_all_cores(row, names))
+    own = raw("batches/kang_unlabelled")
+    monocytes = (own["X"][:, np.isin(own["features0"], ["CD14", "LYZ", "S100A8"])] > 0).sum(axis=1) >= 2
+    labels = kc.AutoCluster().fit(own["X"], batch=own["batch"]).labels_
+    print(pd.crosstab(own["batch"][monocytes], labels[monocytes], rownames=["monocytes of batch"]), "\n")
+
+
+def patients():
+    """Liver metastases, with and without their patients and their share of liver tissue."""
+    own = raw("batches/liver_metastases")
+
+    def row(title, **given):
+        labels = kc.AutoCluster().fit(own["X"], **given).labels_
+        largest = pd.crosstab(labels, own["group"], normalize="index").max(axis=None)
+        return title, labels.max() + 1, float(largest), adjusted_rand_score(own["y"], labels)
+
+    rows = row("neither"), row("both", groups=own["group"], covariates=own["covariate"])
+    table(["Given", "Clusters", "Largest share of one patient", "Index"], rows)
+
+
+def no_effect():
+    """What it costs to name two batches that have no effect, by their mixtures of the classes."""
+
+    def row(name):
+        own, draws = raw(name), np.random.default_rng(1).random(700)
+        rows = np.random.default_rng(0).permutation(len(own["y"]))[:700]
+        X, y, draws = own["X"][rows], own["y"][rows], draws[: len(rows)]
+        batches = draws < 0.5, draws < np.where(y % 2, 0.9, 0.1), np.where(y == 1, draws < 0.5, y % 2), y % 2
+        plain = score(X, y, given=False)
+        return name, *(plain - score(X, y, batch.astype(int), False) for batch in batches)
+
+    names = "cite_pbmc_inhouse", "sc_mixology5", "wine", "dermatology", "optdigits", "tcga_breast", "bbcsport"
+    table(["Set", "Equal", "9:1 and 1:9", "One class in common", "Disjoint"], on_all_cores(row, names))
+
+
+def transfer():
+    """Accuracy on the last batch, whole and type by type, after a fit on the others with every label known."""
+
+    def rows(name):
+        own = raw(name)
+        X, y, new = own["X"], own["class_names"][own["y"]], own["batch"] == own["batch"].max()
+        model = kc.AutoCluster().fit(X[~new], known_labels=y[~new], batch=own["batch"][~new])
+        queries = {"whole": new} | {kind: new & (y == kind) for kind in np.unique(y[new])}
+        return [
+            (
+                name,
+                title,
+                *(float(np.mean(model.predict_names(X[some], batch=b) == y[some])) for b in (None, "new")),
+            )
+            for title, some in queries.items()
+            if some.sum() >= 20
+        ]
+
+    found = on_all_cores(rows, ["batches/pbmc_chemistries", "batches/jurkat_293t"])
+    table(["Set", "Query", "As it is", 'With batch="new"'], itertools.chain(*found))
+
+
+def novelty():
+    """The share that is novel of a type left out of training, and of the others; then on a quarter of the genes."""
+
+    def row(case):
+        own = raw(case[0])
+        rows = np.random.default_rng(0).permutation(len(own["y"]))[:1600]
+        X, lacking = (
+            pd.DataFrame(own["X"][rows]).add_prefix("g"),
+            own["class_names"][own["y"][rows]] == case[1],
+        )
+        half, panel = np.arange(len(X)) % 2 == 0, np.random.default_rng(0).random(X.shape[1]) < 0.25
+        model, new = kc.AutoCluster().fit(X[half & ~lacking]), lacking[~half]
+        flags = model.is_novel(X[~half]), model.is_novel(X.loc[~half, panel])
+        return *case, *(float(each[some].mean()) for each in flags for some in (new, ~new))
+
+    kinds = {
+        "cite_pbmc_inhouse": ["B cells", "CD14+ monocytes", "NK cells"],
+        "batches/pbmc_chemistries": ["B", "Mono_CD14", "NK"],
+        "sc_mixology5": ["A549", "H1975"],
+    }
+    cases = [(name, kind) for name, own in kinds.items() for kind in own]
+    table(["Set", "Type", "Of it", "Of the others", "Of it", "Of the others"], on_all_cores(row, cases))
 
 
 def counts(mixtures, effect, biology, seed, genes=1000):
@@ -102,18 +174,6 @@ def simulated():
     )
 
 
-def meaningless():
-    """What three random batches cost on the 38 sets."""
-    costs = []
-    for name in collection.REAL:
-        views, truth = collection.load(name)
-        batch = np.random.default_rng(1).integers(3, size=len(truth))
-        costs.append(score(views, truth) - score(views, truth, batch))
-    table(
-        ["Mean cost", "Greatest", "Sets that change"], [[np.mean(costs), max(costs), np.count_nonzero(costs)]]
-    )
-
-
 def changed(view, how, rng):
     if how == "z-scored":
         return (view - view.mean()) / view.std().replace(0, 1)
@@ -152,46 +212,5 @@ def cohorts():
     table(["Set", "New half", "Unaligned", "Warned", "Aligned", "Worst change when it lacks a class"], rows)
 
 
-def held_out():
-    """Fit on half of each of the 38 sets: false alarms on the other half."""
-    alarms, novel = [], {}
-    for name in collection.REAL:
-        views, truth = collection.load(name)
-        half = len(truth) // 2
-        model = kc.AutoCluster(len(set(truth[:half]))).fit(rows_of(views, slice(half)))
-        flags, warned = said(functools.partial(model.is_novel, rows_of(views, slice(half, None))))
-        novel[name], alarms = 100 * flags.mean(), alarms + [f"{name}: {text}" for text in warned[:1]]
-    shares = pd.Series(novel)
-    table(
-        ["Sets with a warning", "Novel, mean %", "Sets above 5 %"],
-        [[len(alarms), shares.mean(), shares[shares > 5].round(1).to_dict()]],
-    )
-    print(*alarms, sep="\n")
-
-
-def unseen():
-    """The best separated class of each set, where its silhouette is above 0.5, left out of training.
-
-    It is given alone to a fit of all the others, then with half of the others to a fit of the other half.
-    """
-    rows = []
-    for name in collection.REAL:
-        views, truth = collection.load(name)
-        model = model_of(kc.AutoCluster(2).fit(views))
-        points = to_points(model.features.steps, model.training_views(views)).without_nan()
-        widths = pd.Series(silhouette_samples(points.matrix(), truth)).groupby(truth).mean()
-        widths = widths[np.bincount(truth)[widths.index] >= 10]
-        if widths.max() > 0.5:
-            left_out = truth == widths.idxmax()
-            model = kc.AutoCluster(len(set(truth)) - 1).fit(rows_of(views, ~left_out))
-            flags, warned = said(functools.partial(model.is_novel, rows_of(views, left_out)))
-            fitted = ~left_out & (np.arange(len(truth)) % 2 == 0)
-            model = kc.AutoCluster(len(set(truth[fitted]))).fit(rows_of(views, fitted))
-            mixed, new = model.is_novel(rows_of(views, ~fitted)), left_out[~fitted]
-            shares = [float(100 * each.mean()) for each in (flags, mixed[new], mixed[~new])]
-            rows.append([name, widths.max(), "yes" if warned else "no", *shares])
-    table(["Set", "Silhouette", "Warned", "Novel alone, %", "Among the others", "Of the others"], rows)
-
-
 if __name__ == "__main__":
-    run_sections(real, simulated, meaningless, cohorts, held_out, unseen)
+    run_sections(real, patients, no_effect, transfer, novelty, simulated, cohorts)

@@ -4,7 +4,6 @@ python tests/benchmarks/noise.py [SEEDS]
 """
 
 import sys
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -92,8 +91,9 @@ def inputs(seeds: range) -> Iterator[tuple[str, Any]]:
 
 
 def main(seeds: range) -> None:
-    with warnings.catch_warnings(action="ignore"):
-        fits = [(kind, kc.AutoCluster().fit(X).structure_) for kind, X in inputs(seeds)]
+    from harness import on_all_cores  # the tests import the inputs alone
+
+    fits = on_all_cores(lambda case: (case[0], kc.AutoCluster().fit(case[1]).structure_), inputs(seeds))
     print(pd.crosstab(*np.array(fits).T, rownames=["input"], colnames=["structure"], margins=True))
 
 
