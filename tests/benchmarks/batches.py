@@ -87,7 +87,7 @@ def no_effect():
 
 
 def transfer():
-    """Accuracy on the last batch, whole and type by type, after a fit on the others with every label known."""
+    """Accuracy on the last batch, whole and by type, after a fit on the others with every label known."""
 
     def rows(name):
         own = raw(name)
@@ -109,7 +109,7 @@ def transfer():
 
 
 def novelty():
-    """The share that is novel of a type left out of training, and of the others; then on a quarter of the genes."""
+    """The novel share of a type left out of training, and of the others; then on a quarter of the genes."""
 
     def row(case):
         own = raw(case[0])

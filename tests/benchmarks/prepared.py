@@ -1,10 +1,7 @@
-"""RMKC and WeightedKernelPCA with preparation="auto" on 38 public sets, given the number of classes.
-
-python tests/benchmarks/prepared.py [development] [held_out]
-"""
+"""RMKC and WeightedKernelPCA with preparation="auto" on the public sets, given the number of classes."""
 
 import numpy as np
-from collection import DEVELOPMENT, HELD_OUT, load
+from collection import REAL, load
 from harness import on_all_cores, run_sections, table
 
 import kernelclust as kc
@@ -23,22 +20,13 @@ def scores(name):
     ]
 
 
-def report(names):
-    rows = dict(zip(names, on_all_cores(scores, names), strict=True))
+def prepared():
+    """Each set, and the mean."""
+    rows = dict(zip(REAL, on_all_cores(scores, REAL), strict=True))
     means = [f"{mean:.3f}" for mean in np.mean(list(rows.values()), axis=0)]
     header = [f"{method.__name__}, {score}" for method in METHODS for score in ("ARI", "accuracy %")]
     table(["Set", *header], [*([name, *row] for name, row in rows.items()), ["Mean", *means]])
 
 
-def development():
-    """the 21 sets on which the defaults were chosen"""
-    report(DEVELOPMENT)
-
-
-def held_out():
-    """the 17 others"""
-    report(HELD_OUT)
-
-
 if __name__ == "__main__":
-    run_sections(development, held_out)
+    run_sections(prepared)
