@@ -326,3 +326,9 @@ def test_long_names_are_told_apart(longest):
 def test_a_year_has_no_comma():
     assert amounts(1963.2, 1971.8) == ["1963", "1972"]
     assert amounts(52_000, 9_000) == ["52,000", "9,000"]
+
+
+def test_a_column_of_two_groups_is_not_drowned_by_columns_of_noise():
+    rng, truth = np.random.default_rng(0), np.arange(400) % 2
+    X = np.column_stack([rng.normal(6 * truth), rng.normal(size=(400, 15))])
+    assert kc.metrics.adjusted_rand_score(truth, kc.AutoCluster().fit(X).labels_) > 0.95

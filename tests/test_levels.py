@@ -73,7 +73,7 @@ def test_the_consensus_mends_each_members_own_slips():
         [np.where(np.arange(90) // 10 == member, (truth + 1) % 3, truth) for member in range(5)]
     )
     renamed = (slipped + np.arange(5)[:, None]) % 3
-    assert ari(truth, consensus(renamed, np.full(5, 0.2), 3, np.ones(90))) == 1
+    assert ari(truth, consensus(renamed, 3, np.ones(90))) == 1
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

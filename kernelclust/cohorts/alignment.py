@@ -10,9 +10,9 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from kernelclust._numeric.arrays import known_counts, row_blocks, without_nan
+from kernelclust._numeric.arrays import column_moments, known_counts, row_blocks, without_nan
 from kernelclust.cohorts.correction import joined, weighted_sums
-from kernelclust.cohorts.drift import FEWEST_TO_ALIGN, is_unlike
+from kernelclust.cohorts.drift import FEWEST_TO_ALIGN, OTHER_SCALE, is_unlike
 from kernelclust.cohorts.evidence import differ, holds_known_kinds
 from kernelclust.cohorts.matching import Matching
 from kernelclust.cohorts.mixtures import likeliest_mixture
@@ -92,9 +92,19 @@ class _Pooled:
         old = likeliest_mixture(rows[self.batches == 0], self.reference.labels, rows[self.batches == 1])
         return np.append(old, np.ones(self.batches.sum()))
 
+    def is_on_scale(self, name: str) -> bool:
+        """Does the typical column spread about as in the reference?"""
+        usual, own = (column_moments(rows)[1] for rows in (self.reference.rows[name], self.rows[name]))
+        seen = (usual > 0) & (own > 0)
+        return not seen.any() or bool(
+            abs(np.log(np.median(own[seen] / usual[seen]))) < 2 * np.log(OTHER_SCALE)
+        )
+
     def has_known_kinds(self, is_needed: bool) -> bool:
         points = joined(list(self.blocks.values()), list(self.presence.values()), self.batches)
-        return holds_known_kinds(points[self.batches == 0], points[self.batches == 1], is_needed)
+        return holds_known_kinds(
+            points[self.batches == 0], self.reference.labels, points[self.batches == 1], is_needed
+        )
 
     def offset(self, name: str) -> np.ndarray | None:
         """Return the cohort's shift in each feature of a view; None if it must not be shifted."""
@@ -165,12 +175,14 @@ def align(reference: ReferenceSet, cohort: Views) -> Alignment:
         return _Pooled(reference, mapped)
 
     pooled, needed = pool(), [*foreign]
+    witness = pooled  # a map by rank can spread one kind over several, so it is heard only if it must be
     if unlike := [
         v.name for v in pooled.views if v.name in tables and v.name not in foreign and pooled.is_unlike(v)
     ]:
         foreign += unlike
         pooled = pool()
-    if not pooled.has_known_kinds(
+        witness = witness if all(map(witness.is_on_scale, unlike)) else pooled
+    if not witness.has_known_kinds(
         bool(foreign) or any(v.name in reference.used and is_unlike(reference, v) for v in views)
     ):
         return Alignment(

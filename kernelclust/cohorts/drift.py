@@ -17,7 +17,7 @@ _SHRUNK = 0.4  # of the variance within a neighbourhood
 _COLUMNS = 1000
 _LEVELS = np.linspace(0.02, 0.98, 49)
 _STRAIGHTER = 4.0  # times less misfit with logarithms than without
-_OTHER_SCALE = 1.6
+OTHER_SCALE = 1.6
 _FEWEST = 5  # samples that have a spread worth reading
 
 
@@ -75,7 +75,7 @@ def cause_of_drift(new: Matrix, training: Matrix, names: list[Any] | None) -> st
     if same_order and _lacks_logarithms(theirs, own):
         return "it is on another scale, as these values look like logarithms and the training values did not"
     factor = np.median(spreads[varies] / usual[varies]) if has_spread else 1.0
-    if not 1 / _OTHER_SCALE < factor < _OTHER_SCALE:
+    if not 1 / OTHER_SCALE < factor < OTHER_SCALE:
         spread = f"its columns spread {factor:.2g} times as widely, so it may be on another scale"
         return spread + ", or the samples are all of one new kind" * bool(factor < 1)
     shifts = np.abs(means - usual_means) * reciprocal(usual)

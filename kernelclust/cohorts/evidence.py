@@ -8,7 +8,8 @@ import numpy as np
 from scipy import linalg, stats
 from sklearn.utils.extmath import randomized_svd
 
-from kernelclust._numeric.arrays import membership, reciprocal, without_nan
+from kernelclust._numeric.arrays import membership, reciprocal, squared_norms, without_nan
+from kernelclust._numeric.copula import principal
 from kernelclust.cohorts.spaces import reduced
 from kernelclust.graphs.noise_test import has_clusters
 
@@ -16,7 +17,8 @@ _CHANCE = 1e-3  # how often a meaningless batch is taken for a real one
 _ALIKE = 0.8  # the correlation of two covariances that only the same kinds give
 _BEYOND = 2.0  # times the widest squared gap between kinds
 _SLIGHT = 0.0015, 0.005  # of a move's risk; more is allowed once another batch has shown an effect
-_VARIED = 0.5, 0.2  # of the leading variance of the reference; less will do if a move is needed
+_VARIED = 0.5, 0.2  # of the variance of two clusters in equal shares; less will do if a move is needed
+_NEAR = 0.3  # of the widest squared gap; a cohort's noise could span a narrower one
 
 
 def centred_by_batch(rows: np.ndarray, batches: np.ndarray) -> np.ndarray:
@@ -90,12 +92,21 @@ def is_batch_effect(
     return bool(length > _BEYOND or likeness > _ALIKE or risk < _SLIGHT[precedent])
 
 
-def holds_known_kinds(reference: np.ndarray, cohort: np.ndarray, is_needed: bool) -> bool:
-    """Does a cohort vary as several of the reference's kinds do? Then those can tell its shift.
+def holds_known_kinds(reference: np.ndarray, labels: np.ndarray, cohort: np.ndarray, is_needed: bool) -> bool:
+    """Does a cohort spread from one of the reference's clusters to another? Then those can tell its shift.
 
-    One kind alone could be any, or a new one.
+    One kind alone could be any, or a new one. A reference of one cluster is taken as its two ends.
     """
-    known, own = (np.atleast_2d(np.cov(rows.T)) for rows in (reference, cohort))
-    variances, axes = linalg.eigh(own)
-    shared = np.minimum(variances, np.sum(axes * (known @ axes), axis=0))
-    return bool(shared.max() >= _VARIED[is_needed] * linalg.eigvalsh(known)[-1])
+    if not labels.any():
+        labels = (principal(reference)[0][:, :1].sum(axis=1) > 0).astype(int)
+    labels = np.unique(labels, return_inverse=True)[1]
+    within = centred_by_batch(reference, labels)
+    centres = (reference - within)[np.unique(labels, return_index=True)[1]]
+    first, second = np.triu_indices(len(centres), 1)
+    lines = centres[first] - centres[second]
+    surely = max(1 - np.sqrt(8 / len(cohort)), 0.3)  # two standard errors below a variance
+    excess = np.sum(lines @ (surely * np.atleast_2d(np.cov(cohort.T)) - np.cov(within.T)) * lines, axis=1)
+    gaps = squared_norms(lines)
+    return bool(
+        np.any(4 * excess >= _VARIED[is_needed] * gaps * np.maximum(gaps, _NEAR * gaps.max(initial=0)))
+    )

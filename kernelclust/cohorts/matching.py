@@ -23,7 +23,7 @@ _WIDTH = 0.5  # of the variance among cells: wider than a cluster, narrower than
 _COMPANY = 2.0  # samples added to each cell's crowd, so that a stray one does not count as a cluster
 _STAYING = 0.6  # the merit of the least shift, in clusters that are matched
 _CLIMBS, _ROUNDS = 10, 30
-_PER_COMPONENT, _MOST_COMPONENTS = 25, 20
+_MOST_COMPONENTS = 20
 _FAINT = 0.7  # deviations along a shift
 _ANCHOR = 0.01  # the overlay's weight per sample of a batch; it decides what the mixture cannot
 
@@ -163,7 +163,7 @@ class Matching:
         kept, pools = np.unique(leaders, return_inverse=True)
         overlay, indicators = overlay[kept], _indicators(batches := pools[batches])
         laid = rows - (overlay @ rows)[batches]
-        count = int(np.clip(len(rows) // _PER_COMPONENT, 2, _MOST_COMPONENTS))
+        count = int(np.clip(math.isqrt(len(rows) // 2), 2, _MOST_COMPONENTS))
         shares = _indicators(KMeans(laid, count, max_iter=_CLIMBS, factored=True).from_seed(0).labels)
         for _ in range(_ROUNDS):
             means, total = _averaging(shares) @ laid, np.square(laid).sum()

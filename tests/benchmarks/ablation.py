@@ -44,8 +44,6 @@ MEMBERS = {
     "No small groups": without(lambda m: isinstance(m, SmallGroups)),
     "No learned geometry": without(lambda m: getattr(m, "geometry", "") == "learned"),
     "No shared geometry": without(lambda m: getattr(m, "geometry", "") == "shared"),
-    "Equal votes even beside true gaps": ("graphs.cuts._GAP", 0),
-    "No floor under the cut": ("graphs.cuts.FLOOR", 0),
 }
 NUMBER = {
     "Every resolution votes": ("methods.ensemble.pool._VOTING", RESOLUTIONS > 0),

@@ -106,7 +106,8 @@ def test_clusters_that_coincide_with_a_site_get_a_warning(cli, study, clinic):
     status = (kinds == "basal").astype(int)
     clinic.assign(site=kinds.str[0], kind=kinds, OS_STATUS=status).to_csv("clinic.csv")
     result = cli(f"{ANNOTATED} --labels clinic.csv:kind --survival OS_MONTHS,OS_STATUS")
-    (warning,) = json.loads(Path("run/summary.json").read_text())["warnings"]
+    warning, unbounded = json.loads(Path("run/summary.json").read_text())["warnings"]
+    assert "does not converge" in unbounded  # only one cluster has events
     assert "'site' (Cramér's V 1.00); if it is technical" in warning
     assert warning.endswith("--batch site")
     assert warning in result.stderr
@@ -123,12 +124,14 @@ def test_a_batch_is_shown_and_is_no_feature_of_later_files(cli, study):
     summary = json.loads(Path("run/summary.json").read_text())
     assert summary["batch"] == {
         "columns": ["site"],
+        "removed": ["site"],
+        "covariates": [],
         "views": [{"name": "genes", "before": before, "after": after}],
     }
     assert [link["name"] for link in summary["annotations"]] == ["site"]
     assert f"genes {before:.0%} before" in result.stderr
     page = Path("run/report.html").read_text()
-    assert f"went from {before:.0%} to" in page
+    assert f"It held {before:.0%} of" in page
     assert "within provisional clusters" in page
     assert "less the batch effect" in page
     cli("predict run/model.kcm genes.csv --out later")

@@ -185,5 +185,10 @@ def test_metadata_requests_are_saved():
     kc.save(model.fit(np.arange(24.0).reshape(12, 2)), "m.kcm")
     for each in model, kc.load("m.kcm"):
         routing = each.get_metadata_routing()
-        assert routing.fit.requests == {"known_labels": "hints", "batch": None}
-        assert routing.predict.requests == {"diagonals": False, "batch": None}
+        assert routing.fit.requests == {
+            "known_labels": "hints",
+            "batch": None,
+            "covariates": None,
+            "groups": None,
+        }
+        assert routing.predict.requests == {"diagonals": False, "batch": None, "covariates": None}

@@ -44,13 +44,13 @@ def agreements(partitions: np.ndarray, mass: np.ndarray) -> np.ndarray:
     return np.divide(pairs - chance, most, out=np.zeros_like(pairs), where=most > 1e-9)
 
 
-def consensus(partitions: np.ndarray, votes: np.ndarray, n_clusters: int, mass: np.ndarray) -> np.ndarray:
+def consensus(partitions: np.ndarray, n_clusters: int, mass: np.ndarray) -> np.ndarray:
     """Return the partition that the others agree with most, refined by k-means on their co-association."""
     atoms, weights, atom_of = _atoms(partitions, mass)
     if len(weights) < n_clusters:  # every member has lost a cluster, so any split of the largest must do
         atoms, weights, atom_of = partitions, mass, np.arange(len(mass))
-    start = atoms[np.argmax(agreements(atoms, weights) @ votes)]
-    columns = [np.eye(n_clusters)[labels] * np.sqrt(vote) for labels, vote in zip(atoms, votes, strict=True)]
+    start = atoms[np.argmax(agreements(atoms, weights).mean(axis=1))]
+    columns = [np.eye(n_clusters)[labels] / np.sqrt(len(atoms)) for labels in atoms]
     return KMeans(np.hstack(columns), n_clusters, weights, factored=True).refine(start).labels[atom_of]
 
 

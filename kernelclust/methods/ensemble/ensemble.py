@@ -14,7 +14,7 @@ from kernelclust._numeric.arrays import membership
 from kernelclust._numeric.neighbors import NeighborSearch
 from kernelclust._numeric.threads import run_all
 from kernelclust.graphs.communities import joined, sweep
-from kernelclust.graphs.cuts import FLOOR, following_gaps, leakage
+from kernelclust.graphs.cuts import FLOOR, leakage
 from kernelclust.graphs.neighbor_graphs import Graphs, LandmarkGraphs, SampleGraphs
 from kernelclust.graphs.resampling import Replicate, resampled_communities
 from kernelclust.methods.ensemble import geometries
@@ -57,7 +57,6 @@ class Clustering:
     members: list[EnsembleMember]
     cuts: np.ndarray
     """The leakage of the result, then of each member's own partition."""
-    votes: np.ndarray
     agreements: np.ndarray
     """The adjusted Rand index of each member with the result."""
     embedding: np.ndarray
@@ -129,7 +128,7 @@ class Ensemble:
         return Likeness.of(self.rows, self.mass, self.widths, self.judge, shared)
 
     def leakage(self, labels: np.ndarray) -> float:
-        return leakage(self.in_geometry("shared").judge, labels, FLOOR)
+        return leakage(self.judge, labels, FLOOR)
 
     def draw(self, count: int) -> list[Replicate]:
         """Return replicates that take the widths and the usual geometries in turn."""
@@ -169,13 +168,6 @@ class Ensemble:
             [*each.extended(each.partitions), each.with_count(n_clusters)] for each in self.draw(n_resamples)
         )
         return np.mean([best_overlaps(labels, others, self.mass, n_clusters) for others in found], axis=0)
-
-    def _vote(self, partitions: np.ndarray, n_clusters: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        cuts, voting = following_gaps(
-            self.in_geometry("shared").judge, partitions
-        )  # one view's knot is no gap
-        votes = voting / voting.sum()
-        return consensus(partitions[voting], votes[voting], n_clusters, self.mass), cuts, votes
 
     @cached_property
     def _groups(self) -> np.ndarray:
@@ -223,7 +215,7 @@ class Ensemble:
             return nodes.communities("distance", n_clusters)
         return self.once(
             ("communities", "distance" if nodes is self else geometry, n_clusters),
-            lambda: self._vote(own, n_clusters)[0],
+            lambda: consensus(own, n_clusters, self.mass),
         )
 
     def with_small_groups(self, n_clusters: int) -> np.ndarray:
@@ -249,11 +241,11 @@ class Ensemble:
     def cluster(
         self, chosen: list[EnsembleMember], n_clusters: int, known: np.ndarray | None = None
     ) -> Clustering:
-        """Return the vote of the members' partitions, which is equal unless some follow true gaps."""
+        """Return the vote of the members' partitions."""
         resampled, partitions = self._resampled(n_clusters), [self.partition(m, n_clusters) for m in chosen]
         spectra = [member.spectrum(self, n_clusters)[1] for member in chosen if hasattr(member, "spectrum")]
         embeddings, converged = [*map(spectral_embedding, spectra)], all(each.converged for each in spectra)
-        labels, cuts, votes = self._vote(np.array(partitions), n_clusters)
+        labels = consensus(np.array(partitions), n_clusters, self.mass)
         embeddings = embeddings or [normalize(self.leading("distance", n_clusters))]
         embedding = np.hstack(embeddings) / np.sqrt(len(embeddings))
         graph = self.judge + self.graphs.with_neighbors(self.graphs.sizes[-2])
@@ -263,8 +255,7 @@ class Ensemble:
         return Clustering(
             labels,
             chosen,
-            np.append(self.leakage(labels), cuts) * (n_clusters > 1),
-            votes,
+            np.array([*map(self.leakage, [labels, *partitions])]) * (n_clusters > 1),
             with_result[: len(chosen)],
             embedding,
             normalize(graph @ np.eye(n_clusters)[labels], "l1"),
