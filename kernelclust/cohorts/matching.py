@@ -2,7 +2,8 @@
 
 A batch's effect is one shift of all its samples. Centring each batch finds it only if all hold the same
 mixture of clusters. So the batches are first laid over one another, cluster on cluster. A mixture of
-Gaussians, in which each batch has proportions of its own, then measures the shifts within its components.
+Gaussians then measures the shifts within its components. It knows nothing of the batches, or else a
+component would keep to one of them.
 """
 
 import math
@@ -170,8 +171,7 @@ class Matching:
             variance = (
                 max(total - shares.sum(axis=0) @ squared_norms(means), 1e-9 * total, 1e-200) / laid.size
             )
-            priors = np.log(indicators.T @ shares + 0.1)[batches]
-            shares = special.softmax((laid @ means.T - squared_norms(means) / 2) / variance + priors, axis=1)
+            shares = special.softmax((laid @ means.T - squared_norms(means) / 2) / variance, axis=1)
             laid = rows - (_least_squares(indicators, shares, overlay) @ rows)[batches]
         return cls(batches, shares, overlay, pools)
 
