@@ -1,6 +1,8 @@
 """Warnings, advice, examples and sizes, for every layer."""
 
 import inspect
+import itertools
+import unicodedata
 import warnings
 from typing import Any
 
@@ -65,6 +67,24 @@ def examples(values: Any, limit: int = 5) -> str:
     """A few values, for a message."""
     shown = [repr(value.item() if getattr(value, "ndim", 1) == 0 else value) for value in values[:limit]]
     return ", ".join(shown) + (f" and {len(values) - limit} more" if len(values) > limit else "")
+
+
+def _letters(character: str) -> float:
+    wide = unicodedata.east_asian_width(character) in "WF" or character in "MWmw@%"
+    return 1.6 if wide else 1.1 if character.isupper() else 1
+
+
+def shortened(text: Any, longest: float) -> str:
+    """Return the text on one line and cut in the middle, as long names often differ only at one end."""
+    text = "".join(character if character.isprintable() else " " for character in str(text))
+    widths = list(map(_letters, text))
+    if sum(widths) <= 1.1 * longest:
+        return text
+    head, tail = (
+        sum(width <= share * (longest - 1) for width in itertools.accumulate(own))
+        for own, share in ((widths, 0.6), (widths[::-1], 0.45))
+    )
+    return f"{text[:head].rstrip()}…{text[len(text) - tail :].lstrip()}"
 
 
 def human_size(n_bytes: float) -> str:

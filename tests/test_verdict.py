@@ -10,6 +10,7 @@ from sklearn.neighbors import kneighbors_graph
 
 import kernelclust as kc
 from kernelclust._numeric.copula import Copula, rotated
+from kernelclust.methods.ensemble.gaps import beside
 
 pytestmark = pytest.mark.filterwarnings("ignore::kernelclust.protocols.KernelclustWarning")
 
@@ -130,3 +131,9 @@ def test_a_rare_group_that_peels_off_a_large_one_is_kept():
     labels = kc.AutoCluster().fit(np.eye(12)[truth] * 5 + rng.normal(size=(2730, 12))).labels_
     assert ari(truth, labels) > 0.97
     assert 25 <= np.sum(labels == labels[-1]) <= 35
+
+
+def test_a_small_group_leaves_no_sliver_of_its_cluster():
+    groups, labels = np.array([1, 1, 0, 2, 0, 0]), np.array([0, 0, 0, 1, 1, 2])
+    found = beside(groups, labels, np.array([300.0, 300, 6, 60, 40, 500]))
+    assert ari(found, [0, 0, 0, 1, 2, 3]) == 1

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+from kernelclust._messages import shortened
 from kernelclust.cli.console import Console, plural
 from kernelclust.cli.training import Fit, Training
 from kernelclust.io.recipe import Recipe
 from kernelclust.report import summary as report_summary
 from kernelclust.report.findings import Findings
 
-_LISTED, _NAMED = 20, 6
+_LISTED, _NAMED, _NAME_WIDTH = 20, 6, 70
 
 
 def _levels_text(summary: Mapping[str, Any]) -> str:
@@ -56,7 +57,8 @@ def summary_text(summary: Mapping[str, Any]) -> str:
         and summary["n_clusters"] > 1
         and summary["estimator"] == "AutoCluster"
     ):
-        lines.append("  names    " + " | ".join([*names.values()][:_NAMED]) + " | …" * (len(names) > _NAMED))
+        shown = [shortened(name, _NAME_WIDTH) for name in names.values()][:_NAMED]
+        lines.append("  names    " + " | ".join(shown) + " | …" * (len(names) > _NAMED))
     if count := summary["n_outliers"]:
         lines.append(f"  outliers {plural(count, 'sample')} far from every cluster, counted with the nearest")
     if len(summary["views"]) > 1:

@@ -1,9 +1,7 @@
 """What the plots share: axes, colours, and labels that stay text and have room."""
 
-import itertools
 import os
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -12,6 +10,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
+
+from kernelclust._messages import shortened
 
 ACCENT = "#3b6ea5"
 MUTED = "#b8c2cf"
@@ -39,24 +39,6 @@ def axes_for(model: Any, ax: Axes | None, size: tuple[float, float] | None = Non
 def points_across(ax: Axes) -> np.ndarray:
     """The width and the height of the axes, in points, before a layout moves them."""
     return np.array(ax.bbox.size) * 72 / ax.figure.dpi
-
-
-def _letters(character: str) -> float:
-    wide = unicodedata.east_asian_width(character) in "WF" or character in "MWmw@%"
-    return 1.6 if wide else 1.1 if character.isupper() else 1
-
-
-def shortened(text: Any, longest: float = _LONGEST_LABEL) -> str:
-    """On one line, and cut in the middle, as long names often differ only at one end."""
-    text = "".join(character if character.isprintable() else " " for character in str(text))
-    widths = list(map(_letters, text))
-    if sum(widths) <= 1.1 * longest:
-        return text
-    head, tail = (
-        sum(width <= share * (longest - 1) for width in itertools.accumulate(own))
-        for own, share in ((widths, 0.6), (widths[::-1], 0.45))
-    )
-    return f"{text[:head].rstrip()}…{text[len(text) - tail :].lstrip()}"
 
 
 def told_apart(texts: Iterable[Any], longest: float = _LONGEST_LABEL) -> list[str]:

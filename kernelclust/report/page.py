@@ -8,6 +8,7 @@ import attrs
 import jinja2
 from matplotlib.colors import to_hex
 
+from kernelclust._messages import shortened
 from kernelclust.explain.markers import feature_names
 from kernelclust.explain.names import automatic_names
 from kernelclust.io.recipe import Recipe
@@ -16,7 +17,7 @@ from kernelclust.model.splits import splits
 from kernelclust.plot import heat, outcomes
 from kernelclust.plot.evidence import PAIRED
 from kernelclust.plot.facts import Facts
-from kernelclust.plot.style import colours, p_text, shortened
+from kernelclust.plot.style import colours, p_text
 from kernelclust.report import methods
 from kernelclust.report.descriptions import percent, traits
 from kernelclust.report.figures import Drawing, drawn_links

@@ -221,7 +221,7 @@ class Ensemble:
     def with_small_groups(self, n_clusters: int) -> np.ndarray:
         """Return as many of the small groups as there is room for, and communities of the rest."""
         for count in range(max(n_clusters - self.small_groups.max(), 1), n_clusters + 1):
-            labels = beside(self.small_groups, self.communities("distance", count))
+            labels = beside(self.small_groups, self.communities("distance", count), self.mass)
             if labels.max() + 1 >= n_clusters:
                 break
         return joined(self.judge, labels, n_clusters, self.rows, self.mass)

@@ -68,8 +68,14 @@ def small_groups(graphs: Graphs, graph: sparse.csr_array) -> np.ndarray:
     return groups
 
 
-def beside(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Return the partition with each of the groups 1, 2, … as a cluster of its own."""
+def beside(groups: np.ndarray, labels: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    """Return the partition with each of the groups 1, 2, … as a cluster of its own.
+
+    A group that is nearly all of a cluster takes the rest too, which would else be a sliver.
+    """
+    shared = sparse.coo_array((mass, (labels, groups))).toarray()
+    whole = shared.max(axis=1) > (1 - _SMALL) * shared.sum(axis=1)
+    groups = np.where((groups == 0) & whole[labels], shared.argmax(axis=1)[labels], groups)
     return np.unique(np.where(groups > 0, groups + labels.max(), labels), return_inverse=True)[1]
 
 

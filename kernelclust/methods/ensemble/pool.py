@@ -113,8 +113,8 @@ class Pool:
         groups = self._ensemble.small_groups
         if self._mass[groups > 0].sum() <= self._mass.sum() / 2:
             groups = self._rare_groups(labels.max() + 1)
-        self._voters = np.array([beside(groups, each) for each in self._voters])
-        if (count := _count(beside(groups, labels), self._mass)) in self._allowed:
+        self._voters = np.array([beside(groups, each, self._mass) for each in self._voters])
+        if (count := _count(beside(groups, labels, self._mass), self._mass)) in self._allowed:
             self.proposals.append(count)
 
     def score(self, labels: np.ndarray) -> float:
