@@ -462,8 +462,10 @@ class Needs:
     """Each view's kernel unless the user names one. None is `rbf_bank` for one view, and else `linear`."""
     definite: bool = True
     """Must the kernels be positive semi-definite?"""
+    centered: bool = False
+    """Should each kernel be centred, and then given a unit diagonal?"""
     absent_views: bool = False
-    """Does it take samples that are absent from an unprepared view? Their kernel entries are then zero."""
+    """Does it take samples that are absent from an unprepared table? Their kernel entries are then zero."""
     arguments: tuple[str, ...] = attrs.field(
         default=(),
         validator=attrs.validators.deep_iterable(attrs.validators.in_(("known_labels", "sample_weight"))),
@@ -471,6 +473,8 @@ class Needs:
     """Which of "known_labels" and "sample_weight" it uses."""
     matrices: float = 3
     """How many N × N arrays it holds beside the kernels. With the budget, this decides on landmarks."""
+    copies: float = 0
+    """How many more of those it holds for each kernel."""
     landmarks: int = 2000
     """How many landmarks it works on when all the samples would be too many."""
     view_weights: Any = "equal"

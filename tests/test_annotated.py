@@ -103,7 +103,7 @@ def test_the_modalities_of_mudata_are_views_in_its_own_order(mdata):
     assert accuracy(truth_of(mdata), model.labels_) == 1
     np.testing.assert_array_equal(model.predict(mdata), model.labels_)
     with pytest.raises(ValueError, match=r"view 'rna' has no data \(absent"):
-        kc.KernelKMeans().fit(mdata)
+        kc.KernelKMeans(preparation=None).fit(mdata)
 
 
 def test_anndata_in_a_dict_a_list_or_split_by_columns(adata):

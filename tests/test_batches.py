@@ -221,7 +221,9 @@ def test_a_covariate_is_the_slope_of_least_squares_within_batches():
     X, _, batch, _ = study()
     age = np.random.default_rng(1).normal(50 + 10 * batch, 8)
     X = X + np.outer(age, np.linspace(-0.2, 0.2, X.shape[1]))
-    terms = model_of(kc.KernelKMeans(3).fit(X, batch=batch, covariates=age)).features.reference.batches
+    terms = model_of(
+        kc.KernelKMeans(3, preparation=None).fit(X, batch=batch, covariates=age)
+    ).features.reference.batches
     slopes = np.linalg.lstsq(np.column_stack([age, np.eye(2)[batch]]), X)[0][0]
     np.testing.assert_allclose(terms.offsets["view0"][-1], slopes * age.std(ddof=1))
 

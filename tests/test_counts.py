@@ -7,6 +7,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from helpers import two_views
 from sklearn.datasets import make_blobs, make_circles
 from sklearn.metrics import adjusted_rand_score
@@ -222,15 +223,18 @@ def test_a_guarded_view_does_not_split_the_clusters():
 
 def test_samples_without_weight_are_not_counted():
     X, truth = blobs(4)
-    weighted = kc.KernelKMeans("auto", random_state=0).fit(X, sample_weight=truth > 0)
+    weighted = kc.KernelKMeans("auto", preparation=None, random_state=0).fit(X, sample_weight=truth > 0)
     # The columns are still scaled by all the samples, so the evidence differs a little.
-    without = fitted(kc.KernelKMeans, X[truth > 0])
+    without = sklearn.clone(weighted).fit(X[truth > 0])
     pd.testing.assert_frame_equal(weighted.levels_[:1], without.levels_[:1], rtol=0.1)
 
 
 def test_three_small_blobs_beside_a_column_of_noise_count_as_three():
     X, truth = blobs(4)
-    assert kc.KernelKMeans("auto", random_state=0).fit(X, sample_weight=truth > 0).n_clusters_ == 3
+    assert (
+        kc.KernelKMeans("auto", preparation=None, random_state=0).fit(X, sample_weight=truth > 0).n_clusters_
+        == 3
+    )
 
 
 def test_the_order_of_the_rows_does_not_move_the_evidence():

@@ -142,7 +142,7 @@ def test_bad_input_names_the_view(name):
     holed = views["noise"].copy()
     holed[4, 1] = np.nan
     for changed, parameters, message in (
-        ({"noise": holed}, {}, "'noise'.*NaN"),
+        ({"noise": holed}, {"preparation": None}, "'noise'.*NaN"),
         ({"noise": holed[5:]}, {}, "'noise'"),
         ({}, {"kernels": "rfb"}, "'rbf'"),
         ({}, {"kernels": "precomputed"}, "'signal'.*square"),

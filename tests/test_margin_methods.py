@@ -7,6 +7,7 @@ import pandas as pd
 import public_data
 import pytest
 from helpers import solver_names, two_views, variance_by_definition
+from properties.cases import reference_objective
 from scipy import optimize
 from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.metrics.pairwise import rbf_kernel
@@ -19,6 +20,7 @@ from kernelclust.methods.margin.labellings import ManyClusters
 from kernelclust.methods.margin.objective import MarginSettings
 from kernelclust.methods.margin.pairs import PairwiseObjective, pairwise_gradient_weights
 from kernelclust.methods.margin.regression import best_threshold
+from kernelclust.methods.margin.rest import RestObjective, rest_gradient_weights
 from kernelclust.metrics import accuracy
 from kernelclust.protocols import KernelBlocks
 
@@ -50,7 +52,11 @@ def summed_over_pairs(kernel, labels, ratio, C=1.0):
 
 @pytest.mark.parametrize("ratio", [True, False])
 @pytest.mark.parametrize("name", kc.available("combiner"))
-def test_gradient_of_the_sum_over_pairs(name, ratio):
+@pytest.mark.parametrize(
+    ("objective", "weights"),
+    [(PairwiseObjective, pairwise_gradient_weights), (RestObjective, rest_gradient_weights)],
+)
+def test_gradient_with_three_classes(objective, weights, name, ratio):
     kernels, truth = wine_kernels()
     blocks, combiner, theta = (
         KernelBlocks.square(kernels),
@@ -60,10 +66,10 @@ def test_gradient_of_the_sum_over_pairs(name, ratio):
     settings = MarginSettings(kc.part("solver", "smo", tol=1e-9), 1.0, ratio)
 
     def state(at):
-        return PairwiseObjective(combiner.combine(blocks, at), truth, settings).state
+        return objective(combiner.combine(blocks, at), truth, settings).state
 
     slopes = [(state(theta + step).value - state(theta - step).value) / 2e-5 for step in 1e-5 * np.eye(3)]
-    gradient = combiner.gradient(blocks, theta, pairwise_gradient_weights(state(theta), ratio))
+    gradient = combiner.gradient(blocks, theta, weights(state(theta), ratio))
     assert gradient == pytest.approx(slopes, rel=1e-3, abs=1e-4)
 
 
@@ -71,34 +77,47 @@ def test_gradient_of_the_sum_over_pairs(name, ratio):
 @pytest.mark.parametrize("n_clusters", [2, 4])
 @pytest.mark.parametrize("solver", solver_names())
 @pytest.mark.parametrize("method", [kc.RMKC, kc.MMC])
-def test_objective_is_the_sum_over_pairs(method, solver, n_clusters):
+def test_objective_is_each_cluster_against_the_rest(method, solver, n_clusters):
     kernels, _ = wine_kernels()
     model = method(n_clusters, solver=solver, n_init=1, random_state=0, **AS_GIVEN).fit(list(kernels))
     combined = np.tensordot(model.kernel_weights_, kernels, 1)
-    expected = summed_over_pairs(combined, model.labels_, method is kc.RMKC)
+    expected = reference_objective(combined, model.labels_, ratio=method is kc.RMKC)
     assert model.objective_ == pytest.approx(expected, rel=1e-3)
     assert (np.diff(model.objective_history_) <= 0).all()
 
 
 @pytest.mark.parametrize("search", sorted(set(kc.available("label_search")) - {"exhaustive"}))
-@pytest.mark.parametrize("least", [10, 22])
-def test_many_clusters_mend_a_start_but_keep_their_least_sizes(search, least):
+def test_many_clusters_mend_the_better_start(search):
     X = scale(two_views(80, 4)[0]["signal"])
     truth, kernel = two_views(80, 4)[1], X @ X.T
     start = truth.copy()
     start[np.flatnonzero(truth == 0)[:4]], start[np.flatnonzero(truth == 2)[:2]] = 1, 3
     margin = MarginSettings(kc.part("solver", "smo", tol=1e-8), 1.0)
     graph = graph_of_kernel(kernel, 10)
-    labelling = ManyClusters(
-        margin, start, kc.part("label_search", search), np.array([10, least, 10, 10]), np.full(80, -1), graph
-    )
+    starts = [np.roll(truth, 40) ^ (np.arange(80) % 3 == 0), start]
+    labelling = ManyClusters(margin, starts, kc.part("label_search", search), 0.5, np.full(80, -1), graph)
     objective = labelling.start(kernel, None)
+    assert np.array_equal(objective.state.labels, start)
     labelling.relabel(objective, np.random.default_rng(0))
-    labels = objective.state.labels
-    assert objective.state.value == pytest.approx(summed_over_pairs(kernel, labels, True), rel=1e-5)
-    assert np.sum(labels == 1) >= least
-    # Cluster 1 really has 20 samples, so a least size of 22 makes it keep two strangers.
-    assert round(80 * (1 - accuracy(truth, labels))) <= max(0, least - 20)
+    assert objective.state.value == pytest.approx(reference_objective(kernel, truth), rel=1e-5)
+    assert np.array_equal(objective.state.labels, truth)
+
+
+def test_a_giant_with_crumbs_is_far_from_the_least_objective():
+    kernels, truth = wine_kernels(1)
+    giant = np.zeros(len(truth), dtype=int)
+    giant[np.argsort(kernels.sum(axis=(0, 1)))[:2]] = 1, 2
+    found = [kc.ratio_objective(list(kernels), np.ones(3), labels) for labels in (truth, giant)]
+    assert found == pytest.approx(
+        [reference_objective(kernels.sum(axis=0), own) for own in (truth, giant)], rel=1e-3
+    )
+    assert 2 * found[0] < found[1]
+
+
+def test_noisy_kernels_do_not_spoil_the_start():
+    file = np.load(public_data.data_path("football_kernels.npz"))
+    model = kc.RMKC(20, kernels="precomputed", random_state=0).fit([file[f"kernel{n}"] for n in range(9)])
+    assert accuracy(file["y"], model.labels_) > accuracy(file["y"], model.initial_labels_) - 0.03
 
 
 @pytest.mark.parametrize("n_clusters", [2, 3])

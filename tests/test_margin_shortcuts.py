@@ -112,7 +112,7 @@ def test_the_defaults_take_every_shortcut(monkeypatch):
     )
     monkeypatch.delattr(LinearCombiner, "gradient")
     monkeypatch.delattr(MarginObjective, "flip")
-    assert kc.RMKC(random_state=0).fit(POINTS).n_iter_ > 1
+    assert kc.RMKC(preparation=None, random_state=0).fit(POINTS).n_iter_ > 1
     assert calls.count((90, 90)) == 1
 
 

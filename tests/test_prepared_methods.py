@@ -142,7 +142,7 @@ def test_a_refit_forgets_the_preparation():
     model = make("KernelKMeans").fit(views)
     assert hasattr(model, "preparation_")
     model.set_params(preparation=None).fit(views)
-    assert dir(model) == dir(kc.KernelKMeans(3).fit(views))
+    assert dir(model) == dir(kc.KernelKMeans(3, preparation=None).fit(views))
 
 
 @pytest.mark.sampled(2)
@@ -168,8 +168,7 @@ def test_objects_pass_by():
     model = make("KernelKMeans", kernels={"b": "spectrum"}).fit(views)
     assert accuracy(truth, model.predict(views)) == 1
     views["b"][1] = None
-    with pytest.raises(ValueError, match=r"'b' has no data .* for row 1, .* not filled in"):
-        model.predict(views)
+    assert accuracy(truth, model.predict(views)) == 1
 
 
 @pytest.mark.parametrize(
@@ -195,7 +194,7 @@ def test_without_a_preparation_the_errors_offer_one():
     text = untidy(30)[0]["clinic"].dropna()
     for views in holed, absent, text, text.to_numpy():
         with pytest.raises(ValueError, match='preparation="auto"'):
-            kc.RMKC().fit(views)
+            kc.RMKC(preparation=None).fit(views)
 
 
 @pytest.mark.parametrize(
@@ -225,10 +224,47 @@ def test_a_classifier_has_classes_and_no_clusters():
     assert not hasattr(model, "n_clusters_")
 
 
-def test_scaling_reaches_the_preparation():
-    decided = make("KernelKMeans", scaling={"a": None, "b": "standard"}).fit(related(30)[0]).preparation_
+def test_a_scaling_or_a_width_keeps_a_complete_table_unprepared():
+    views = related(30)[0]
+    for asked in {"scaling": {"a": None, "b": "standard"}}, {"kernels": {"name": "rbf", "sigma": 2.0}}:
+        models = (
+            kc.KernelKMeans(3, preparation=p, random_state=0, **asked).fit(views) for p in ("auto", None)
+        )
+        assert len({model.objective_ for model in models}) == 1
+    views["a"][0, 0] = np.nan
+    decided = kc.KernelKMeans(3, scaling={"a": None, "b": "standard"}).fit(views).preparation_
     assert (decided["a"]["kind"], decided["a"]["scaling"]) == ("scaled", "none")
     assert (decided["b"]["kind"], decided["b"]["scaling"]) == ("continuous", "standard")
+
+
+def incomplete(kernels, rng):
+    kernels = [kernel.copy() for kernel in kernels]
+    for sample in rng.choice(len(kernels[0]), len(kernels[0]) // 3, replace=False):
+        lost = kernels[rng.integers(len(kernels))]
+        lost[sample] = np.nan
+        if lost.shape[0] == lost.shape[1]:
+            lost[:, sample] = np.nan
+    return kernels
+
+
+@pytest.mark.parametrize("method", kc.available("method"))
+def test_every_method_takes_incomplete_kernels(method):
+    (views, truth), rng = related(150), np.random.default_rng(0)
+    # The offsets differ, so filling with zeros would make clusters of the patterns of absence.
+    whole = [rbf_kernel(view, gamma=0.02) + 5 * number for number, view in enumerate(views.values())]
+    training, new = [k[:90, :90] for k in whole], incomplete([k[90:, :90] for k in whole], rng)
+    for kernels in training, incomplete(training, rng):
+        model = kc.make(method, n_clusters=3, kernels="precomputed", random_state=0).fit(kernels)
+        found = model.predict(new, diagonals=[k.diagonal()[90:] for k in whole])
+        assert accuracy(truth, np.append(model.labels_, found)) > 0.95
+
+
+def test_a_sample_that_no_kernel_has_is_named():
+    kernels = [rbf_kernel(view) for view in related(30)[0].values()]
+    for kernel in kernels:
+        kernel[7] = kernel[:, 7] = np.nan
+    with pytest.raises(ValueError, match="row 7"):
+        kc.MVKKM(3, kernels="precomputed").fit(kernels)
 
 
 @pytest.mark.parametrize("preparation", [None, "auto"])

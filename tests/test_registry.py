@@ -328,4 +328,4 @@ def test_a_search_that_makes_things_worse_is_blamed(n_clusters):
             objective.flip(int(objective.margins.argmax()))
 
     with pytest.raises(ValueError, match="label search 'culprit' raised J"):
-        kc.RMKC(n_clusters, label_search=Vandal(), random_state=0).fit(two_views(n_clusters=n_clusters)[0])
+        kc.RMKC(n_clusters, label_search=Vandal(), random_state=0).fit(two_views(200)[0]["noise"])

@@ -22,7 +22,7 @@ VIEWS, TRUTH = two_views()
 
 def test_finds_the_clusters_and_the_view_that_has_them():
     views, truth = two_views(120)
-    model = RMKC(random_state=0).fit({name: view[:60] for name, view in views.items()})
+    model = RMKC(preparation=None, random_state=0).fit({name: view[:60] for name, view in views.items()})
     new = {name: views[name][60:] for name in ("noise", "signal")}
     assert accuracy(truth, np.append(model.labels_, model.predict(new))) == 1
     np.testing.assert_array_equal(model.decision_function(new) > 0, model.predict(new))
@@ -44,7 +44,7 @@ def test_neighborhood_search_reaches_a_lower_objective():
     single, grouped = (
         np.mean(
             [
-                RMKC(label_search=search, n_init=1, random_state=seed).fit(views).objective_
+                RMKC(label_search=search, preparation=None, n_init=1, random_state=seed).fit(views).objective_
                 for seed in range(3)
             ]
         )
@@ -170,13 +170,17 @@ def test_zero_variance_and_slight_indefiniteness(solver):
         ({"kernels": {"name": "rbf", "sigma": -1}}, VIEWS, "sigma must be a positive number"),
         ({"kernels": "neighbors"}, VIEWS, "'signal:neighbors' is not positive semi-definite"),
         ({"label_search": "exhaustive"}, VIEWS, "at most 16 samples and got 60"),
-        ({}, {"reads": ["ACGT", "TTGA"]}, "view 'reads'.*need a kernel that takes them"),
+        ({"preparation": None}, {"reads": ["ACGT", "TTGA"]}, "view 'reads'.*need a kernel that takes them"),
         ({"kernels": "global_alignment"}, [np.ones((5, 2))] * 9, "put each view of objects in a dict"),
         ({"norm": 0.5}, VIEWS, "norm must be a number of at least 1"),
         ({"C": 0}, VIEWS, "C.* must be a number above 0"),
         ({"n_clusters": 2.5}, VIEWS, "n_clusters must be a whole number"),
         ({"memory_budget": None}, np.zeros((10**6, 1)), r"needs \d+\.\d TB of memory"),
-        ({}, pd.DataFrame({"x": [1, 2, 3], "id": ["a", "b", "c"]}), "column 'id' is not numeric"),
+        (
+            {"preparation": None},
+            pd.DataFrame({"x": [1, 2, 3], "id": ["a", "b", "c"]}),
+            "column 'id' is not numeric",
+        ),
     ],
 )
 def test_bad_input_is_named(parameters, X, message):

@@ -62,7 +62,7 @@ def test_low_rank_kernel_pca_approximates_the_exact_one():
 @pytest.mark.parametrize("seed", range(2))
 def test_small_clusters_are_not_lost_by_the_sampling(name, seed):
     X, truth = make_blobs([20_000, 20_000, 700, 30], centers=20 * np.eye(4, 10), random_state=seed)
-    model = getattr(kc, name)(4, n_landmarks=300, random_state=seed).fit(X)
+    model = getattr(kc, name)(4, preparation=None, n_landmarks=300, random_state=seed).fit(X)
     assert np.bincount(truth[model.landmarks_], minlength=4).min() >= 10
     if name == "WeightedKernelPCA":  # the k-means objective itself prefers to split a large cluster
         assert adjusted_rand_score(truth, model.labels_) > 0.999
@@ -81,12 +81,13 @@ def test_known_labels_and_precomputed_kernels_work_on_landmarks():
         np.testing.assert_array_equal(model.labels_, 1 - TRUTH[:1500])
 
 
-def test_a_float32_memory_map_is_never_copied_whole(tmp_path):
+@pytest.mark.parametrize(("preparation", "share"), [(None, 0.6), ("auto", 0.8)])
+def test_a_float32_memory_map_is_never_copied_whole(tmp_path, preparation, share):
     X = np.lib.format.open_memmap(tmp_path / "wide.npy", "w+", np.float32, (100_000, 400))
     X[:] = np.tile(BLOBS[:2000, :4], (50, 100))
     X = np.load(tmp_path / "wide.npy", mmap_mode="r")
-    model = kc.WeightedKernelPCA(n_landmarks=200, random_state=0).fit(X[:1000])
-    assert peak_bytes(lambda: model.fit(X).transform(X)) < 0.6 * X.nbytes
+    model = kc.WeightedKernelPCA(n_landmarks=200, preparation=preparation, random_state=0).fit(X[:1000])
+    assert peak_bytes(lambda: model.fit(X).transform(X)) < share * X.nbytes
     assert adjusted_rand_score(np.tile(TRUTH[:2000], 50), model.labels_) > 0.99
 
 

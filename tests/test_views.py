@@ -21,7 +21,7 @@ DISTANCES = cdist(TRAIN, TRAIN)
 
 
 def fitted(X, **parameters):
-    return kc.RMKC(n_init=2, random_state=0, **parameters).fit(X)
+    return kc.RMKC(n_init=2, random_state=0, preparation=None, **parameters).fit(X)
 
 
 def block(kernel, rows, training):

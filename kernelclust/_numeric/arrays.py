@@ -193,9 +193,9 @@ def column_ends(matrix: Matrix) -> tuple[np.ndarray, np.ndarray]:
     return least.astype(float), most.astype(float)
 
 
-def membership(labels: np.ndarray, n_clusters: int, mass: np.ndarray) -> sparse.csr_array:
+def membership(labels: np.ndarray, n_clusters: int, mass: np.ndarray | None = None) -> sparse.csr_array:
     """Return the clusters × samples matrix that holds each sample's mass in its cluster's row."""
-    cells = mass.astype(float), labels, np.arange(len(labels) + 1)
+    cells = np.ones(len(labels)) if mass is None else mass.astype(float), labels, np.arange(len(labels) + 1)
     return sparse.csc_array(cells, shape=(n_clusters, len(labels))).tocsr()
 
 

@@ -193,22 +193,45 @@ def predict(**given: Any) -> None:
 @click.option(
     "--seeds", default=3, type=click.IntRange(1, 1000), metavar="N", help="Runs of each.  [default: 3]"
 )
-@click.option("-o", "--out", type=FOLDER, metavar="FOLDER", help="Also write the tables there, as CSV.")
+@click.option(
+    "-o", "--out", type=FOLDER, metavar="FOLDER", help="Write the tables there, and each run as it ends."
+)
+@click.option("--each", is_flag=True, help="Each of FILES is a data set; commas join the files of one set.")
+@click.option(
+    "--missing-views",
+    default="0",
+    metavar="SHARE,...",
+    help="The shares of the samples that lose some views, such as 0,0.1,0.3.  [default: 0]",
+)
+@click.option(
+    "--score",
+    default="ari",
+    type=click.Choice(["ari", "nmi", "accuracy", "purity"], case_sensitive=False),
+    help="What a table of several sets shows and ranks by.  [default: ari]",
+)
+@click.option(
+    "--format",
+    "form",
+    default="text",
+    type=click.Choice(["text", "markdown", "latex"], case_sensitive=False),
+    help="How the table is printed.  [default: text]",
+)
 @options.training
 @options.reading
 @options.manners
 def compare(**given: Any) -> None:
-    """Run several methods on the same FILES; show time, agreement and scores.
+    """Run several methods on the same FILES, or on several data sets; show scores, times and ranks.
 
     \b
     Examples:
       kernelclust compare genes.csv lipids.csv -k 3
       kernelclust compare data.mat -k 6 --methods auto,rmkc,mvkkm --seeds 10
+      kernelclust compare --each a.mat b.mat --missing-views 0,0.3 --format latex --out table
       kernelclust compare a.csv b.csv -k 2 --labels diagnosis --recipe mine.toml -m rmkc
     """
-    from kernelclust.cli import comparing
+    from kernelclust.cli.comparing import command
 
-    comparing.run(*_split(given), **given)
+    command.run(*_split(given), **given)
 
 
 @main.command()

@@ -99,11 +99,6 @@ def run(
     unfitted = plan.build()  # a misspelt name should not wait for the files to be read
     _warn_of_other_versions(plan, console)
     reading = plan.input | reading_arguments(reading)
-    if reading.get("categorical") and unfitted.preparation is None and not preparation:
-        raise ValueError(
-            f"{plan.method} takes no --categorical columns without a preparation; add --preparation auto, "
-            "use --method auto, or --drop them"
-        )
     recorded, reading = reading.pop("files", []), reading | ({"adjust": list(adjust)} if adjust else {})
     views = [str(file) for file in files or (recorded if isinstance(recorded, list) else [recorded])]
     plan = attrs.evolve(

@@ -133,7 +133,7 @@ training = _together(
         "--preparation",
         multiple=True,
         metavar="[VIEW=]NAME",
-        help="auto, or a kind such as counts. With it, any method takes gaps, absent views and categories.",
+        help="A kind of preparation, such as counts.  [default: auto]",
     ),
     click.option(
         "--type",

@@ -15,7 +15,6 @@ from kernelclust.cli.console import aligned, plural
 from kernelclust.data.names import natural_key, unified
 from kernelclust.estimators.base import method_of
 from kernelclust.io.dataset.assembly import Dataset, take_samples
-from kernelclust.io.dataset.matching import check_complete
 from kernelclust.io.recipe import Recipe, edited
 from kernelclust.model.model import model_of
 from kernelclust.report import summary
@@ -125,8 +124,6 @@ class Training:
         model = recipe.build().set_params(n_jobs=n_jobs)
         if model.views is not None:
             raise ValueError("the parameter views is for Python; on the command line, each file is a view")
-        if model.preparation is None and not method_of(model).needs.absent_views:
-            check_complete(self.data.sample_ids, self.rows, recipe.method)
         arguments = self._known(recipe, model)
         if self.data.batch is not None:
             arguments["batch"] = self.data.batch

@@ -66,7 +66,7 @@ def _frame_values(name: str, frame: pd.DataFrame) -> Any:
                 "; drop or encode the column, make it the index if it names the samples, or fit with "
                 'preparation="auto", which reads categories, dates and text',
                 "; leave it out with --drop, or say what it holds: --id-column for identifiers, "
-                "--categorical for categories (with the method auto or --preparation auto), or "
+                "--categorical for categories (with --preparation auto), or "
                 "--kernel VIEW=spectrum (from kernelclust-bio) for sequences",
             )
         values[:, position] = numbers.to_numpy(float, na_value=np.nan)
@@ -162,9 +162,5 @@ def check_finite(
             )
             if what != "NaN":
                 raise ValueError(problem)
-            remedy = "; fill it in, or use {}, which takes missing values, or fit with {}"
-            raise Unprepared(
-                problem,
-                remedy.format("AutoCluster", 'preparation="auto"'),
-                remedy.format("--method auto", "--preparation auto"),
-            )
+            remedy = "; fill it in, or fit with "
+            raise Unprepared(problem, f'{remedy}preparation="auto"', f"{remedy}--preparation auto")

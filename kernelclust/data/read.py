@@ -154,17 +154,14 @@ def _checked_presence(views: Views, training: bool, allow_absent: bool) -> Views
     ids = views.ids
     for view in views:
         if not (view.present.all() or allow_absent or view.form == "mixed"):
-            fillable = view.form == "numbers"
-            raise ValueError(
-                Advised.of(
-                    f"view {view.name!r} has no data (absent, or NaN throughout) for "
-                    f"{name_samples(ids, ~view.present)}"
-                    + ", and a precomputed kernel or a view of objects is not filled in" * (not fillable)
-                    + "; keep the samples that all views share, or use ",
-                    "AutoCluster, which takes missing views" + ', or fit with preparation="auto"' * fillable,
-                    "--method auto, which takes missing views"
-                    + ", or fit with --preparation auto" * fillable,
-                )
+            problem = (
+                f"view {view.name!r} has no data (absent, or NaN throughout) for "
+                f"{name_samples(ids, ~view.present)}; keep the samples that all views share"
+            )
+            raise Unprepared(
+                problem,
+                ', or fit with preparation="auto"',
+                " (--shared-only), or fit with --preparation auto",
             )
         if training and not view.present.any():
             raise ValueError(f"view {view.name!r} is empty (NaN) for every sample")

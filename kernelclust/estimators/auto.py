@@ -65,7 +65,6 @@ class AutoCluster(Named, Embedding, ClusterMixin, Guided):
 
     _method_class = EnsembleMethod
     n_clusters: int | Sequence[int] | str | None = None
-    preparation: Any = "auto"
     random_state: Any = 0
     max_clusters: int | None = None
     view_weights: Any = None

@@ -38,7 +38,7 @@ class Estimator(PartParameters):
     kernels: Any = None
     views: Any = None
     column_types: Any = None
-    preparation: Any = None
+    preparation: Any = "auto"
     scaling: Any = "auto"
     memory_budget: Any = "2GB"
     n_landmarks: int | None = None

@@ -24,11 +24,10 @@ class Clusterer(KernelClusterer):
         A name from `available("method")`, a dict of `name` and parameters, or an instance.
     n_clusters, kernels, views, preparation, scaling, normalize_kernels, guard_discrete,
     memory_budget, n_landmarks, random_state, n_jobs
-        As in the other estimators, but views are prepared by default.
+        As in the other estimators.
     """
 
     method: Any = "kernel_kmeans"
-    preparation: Any = "auto"
 
     def _method(self) -> Any:
         method = registry.resolve("method", self.method)

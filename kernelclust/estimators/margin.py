@@ -27,7 +27,7 @@ class RMKC(_Decides, Guided, KernelClusterer):
     ----------
     n_clusters : int, range, list or "auto"
         A number is taken as it is. Otherwise it is chosen as in `AutoCluster`, among any that are listed.
-        Above two, J is summed over the pairs of clusters, starting from a spectral partition.
+        Above two, J is a weighted mean over the clusters, each against the rest.
     kernels : part, list of parts, or dict from view name to either
         By default ten RBF widths for one view, and one linear kernel per view for several.
     combiner, solver, label_search : part
@@ -40,11 +40,11 @@ class RMKC(_Decides, Guided, KernelClusterer):
         agrees best with the others.
     balance : float
         The limit on the difference in size between two clusters, as a share of the samples.
-        With more clusters, each may lose this share of its starting size.
+        With more clusters, the smaller of two may lose this share of its size in one search.
     n_init : int
-        Restarts for two clusters; the one with the lowest J is kept.
+        Random restarts for two clusters in unprepared views; the one with the lowest J is kept.
     n_candidates : int
-        Each restart begins from the best of this many random partitions.
+        Each of those begins from the best of this many random partitions.
     max_iter, tol
         A restart ends when one round lowers J by less than the share `tol`.
     views, preparation, scaling, normalize_kernels, guard_discrete,

@@ -12,7 +12,8 @@ from kernelclust.data.checks import check_number
 from kernelclust.data.columns.views import TypedView
 from kernelclust.data.read import read_training_views
 from kernelclust.data.split import split_views
-from kernelclust.methods.margin.objective import MarginObjective, MarginSettings
+from kernelclust.methods.margin.objective import MarginSettings
+from kernelclust.methods.margin.rest import RestObjective
 from kernelclust.protocols import KernelBlocks, checked, describe
 
 
@@ -22,7 +23,7 @@ def ratio_objective(
     """Return J(θ, y), the ratio of variance to margin that RMKC minimises.
 
     `kernels` is one N × N kernel, a list of them or an N × N × V stack, used as given, without
-    normalisation. `theta` has one weight for each, and `labels` takes exactly two values.
+    normalisation. `theta` has one weight for each, and `labels` takes two values or more.
     """
     tables, _ = split_views(kernels, None, precomputed=True)
     untyped = {name: TypedView(name) for name in tables}
@@ -36,12 +37,14 @@ def ratio_objective(
     ):
         raise ValueError(f"theta must be {len(blocks)} non-negative weights, not all zero; got {theta!r}")
     values, codes = np.unique(labels, return_inverse=True)
-    if len(values) != 2 or codes.shape != (views.n_samples,):
-        raise ValueError(f"labels must give one of two values to each of the {views.n_samples} samples")
+    if len(values) < 2 or codes.shape != (views.n_samples,):
+        raise ValueError(
+            f"labels must give one of at least two values to each of the {views.n_samples} samples"
+        )
     settings = MarginSettings(registry.resolve("solver", solver), check_number("C", C, above=True))
     part = registry.resolve("combiner", combiner)
     combined = checked(part, "a combined kernel", part.combine(blocks, weights), blocks.shape)
-    objective = MarginObjective(combined, 2.0 * codes - 1, settings)
-    if not objective.state.solution.converged:
+    state = RestObjective(combined, codes, settings).state
+    if not all(solution.converged for solution in state.solutions):
         warn(f"{describe(settings.solver)} did not converge", ConvergenceWarning)
-    return objective.value
+    return state.value

@@ -158,6 +158,8 @@ class Basis:
     inputs: list[ViewInputs]
     kernels: list[FittedKernel]
     diagonals: np.ndarray
+    means: np.ndarray | None = None
+    """V × N column means of dense kernels, which stand in for a new sample that a view lacks."""
 
     @property
     def n_samples(self) -> int:
@@ -204,13 +206,21 @@ class Basis:
                 else:
                     computed = _block(kernel.part, kernel.state, inputs, rows[kernel.part.takes])
                 store.add(*_borrowed(computed, view), kernel.divisor, view.present, inputs.present)
-        return self._assemble(store, views)
+        blocks = self._assemble(store, views)
+        if self.means is None or blocks.row_present is None or store.stack is None:
+            return blocks
+        kernels, samples = np.nonzero(~blocks.row_present)
+        store.stack[kernels, samples] = self.means[kernels]
+        if store.diagonals is not None:
+            store.diagonals[kernels, samples] = self.diagonals.mean(axis=1)[kernels]
+        return KernelBlocks(store.stack, store.diagonals, self.diagonals)
 
     def of_views(self, kept: np.ndarray) -> "Basis":
         """Return the basis with only the views in this mask, and their kernels."""
         own, numbers = kept[self.view_of_kernel], np.cumsum(kept) - 1
         kernels = [attrs.evolve(k, view=int(numbers[k.view])) for k in itertools.compress(self.kernels, own)]
-        return Basis(list(itertools.compress(self.inputs, kept)), kernels, self.diagonals[own])
+        means = None if self.means is None else self.means[own]
+        return Basis(list(itertools.compress(self.inputs, kept)), kernels, self.diagonals[own], means)
 
     def refit(self, views: Views) -> "tuple[Basis, KernelBlocks]":
         """Return the same kernels in the same units, fitted on other training samples."""
@@ -295,5 +305,8 @@ class BasisPlan:
                     FittedKernel(name, position, part, state, divisor, definite, not spread, narrow)
                 )
                 del block  # or it would still be held while the next one is built
-        basis = Basis(self.inputs, fitted, np.asarray(store.diagonals))
+        stack, complete = store.result(), all(view.present.all() for view in self.views)
+        fills = complete and isinstance(stack, np.ndarray) and any(v.form != "numbers" for v in self.views)
+        means = np.ones(n) / n @ np.asarray(stack) if fills else None
+        basis = Basis(self.inputs, fitted, np.asarray(store.diagonals), means)
         return basis, basis._assemble(store, self.views)

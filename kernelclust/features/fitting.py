@@ -25,6 +25,7 @@ from kernelclust.graphs.dependence import probe_size
 
 _OVERLAP = 10
 _COHERENCE_PROBE = 500
+_NO_SUPPORT = "agrees with no other view that has structure, and shows no clusters, so it gets no weight"
 
 
 def _total_variance(rows: np.ndarray) -> float:
@@ -77,14 +78,6 @@ def _learned_weights(
         _plain(*pair, resources) for pair in itertools.compress(zip(fitted, sample, strict=True), varies)
     )
     weights[varies] = learn_weights(Points(blocks, probe.present[varies]), plain, seed)
-    for name, constant in zip(np.array(names)[weights == 0].tolist(), ~varies[weights == 0], strict=True):
-        if constant:
-            note(f"view {name!r} is constant, so it gets no weight")
-        else:
-            note(
-                f"view {name!r} agrees with no other view that has structure, and shows no clusters, "
-                "so it gets no weight (view_weights can give it some)"
-            )
     return weights
 
 
@@ -124,10 +117,18 @@ class Prepared:
     points: Points | None
     """The weighted features of the samples that were learned from; None if the views need no features."""
     correction: Correction | None
+    unweighted: dict[str, str] = attrs.field(factory=dict)
+    """By the name of a view whose weight was learned and is zero, why."""
 
     @property
     def weights(self) -> np.ndarray:
         return np.array([each.weight for each in self.steps])
+
+    def note_unweighted(self, weights: np.ndarray) -> None:
+        """Say why views got no weight, unless the method has given them some in these final `weights`."""
+        for name, weight in zip(self.views.names, weights, strict=True):
+            if not weight and name in self.unweighted:
+                note(f"view {name!r} {self.unweighted[name]}")
 
     def attributes(self, has_preparation: bool) -> dict[str, Any]:
         """Return the fitted attributes that say what was done."""
@@ -215,6 +216,11 @@ def fit_steps(
     if not needs_features:
         return Prepared([ViewFeatures()] * len(plans), decisions, views, None, correction)
     steps, points = _weighed(fitted, sample, weights, seed, resources, joined)
-    prepared = Prepared(steps, decisions, views, points, correction)
+    unweighted = {
+        name: _NO_SUPPORT if each.variance else "is constant, so it gets no weight"
+        for name, each in zip(views.names, steps, strict=True)
+        if weights is None and not each.weight
+    }
+    prepared = Prepared(steps, decisions, views, points, correction, unweighted)
     _warn_of_absences(prepared.weights, views)
     return prepared

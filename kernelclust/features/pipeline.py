@@ -93,6 +93,11 @@ class Imputer:
         ]
         return cls(points.take(np.unique(np.concatenate(rows))).distinct()[0], local=True)
 
+    @property
+    def saw_gaps(self) -> bool:
+        """Did any of the donors lack a value or a view?"""
+        return not self.donors.present.all() or any(np.isnan(block).any() for block in self.donors.blocks)
+
     def __call__(self, points: Points) -> Points:
         return fill(points, self.donors, self.count, self.local)
 
@@ -105,8 +110,9 @@ class Features:
     steps: list[ViewFeatures]
     imputer: Imputer | None
     """None if every view goes to its kernels as it is."""
-    output: Literal["separate", "weighted", "joined"]
-    """The views at unit variance each; those with weight at that variance; or these as one view."""
+    output: Literal["separate", "completed", "weighted", "joined"]
+    """The prepared views at unit variance each, and the others as they are; all the views at unit variance;
+    those with weight at that variance; or these as one view."""
     reference: ReferenceSet | None = None
     """None in the models of formats 1 and 2."""
 
@@ -162,6 +168,8 @@ class Features:
         if self.output == "joined":
             return Views([View("+".join(views.names), "numbers", points.matrix())], views.ids)
         pairs = zip(used, points.blocks, strict=True)
+        if self.output == "completed":
+            pairs = zip(used, [block / np.sqrt(each.weight) for (each, _), block in pairs], strict=True)
         return Views([View(view.name, "numbers", block) for (_, view), block in pairs], views.ids)
 
     @staticmethod
@@ -177,13 +185,10 @@ class Features:
             for block, (each, view) in zip(blocks, used, strict=True)
         ]
 
-    def for_weights(self, view_weights: np.ndarray) -> "Features":
-        """Return the steps with those views unused that have no weight, and do not help to impute others."""
-        before = np.array([each.weight for each in self.steps])
-        used, imputer = (
-            (view_weights > 0) | (self.imputer is not None) & (before > LEAST_WEIGHT),
-            self.imputer,
-        )
+    def for_weights(self, view_weights: np.ndarray, helping: bool = True) -> "Features":
+        """Return the steps with the views of no weight unused, but for those `helping` to impute others."""
+        before, imputer = np.array([each.weight for each in self.steps]), self.imputer
+        used = (view_weights > 0) | (helping and imputer is not None) & (before > LEAST_WEIGHT)
         if imputer is not None and not (kept := used[before > 0]).all():
             donors = Points([*itertools.compress(imputer.donors.blocks, kept)], imputer.donors.present[kept])
             imputer = attrs.evolve(imputer, donors=donors)

@@ -15,6 +15,7 @@ from kernelclust._numeric.neighbors import Nearest
 from kernelclust.data.table import Views
 from kernelclust.features.basis import Basis
 from kernelclust.graphs.resampling import voted
+from kernelclust.methods.centring import unit_diagonal
 from kernelclust.methods.solution import KernelSolution, LearnedKernel, Scores, Solved
 from kernelclust.protocols import Clusters, Method, blaming, checked_labels, describe
 
@@ -114,7 +115,10 @@ def solve_plain(method: Method, data: "KernelTraining", n_clusters: int) -> Solv
     linear = registry.part("combiner", "linear")
     basis, blocks, usable = data.fit_kernels(linear)
     pairs = itertools.compress(zip(basis.kernels, blocks.matrices, strict=True), usable)
-    kernels = {kernel.name: _read_only(dense(matrix)) for kernel, matrix in pairs}
+    kernels = {kernel.name: dense(matrix) for kernel, matrix in pairs}
+    for matrix in kernels.values() if data.needs.centered else ():
+        unit_diagonal(matrix)
+    kernels = {name: _read_only(matrix) for name, matrix in kernels.items()}
     weights = _view_weights(data, basis, usable)
     known, sample_weight = (
         None if own is None else _read_only(own) for own in (data.known_labels, data.sample_weight)

@@ -90,7 +90,8 @@ class KernelTraining:
     def plan(self, rows: np.ndarray | slice) -> BasisPlan:
         """Return these samples prepared and scaled, with the kernels to put on them."""
         ready = self.steps(self.views.take(rows))
-        scalings = dict.fromkeys(ready.names, "none") | {p.name: p.scaling for p in self.plans if p.kernels}
+        scalings = dict.fromkeys(ready.names, "none")
+        scalings |= {p.name: p.scaling for p in self.plans if p.kernels and self.steps.output == "separate"}
         return BasisPlan.make(ready, self.parts, scalings, self.settings.normalize_kernels)
 
     def with_landmarks(self, method: Any) -> "KernelTraining":
@@ -102,7 +103,7 @@ class KernelTraining:
         probe = self.plan(
             np.unique(np.concatenate([np.flatnonzero(v.present)[:_PROBE_SAMPLES] for v in self.views]))
         )
-        n_matrices, count = probe.n_kernels + self.needs.matrices, None
+        n_matrices, count = probe.n_kernels * (1 + self.needs.copies) + self.needs.matrices, None
 
         def stays_sparse() -> bool:
             return hasattr(method, "is_sparse") and method.is_sparse(probe)
@@ -202,15 +203,19 @@ class KernelTraining:
         seed = self.settings.resources.seeds(1)[0]
         rows = Sampler(self.views, probe_size(len(self.plans)), None, seed).typical()
         with single_threaded():
-            return fit_steps(
-                [plan.as_coordinates() for plan in self.plans], self.views, rows, None, seed
-            ).weights
+            prepared = fit_steps([plan.as_coordinates() for plan in self.plans], self.views, rows, None, seed)
+        prepared.note_unweighted(prepared.weights)
+        return prepared.weights
 
     def coordinates(self, rows: np.ndarray, seed: int) -> Points:
         """Return complete, weighted features of these rows, which are in random order."""
         some = self.views.take(rows)
         if self.steps.imputer is not None:
-            return self.steps.imputer(to_points(self.steps.steps, some))
+            blocks = self.steps.imputer(to_points(self.steps.steps, some)).blocks
+            weights = (each.weight for each in self.steps.steps if each.weight)
+            return Points.complete(
+                [b for b, weight in zip(blocks, weights, strict=True) if weight > LEAST_WEIGHT]
+            )
         graphs = {view.name: placed for view in self.views if (placed := geodesic_view(view, rows, seed))}
         paths: dict[str, Any] = {"kernels": [registry.part("kernel", "linear")], "scaling": "none"}
         plans = [attrs.evolve(p, **paths) if p.name in graphs else p.as_coordinates() for p in self.plans]

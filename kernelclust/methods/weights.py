@@ -23,6 +23,8 @@ class WeightedKernel:
     combiner: KernelCombiner
     norm: float | None
     usable: np.ndarray
+    prior: np.ndarray | None = None
+    """Each kernel's weight before any is learned; equal ones by default."""
 
     @property
     def is_sum(self) -> bool:
@@ -40,6 +42,12 @@ class WeightedKernel:
 
     def uniform(self) -> np.ndarray:
         return self.normalize(self.usable / self.usable.sum())
+
+    @property
+    def start(self) -> np.ndarray:
+        if self.prior is None or not (theta := self.prior * self.usable).any():
+            return self.uniform()
+        return self.normalize(theta / theta.sum())
 
     def combine(self, theta: np.ndarray) -> Matrix:
         combined = self.combiner.combine(self.blocks, theta)

@@ -9,13 +9,14 @@ import attrs
 import numpy as np
 from tqdm.auto import tqdm
 
-from kernelclust._messages import Advised, warn
+from kernelclust import registry
+from kernelclust._messages import warn
 from kernelclust._numeric.threads import single_threaded
 from kernelclust.cohorts.admission import Cohort
 from kernelclust.cohorts.reference import ReferenceSet
-from kernelclust.data.checks import any_precomputed
+from kernelclust.data.checks import all_precomputed, any_precomputed, per_view
 from kernelclust.data.columns.views import typed_views
-from kernelclust.data.convert import advising
+from kernelclust.data.convert import Unprepared, advising
 from kernelclust.data.order import shuffled_by_values
 from kernelclust.data.per_sample import PerSample
 from kernelclust.data.read import read_training_views
@@ -27,7 +28,7 @@ from kernelclust.features.basis import Kernels, form_for
 from kernelclust.features.column_table import column_table
 from kernelclust.features.fitting import Prepared, feature_spaces, fit_steps
 from kernelclust.features.pipeline import LEAST_WEIGHT, Features, Imputer, to_points, without_zero_rows
-from kernelclust.features.plans import ViewPlan, asks_for_categories, view_kernels, view_plans
+from kernelclust.features.plans import OTHER_VIEWS, ViewPlan, asks_for_categories, view_kernels, view_plans
 from kernelclust.graphs.kmeans import with_known
 from kernelclust.methods import counts, guards
 from kernelclust.methods.ensemble.method import EnsembleMethod, NodeTraining
@@ -62,8 +63,15 @@ def _kernels(names: list[str], method: Any, settings: Settings) -> tuple[Kernels
         return kernels, {name: own for name, own in kernels.items() if own}
     usual = method.needs.kernel or ("linear" if names[1:] else "rbf_bank")
     kernels = view_kernels(names, settings.kernels, [usual])
-    unprepared = ("kernel", "objects") if settings.preparation else ("kernel", "objects", "scaled", "raw")
-    return kernels, {name: own for name, own in kernels.items() if any(k.takes in unprepared for k in own)}
+    scalings, direct = per_view("scaling", settings.scaling, names, "auto"), {}
+    for name, own in kernels.items():
+        takes = {kernel.takes for kernel in own}
+        # A scaling, or a width, is meant for the columns as they are.
+        in_own_units = scalings[name] != "auto" or any(getattr(kernel, "sigma", None) for kernel in own)
+        asked = settings.preparation == "auto" and ("raw" in takes or in_own_units)
+        if asked or not settings.preparation or takes & {"kernel", "objects"}:
+            direct[name] = own
+    return kernels, direct
 
 
 def _read(X: Any, method: Any, settings: Settings) -> _Input:
@@ -80,7 +88,7 @@ def _read(X: Any, method: Any, settings: Settings) -> _Input:
         problem = "the types of columns count only in a view that is prepared; "
         if isinstance(method, EnsembleMethod):
             raise ValueError(f"{problem}one that is given a kernel is not")
-        raise ValueError(Advised.of(problem, 'pass preparation="auto"', "add --preparation auto"))
+        raise Unprepared(problem, 'pass preparation="auto"', "add --preparation auto")
     tables = as_frames(tables, direct)
     categorical = [name for name in tables if asks_for_categories(preparation, name)]
     typed = typed_views(tables, direct, settings.column_types, categorical)
@@ -95,14 +103,29 @@ def _read(X: Any, method: Any, settings: Settings) -> _Input:
         raise ValueError(f"view {plan.name!r}: the preparation 'kernel' needs kernels='precomputed' for it")
     with advising(settings.estimator):
         forms = {plan.name: plan.form for plan in plans}
-        views, layouts = read_training_views(tables, typed, forms, needs.absent_views)
+        absent = needs.absent_views or "numbers" not in forms.values()
+        views, layouts = read_training_views(tables, typed, forms, absent)
     plans = [attrs.evolve(plan, layout=layout) for plan, layout in zip(plans, layouts, strict=True)]
-    schema = Schema(layouts, settings.views, needs.absent_views, settings.estimator)
+    schema = Schema(layouts, settings.views, absent, settings.estimator)
     is_table = len(getattr(X, "shape", ())) >= 2
     attributes = {"n_features_in": X.shape[1] if is_table else sum(each.width or 1 for each in schema.inputs)}
     if hasattr(X, "columns") and all(isinstance(column, str) for column in X.columns):
         attributes["feature_names_in"] = np.array(X.columns, dtype=object)
     return _Input(views, schema, plans, kernels, attributes)
+
+
+def _read_as_asked(X: Any, method: Any, settings: Settings) -> _Input:
+    """Read X. A table that would go unprepared is prepared after all, if it has gaps or categories."""
+    try:
+        return _read(X, method, settings)
+    except Unprepared as error:
+        if settings.preparation != "auto" or isinstance(method, EnsembleMethod):
+            raise
+        problem = error
+    read = _read(X, method, attrs.evolve(settings, preparation={OTHER_VIEWS: "auto"}))
+    if any(kernel.takes == "raw" for own in read.kernels.values() for kernel in own):
+        raise ValueError(f"{problem.problem}; its kernel takes the values as they are, so mend them first")
+    return read
 
 
 def _on_nodes(read: _Input, given: PerSample, method: Any, settings: Settings) -> tuple[Training, Prepared]:
@@ -124,23 +147,34 @@ def _on_nodes(read: _Input, given: PerSample, method: Any, settings: Settings) -
 def _on_kernels(read: _Input, given: PerSample, method: Any, settings: Settings) -> tuple[Training, Prepared]:
     """Fit the steps, and choose landmarks if the kernels of all the samples would be too large."""
     views, needs, seed = read.views, method.needs, settings.resources.seeds(1)[0]
+    # A kernel that lacks some samples is completed: its components are imputed as any features are.
+    completed = any(view.form in ("kernel", "objects") and not view.present.all() for view in views)
+    if not completed and all(plan.kernels for plan in read.plans):
+        settings = attrs.evolve(settings, preparation=None)
     has_weights = settings.preparation is not None or needs.view_weights is not None
-    joined = needs.joined and has_weights and settings.kernels is None and len(read.plans) > 1
-    plans, rows = [plan.as_coordinates() if joined else plan for plan in read.plans], np.arange(0)
-    if joined or given.batch is not None or not all(plan.kernels for plan in plans):
+    named = settings.kernels is not None and not (completed and all_precomputed(settings.kernels))
+    joined = needs.joined and (has_weights or completed) and not named and len(read.plans) > 1
+    plans, rows = (
+        [plan.as_coordinates() if joined or completed else plan for plan in read.plans],
+        np.arange(0),
+    )
+    if joined or completed or given.batch is not None or not all(plan.kernels for plan in plans):
         size = settings.affordable_rows(views, _MOST_ROWS)
         rows = Sampler(views, size, None, seed, shuffled_by_values(views, seed)).typical()
     with single_threaded():
-        prepared = fit_steps(
-            plans, views, rows, asked_weights(needs, settings, views.names), seed, given.batch, joined
-        )
+        weights = asked_weights(needs, settings, views.names)
+        prepared = fit_steps(plans, views, rows, weights, seed, given.batch, joined or completed)
         steps, points = prepared.steps, prepared.points
         if points is not None and not joined and prepared.weights.min() < LEAST_WEIGHT:
             steps = [attrs.evolve(each, weight=max(each.weight, LEAST_WEIGHT)) for each in steps]
             points = to_points(steps, prepared.views.take(rows))
     imputer = None if points is None else Imputer.of(points)
-    features = Features(read.schema, steps, imputer, "joined" if joined else "separate")
-    kernels = {"+".join(views.names): read.kernels[views.names[0]]} if joined else read.kernels
+    output: Any = "joined" if joined else "completed" if completed else "separate"
+    features, kernels = Features(read.schema, steps, imputer, output), dict(read.kernels)
+    if completed:
+        usual = [registry.part("kernel", needs.kernel or "linear")]
+        kernels |= {view.name: usual for view in views if view.form in ("kernel", "objects")}
+    kernels = {"+".join(views.names): kernels[views.names[0]]} if joined else kernels
     data = KernelTraining(prepared.views, features, read.plans, kernels, given, settings, needs)
     return data.with_landmarks(method), attrs.evolve(prepared, points=None)
 
@@ -170,6 +204,7 @@ def _fitted(
         counts.allowed_counts(settings.n_clusters, settings.max_clusters)
     )
     solved = data.solve(method, n_clusters)
+    prepared.note_unweighted(solved.view_weights)
     advance()
 
     attributes: dict[str, Any] = {"landmarks": data.landmarks, "view_weights": solved.view_weights}
@@ -197,7 +232,8 @@ def _fitted(
         for layout, own in zip(read.schema.layouts, fitted, strict=True)
     ]
     schema = attrs.evolve(read.schema, layouts=layouts)
-    features = attrs.evolve(data.steps, schema=schema, reference=reference).for_weights(solved.view_weights)
+    features, imputer = attrs.evolve(data.steps, schema=schema, reference=reference), data.steps.imputer
+    features = features.for_weights(solved.view_weights, helping=imputer is not None and imputer.saw_gaps)
     return Model(features, solved.solution.without_unused_views(), results)
 
 
@@ -239,7 +275,7 @@ def fit_model(X: Any, method: Any, settings: Settings, arguments: Mapping[str, A
     """Fit a method to data in memory. `arguments` are those of `fit` that have a value for each sample."""
     counts.allowed_counts(settings.n_clusters, settings.max_clusters)  # refused before any reading
     with _progress(settings.verbose) as advance:
-        read = _read(X, method, settings)
+        read = _read_as_asked(X, method, settings)
         given, answers = PerSample.check(read.views, settings.n_clusters, **arguments), dict[int, str]()
         if given.names and isinstance(method, EnsembleMethod) and counts.is_auto(settings.n_clusters):
             answers, given = given.as_answers()
@@ -247,7 +283,7 @@ def fit_model(X: Any, method: Any, settings: Settings, arguments: Mapping[str, A
         model = (_fitted if given.groups is None else _fitted_by_group)(
             read, given, method, settings, advance
         )
-    for name, note in model.attributes.get("preparation_notes", {}).items() if settings.verbose else ():
-        print(f"{name}: {note}", file=sys.stderr)
+    for name, text in model.attributes.get("preparation_notes", {}).items() if settings.verbose else ():
+        print(f"{name}: {text}", file=sys.stderr)
     named = {model.results.sample_ids[row]: name for row, name in answers.items()}
     return refine(model, named, (), ()) if named else model

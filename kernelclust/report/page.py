@@ -1,6 +1,5 @@
 """Fills in the page."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -110,7 +109,7 @@ def render(
         n_uncertain=int((facts.certainty < _FIRM).sum()) if "confidence" in drawings else 0,
         firm=_FIRM,
         findings=findings,
-        columns=list(itertools.compress(columns, ~privacy.names_samples(each["column"] for each in columns))),
+        columns=privacy.columns(columns),
         drawn_links=drawn_links(findings),
         candidates=getattr(model, "candidates_", None),
         methods=methods.paragraph(facts, findings, summary),

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 from functools import cached_property
+from typing import Any
 
 import attrs
 import numpy as np
@@ -99,6 +100,17 @@ class Privacy:
             for number, name in enumerate(names)
         ]
 
+    def columns(self, columns: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """Return the rows of `columns_` but those that name a sample, or a very rare flag."""
+
+        def is_rare(column: dict[str, Any]) -> bool:
+            table = pd.DataFrame(self.data.views.get(column["view"]))
+            values = table.loc[:, table.columns.astype(str) == str(column["column"])]
+            return bool(values.size and values.value_counts().min() < FEWEST)
+
+        pairs = zip(columns, self.names_samples(each["column"] for each in columns), strict=True)
+        return [each for each, named in pairs if not (named or (each["type"] == "flag" and is_rare(each)))]
+
     def links(self, links: list[Association]) -> list[Association]:
         """Return the tests of the annotations, with the values that may not be drawn marked as missing."""
         shown = []
@@ -121,7 +133,7 @@ class Privacy:
         for view in (view for view in full.views if view.name in full.contrasts):
             own = full.contrasts[view.name]
             raw = own
-            if view.shift and view.shift.of_columns:  # batch correction moves indicators off 0 and 1
+            if view.shift:  # batch correction moves indicators off 0 and 1
                 raw = contrast(attrs.evolve(view, shift=None), [full.model.labels_])
             hidden = raw.is_share & (raw.minority < FEWEST)
             if view.columns and not isinstance(view.columns[0], int):

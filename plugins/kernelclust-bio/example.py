@@ -47,7 +47,7 @@ SIMULATIONS = {
 
 
 def score(kernel, view):
-    model = kc.WeightedKernelPCA(3, kernels=kernel, random_state=0)
+    model = kc.WeightedKernelPCA(3, kernels=kernel, preparation=None, random_state=0)
     return adjusted_rand_score(GROUPS, model.fit_predict({"view": view}))
 
 

@@ -1,4 +1,4 @@
-"""The method family: many clusters, the choice of C, kernel k-means, and the scaling problem."""
+"""The method family: the choice of C, kernel k-means, and the scaling problem."""
 
 from functools import partial
 from pathlib import Path
@@ -13,29 +13,9 @@ from threadpoolctl import threadpool_limits
 import kernelclust as kc
 from kernelclust.metrics import accuracy
 
-MULTI_VIEW = "3sources bbcsport cora leaves100 mfeat msrcv1 prokaryotic scene15 tcga_breast webkb"
-
 
 def _load(name):
     return load_digits(return_X_y=True) if name == "digits" else public_data.load(name)
-
-
-def _start_and_end(name, n_seeds):
-    views, truth = _load(name)
-    models = [kc.RMKC(truth.max() + 1, random_state=seed).fit(views) for seed in range(n_seeds)]
-    return 100 * np.array([[accuracy(truth, m.initial_labels_), accuracy(truth, m.labels_)] for m in models])
-
-
-def ten():
-    """accuracy in % of ten-cluster RMKC with defaults, over 5 seeds"""
-    scores = {name: _start_and_end(name, 5)[:, 1] for name in ("mfeat", "digits")}
-    table(["Set", "Mean", "Worst"], [[name, each.mean(), each.min()] for name, each in scores.items()])
-
-
-def starts():
-    """accuracy in % of RMKC and of the partition that it starts from, on multi-view sets of 3+ classes"""
-    rows = on_all_cores(lambda name: [name, *_start_and_end(name, 1)[0]], MULTI_VIEW.split())
-    table(["Set", "Start", "RMKC"], [*rows, ["Mean", *np.mean([row[1:] for row in rows], axis=0)]])
 
 
 def cost():
@@ -126,4 +106,4 @@ def scaling():
 
 
 if __name__ == "__main__":
-    run_sections(ten, starts, cost, low_rank, speed, scaling)
+    run_sections(cost, low_rank, speed, scaling)

@@ -38,7 +38,7 @@ def _basis_kernels(pair):
     if len(views) > 1:
         return [({name: view}, "linear") for name, view in views.items()]
     (pixels,) = views.values()
-    fitted = kc.KernelKMeans(1, kernels="rbf_bank", n_init=1).fit(pixels)
+    fitted = kc.KernelKMeans(1, kernels="rbf_bank", preparation=None, n_init=1).fit(pixels)
     return [(views, kernel.part) for kernel in model_of(fitted).solution.kernel.basis.kernels]
 
 
@@ -47,7 +47,7 @@ def scores_of(method, pair, kernel, seeds, parameters):
     if kernel is not None:
         views, part = _basis_kernels(pair)[kernel]
         parameters = {**parameters, "kernels": part}
-    models = (getattr(kc, method)(random_state=seed, **parameters) for seed in seeds)
+    models = (getattr(kc, method)(preparation=None, random_state=seed, **parameters) for seed in seeds)
     return [100 * accuracy(truth, model.fit_predict(views)) for model in models]
 
 

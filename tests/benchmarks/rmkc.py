@@ -40,7 +40,9 @@ def searches():
 
     def row(digits, search):
         views, truth = public_data.pair("optdigits", *digits)
-        models = [kc.RMKC(label_search=search, n_init=1, random_state=seed) for seed in range(10)]
+        models = [
+            kc.RMKC(label_search=search, preparation=None, n_init=1, random_state=seed) for seed in range(10)
+        ]
         seconds = [timed(partial(model.fit, views))[0] for model in models]
         scores = [100 * accuracy(truth, model.labels_) for model in models]
         return np.mean([model.objective_ for model in models]), np.mean(scores), np.median(seconds)
@@ -68,10 +70,10 @@ def _problems(case):
 
 
 def fits(case=None):
-    """seconds for a whole fit with defaults, on one thread"""
+    """seconds for a whole fit of unprepared views, on one thread"""
 
     def row(name, views):
-        models = [kc.RMKC(solver=solver, random_state=0) for solver in ("smo", "libsvm")]
+        models = [kc.RMKC(solver=solver, preparation=None, random_state=0) for solver in ("smo", "libsvm")]
         small = len(next(iter(views.values()))) < 1000
         with threadpool_limits(1):
             ours, theirs = in_turn([partial(model.fit, views) for model in models], 5 if small else 1)
@@ -113,7 +115,7 @@ def threads(case=None):
     """seconds for 20 restarts on one and two threads, and peak memory in N × N matrices"""
 
     def row(name, views):
-        models = [kc.RMKC(n_init=20, n_jobs=n_jobs, random_state=0) for n_jobs in (1, 2)]
+        models = [kc.RMKC(n_init=20, preparation=None, n_jobs=n_jobs, random_state=0) for n_jobs in (1, 2)]
         n = len(next(iter(views.values())))
         with threadpool_limits(1):
             one, two = in_turn([partial(model.fit, views) for model in models], 15 if n < 1000 else 2)

@@ -87,7 +87,12 @@ def published():
     def scores(X, truth, weighting, extension, seed):
         train, test, _, test_truth = train_test_split(X, truth, train_size=0.5, random_state=seed)
         model = kc.WeightedKernelPCA(
-            len(set(truth)), kernels="rbf", weighting=weighting, extension=extension, random_state=seed
+            len(set(truth)),
+            kernels="rbf",
+            preparation=None,
+            weighting=weighting,
+            extension=extension,
+            random_state=seed,
         )
         labels = model.fit(train).predict(test)
         return [metric(test_truth, labels) for metric in (accuracy, rand_score, adjusted_rand_score)]

@@ -55,12 +55,11 @@ def test_advice_survives_a_worker_and_being_quoted():
 @pytest.mark.parametrize(
     ("line", "status", "hint"),
     [
-        ("fit holed.csv -m mvkkm", 2, "or use --method auto, which takes missing values"),
-        ("fit worded.csv -m mvkkm", 2, "leave it out with --drop"),
+        ("fit holed.csv -m mvkkm --set preparation=None", 2, "or fit with --preparation auto"),
+        ("fit worded.csv -m mvkkm --set preparation=None", 2, "leave it out with --drop"),
         ("fit genes.csv -m mvkkm --kernel neighbors", 2, "or --method wkpca,"),
         ("fit genes.csv sex.csv -m mvkkm", 0, "--set guard_discrete=false"),
         ("compare genes.csv sex.csv -m mvkkm --seeds 1", 0, "--set guard_discrete=false"),
-        ("compare holed.csv -m mvkkm,auto --seeds 1", 0, "or use --method auto,"),
     ],
 )
 def test_advice_names_options(cli, study, line, status, hint):

@@ -83,7 +83,7 @@ def test_categories_and_sequences_come_from_files(cli, clusters, study):
     pd.DataFrame({"stage": stage, "site": "NA"})[stage != "3a"].to_csv("new.csv")  # now all numbers
     cli("predict a/model.kcm new.csv --out b")
     assert clusters("b").equals(clusters("a")[clusters("b").index])
-    assert "--drop" in cli("fit clinic.csv -m rmkc --categorical stage --out c", status=2).stderr
+    assert "--drop" in cli("fit clinic.csv -m rmkc --set preparation=None --out c", status=2).stderr
     if "spectrum" not in kc.available("kernel"):
         pytest.skip("needs kernelclust-bio")
     motifs = kinds.map({"basal": "ACGT", "her2": "GGCC", "luminal": "TTAT"})
@@ -208,7 +208,7 @@ def test_compare(cli, study):
     assert pd.read_csv("a/scores.csv")["method"].tolist() == ["mvkkm", "wkpca", "two.toml"]
     study[0]["lipids"][3:].to_csv("lipids.csv")
     result = cli(line)
-    assert "mvkkm is left out" in result.stderr
+    assert "–" not in result.stdout
     assert "wkpca" in result.stdout
     assert "accuracy" not in result.stdout
 

@@ -37,8 +37,8 @@ def test_samples_missing_from_a_view(cli, clusters, study):
     assert kc.metrics.accuracy(kinds, clusters("a")[kinds.index]) == 1
     cli("predict a/model.kcm genes.csv lipids.csv --out p")
     assert clusters("p").equals(clusters("a"))
-    line = "fit genes.csv lipids.csv -k 3 -m mvkkm --no-report --out b"
-    assert "--shared-only" in cli(line, status=2).stderr
+    line = "fit genes.csv lipids.csv -k 3 -m mvkkm --set preparation=None --no-report --out b"
+    assert "--preparation auto" in cli(line, status=2).stderr
     assert "left out 15" in cli(line, "--shared-only").stderr
     assert kc.metrics.accuracy(kinds[5:50], clusters("b")) == 1
 
@@ -110,7 +110,7 @@ def test_known_labels_name_the_clusters_now_and_later(cli, clusters, study):
 @pytest.mark.pandas3
 def test_predict_finds_views_and_columns_by_name(cli, clusters, study):
     tables, _ = study
-    cli("fit genes.csv lipids.csv -k 3 -m rmkc --no-report --out a")
+    cli("fit genes.csv lipids.csv -k 3 -m rmkc --set preparation=None --no-report --out a")
     tables["lipids"].iloc[::-1, ::-1].assign(extra=0.5).to_csv("x.csv")
     tables["genes"].to_parquet("y.parquet")
     cli("predict a/model.kcm x.csv y.parquet --out b")

@@ -64,9 +64,8 @@ def test_compare_prepares_for_every_method(cli, kinds):
 @pytest.mark.parametrize(
     ("line", "hint"),
     [
-        ("genes.csv", "--preparation auto"),
-        ("genes.csv lipids.csv", "--preparation auto"),
-        ("genes.csv --categorical stage", "add --preparation auto"),
+        ("genes.csv --set preparation=None", "--preparation auto"),
+        ("genes.csv lipids.csv --set preparation=None", "--preparation auto"),
         ("genes.csv --preparation gense=counts", "there is no view 'gense'"),
         ("genes.csv --preparation cuonts", "'counts'"),
     ],

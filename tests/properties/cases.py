@@ -1,7 +1,5 @@
 """The installed parts, each once whatever its aliases, and J computed without the package."""
 
-import itertools
-
 import numpy as np
 import pytest
 from helpers import solver_names, variance_by_definition
@@ -34,14 +32,15 @@ def combined(combiner, kernels, theta):
     return combiner.combine(KernelBlocks.square(kernels), theta)
 
 
-def reference_objective(kernel, labels, C=1.0):
-    """Σ J over the pairs of clusters. J is the optimum of an ordinary SVM on the kernel K / E."""
-    total = 0.0
-    for pair in itertools.combinations(np.unique(labels), 2):
-        members = np.isin(labels, pair)
-        block, y = kernel[np.ix_(members, members)], labels[members]
-        block = (block - block.mean()) / variance_by_definition(block, y)  # an offset wastes SVC's digits
-        svm = SVC(kernel="precomputed", C=C, tol=1e-7).fit(block, y)
+def reference_objective(kernel, labels, C=1.0, ratio=True):
+    """J, from the optimum of an ordinary SVM on the kernel K / E, for each cluster against the rest."""
+    names, sizes = np.unique(labels, return_counts=True)
+    k, total = len(names), 0.0
+    block = kernel - kernel.mean()  # an offset wastes SVC's digits
+    block = block / (variance_by_definition(kernel, labels) if ratio else 1)
+    for name, size in zip(names, sizes, strict=True):
+        svm = SVC(kernel="precomputed", C=C, tol=1e-7).fit(block, labels == name)
         beta, support = svm.dual_coef_[0], svm.support_
-        total += np.abs(beta).sum() - beta @ block[np.ix_(support, support)] @ beta / 2
+        value = np.abs(beta).sum() - beta @ block[np.ix_(support, support)] @ beta / 2
+        total += value * (1 + (k - 2) * len(labels) / (k * size)) / (k * (k - 1))
     return total

@@ -21,7 +21,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 import kernelclust as kc
 from kernelclust.methods.margin.labellings import ManyClusters, TwoClusters
 from kernelclust.methods.margin.objective import MarginObjective
-from kernelclust.methods.margin.pairs import PairwiseObjective
+from kernelclust.methods.margin.rest import RestObjective
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::kernelclust.KernelclustWarning"),
@@ -62,9 +62,7 @@ def fit_from(monkeypatch):
     def fit_from(start, kernels, solver, search, **parameters):
         signs = 2.0 * start - 1
         monkeypatch.setattr(TwoClusters, "start", lambda self, K, _: MarginObjective(K, signs, self.margin))
-        monkeypatch.setattr(
-            ManyClusters, "start", lambda self, K, _: PairwiseObjective(K, start, self.margin)
-        )
+        monkeypatch.setattr(ManyClusters, "start", lambda self, K, _: RestObjective(K, start, self.margin))
         # For speed, the costly searches get few kicks, or few samples to move.
         search = {"name": search, "kicks": 1} if search == "neighborhood" else search
         known = np.where(np.arange(N) < 5, -1, start) if search == "exhaustive" else None
@@ -212,6 +210,8 @@ def test_fits_on_every_kernel_ignore_the_norm_and_the_scale(kernel, n_clusters):
     base = fit(views, n_clusters, kernels=kernel, scaling=None, max_iter=3)
     assert_sound(base, matrices)
     assert base.objective_ < base.objective_history_[0]
+    if n_clusters > 2:  # one start comes from the features, where there are any
+        base, views = fit(matrices, n_clusters, max_iter=3), matrices
     for norm, factor in VARIANTS:
         scaled = [factor * matrix for matrix in matrices]
         assert_same_fit(base, views, fit(scaled, n_clusters, norm=norm, max_iter=3), scaled)

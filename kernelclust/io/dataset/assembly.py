@@ -1,7 +1,7 @@
 """Several files as one data set."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -54,6 +54,22 @@ class Dataset:
             name: view.index.get_indexer(self.sample_ids) if isinstance(view, pd.DataFrame) else every
             for name, view in self.views.items()
         }
+
+    def only(self, views: Iterable[str], kept: np.ndarray) -> "Dataset":
+        """Return some of the views, for the samples in a mask, which all those views must have."""
+        rows = self.rows
+        tables = {
+            name: take_samples(self.views[name], rows[name][kept], name in self.precomputed) for name in views
+        }
+        about = (self.labels, self.known_labels, self.annotations, self.batch, self.groups)
+        kernels = [name for name in self.precomputed if name in tables]
+        samples = self.sample_ids[kept]
+        if isinstance(self.sample_ids, pd.RangeIndex) and not kept.all():  # rows still go by position
+            samples = pd.RangeIndex(len(samples))
+            tables = {n: t.set_axis(samples) if isinstance(t, pd.DataFrame) else t for n, t in tables.items()}
+        return Dataset(
+            tables, samples, kernels, *(None if own is None else own[kept].set_axis(samples) for own in about)
+        )
 
 
 def take_samples(view: Any, rows: np.ndarray, is_kernel: bool) -> Any:
@@ -178,7 +194,5 @@ def read_views(
     if not isinstance(samples, pd.RangeIndex):
         for view in (view for view in views if view.ids is None and isinstance(view.data, pd.DataFrame)):
             data[view.name] = data[view.name].set_axis(samples)
-    if shared_only and not (shared := in_every_view(samples, rows)).all():
-        data = {name: take_samples(view, rows[name][shared], name in kernels) for name, view in data.items()}
-        samples, found = samples[shared], {key: values[shared] for key, values in found.items()}
-    return Dataset(data, samples, kernels, **found)
+    whole = Dataset(data, samples, kernels, **found)
+    return whole.only(data, in_every_view(samples, rows)) if shared_only else whole

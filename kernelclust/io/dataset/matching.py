@@ -115,17 +115,6 @@ def match_samples(views: Sequence[Loaded]) -> tuple[pd.Index, dict[str, np.ndarr
     return samples, {name: np.arange(len(samples)) if at is None else at for name, at in own.items()}
 
 
-def check_complete(samples: pd.Index, rows: dict[str, np.ndarray], method: str) -> None:
-    """For the methods that need every sample in every view."""
-    for name, at in rows.items():
-        if (at < 0).any():
-            raise ValueError(
-                f"view {name!r} lacks the sample{'s' * int((at < 0).sum() > 1)} {examples(samples[at < 0])}, "
-                f"and {method} needs every sample in every view; pass --shared-only to keep those that all "
-                "views have, or fit with --method auto, which takes missing views, or with --preparation auto"
-            )
-
-
 def in_every_view(samples: pd.Index, rows: dict[str, np.ndarray]) -> np.ndarray:
     """The mask behind --shared-only."""
     shared = np.all([at >= 0 for at in rows.values()], axis=0)

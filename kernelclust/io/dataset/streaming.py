@@ -20,7 +20,7 @@ from kernelclust.data.table import ViewLayout, Views
 from kernelclust.io.dataset.assembly import Dataset, take_samples
 from kernelclust.io.dataset.labels import columns_named, read_annotations, read_batch, sheets_named
 from kernelclust.io.dataset.loading import Loaded, Reading, load_all
-from kernelclust.io.dataset.matching import check_complete, in_every_view, match_samples
+from kernelclust.io.dataset.matching import in_every_view, match_samples
 from kernelclust.io.dataset.sources import Source
 from kernelclust.io.formats.features import numbered
 from kernelclust.io.options import ReadOptions, Request
@@ -160,7 +160,12 @@ class NewSamples:
         if not schema.allows_absent:
             if lacking := [layout.name for layout in schema.inputs if layout.name not in rows]:
                 raise ValueError(f"the model also needs a file for the view {examples(lacking)}")
-            check_complete(samples, rows, schema.estimator)
+            for name, at in ((name, at) for name, at in rows.items() if (at < 0).any()):
+                raise ValueError(
+                    f"view {name!r} lacks the samples {examples(samples[at < 0])}, and this model needs "
+                    "every view; pass --shared-only to keep those that all views have, or fit with "
+                    "--preparation auto"
+                )
         notes = None if annotations is None else read_annotations(annotations, reading, samples)
         return cls(
             model,

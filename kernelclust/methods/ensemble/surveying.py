@@ -54,31 +54,43 @@ def _without_discrete_views(points: Points, n_clusters: int) -> Points:
     return Points.complete(list(itertools.compress(points.blocks, rich))) if any(rich) else points
 
 
+def surveyed_count(data: "KernelTraining") -> int:
+    """Return how many samples the ensemble gets at most."""
+    return data.settings.affordable_rows(data.views, _MOST_SURVEYED)
+
+
+def ensemble_of(
+    data: "KernelTraining", rows: np.ndarray, n_clusters: int, seed: int
+) -> tuple[Ensemble, np.ndarray, Points]:
+    """Return the ensemble of some samples in random order, each one's node, and their features."""
+    points = data.coordinates(rows, seed)
+    if data.settings.guard_discrete and data.steps.output != "joined":
+        points = _without_discrete_views(points, n_clusters)
+    nodes, homes, mass = points.distinct()
+    widths = [block.shape[1] for block in nodes.blocks]
+    graphs = SampleGraphs(nodes.matrix(), mass)
+    return Ensemble(graphs, seed, data.settings.resources.n_jobs, widths), homes, points
+
+
 def survey_sample(data: "KernelTraining", allowed: Sequence[int]) -> Survey:
     """Return the levels among the `allowed` numbers of clusters, by the usual members of the ensemble."""
     views, sampling, settings = data.views, data.sampling, data.settings
-    seed, size = (
-        settings.resources.seeds(1)[0],
-        max(settings.affordable_rows(views, _MOST_SURVEYED), 2 * allowed[0]),
-    )
+    seed, size = settings.resources.seeds(1)[0], max(surveyed_count(data), 2 * allowed[0])
     rows = _surveyed_rows(views, size, sampling, data.given.sample_weight, seed)
     with single_threaded():
-        points = every = data.coordinates(rows, seed)
-        if settings.guard_discrete and data.steps.output != "joined":
-            points = _without_discrete_views(points, allowed[0])
-        nodes, homes, mass = points.distinct()
+        ensemble, homes, points = ensemble_of(data, rows, allowed[0], seed)
+        nodes = ensemble.rows
         room = len(nodes), "distinct sample"
         if sampling is not None and len(sampling.landmarks) < len(nodes):
             room = len(sampling.landmarks), "landmark"
         free, known = counts.is_auto(settings.n_clusters), data.given.known_labels
         possible = counts.feasible_counts(allowed, free, known, *room, views.names, len(rows))
-        widths = [block.shape[1] for block in nodes.blocks]
-        ensemble = Ensemble(SampleGraphs(nodes.matrix(), mass), seed, settings.resources.n_jobs, widths)
 
         def population(some: np.ndarray) -> Population | Unimodal:
             if data.steps.imputer is None and all(graph_links(view) is not None for view in views):
                 return Population([ViewFeatures()] * len(views.names), views, rows[some], None)
-            if data.steps.imputer is None or len(points.blocks) < len(every.blocks):
+            weights = [each.weight for each in data.steps.steps]
+            if data.steps.imputer is None or len(points.blocks) < sum(map(bool, weights)):
                 return Unimodal(points.take(some).matrix())
             return Population(data.steps.steps, views, rows[some], None)
 

@@ -19,12 +19,12 @@ class SharedSums:
     """What all the runs on two clusters share, if K(θ) is a plain sum."""
 
     terms: Terms
-    uniform: np.ndarray
-    """K at equal weights, most of whose rows the starts read."""
+    first: np.ndarray
+    """K at the starting weights, most of whose rows the starts read."""
 
     @classmethod
     def of(cls, kernel: WeightedKernel) -> "SharedSums":
-        return cls(Terms(kernel.blocks.matrices), kernel.combine(kernel.uniform()))
+        return cls(Terms(kernel.blocks.matrices), kernel.combine(kernel.start))
 
 
 @attrs.frozen(eq=False)
@@ -52,17 +52,17 @@ class MarginRun:
 
 
 def alternate(problem: Alternation, seed: int) -> MarginRun:
-    """Run the alternation once, from uniform weights, holding one combined kernel of its own at a time."""
+    """Run the alternation once, holding one combined kernel of its own at a time."""
     rng, kernel, labelling = np.random.default_rng(seed), problem.kernel, problem.labelling
-    theta, sums = kernel.uniform(), problem.sums
+    theta, sums = kernel.start, problem.sums
     terms = None if sums is None else copy.copy(sums.terms)
 
     def whole(theta: np.ndarray) -> np.ndarray:
         return dense(kernel.combine(theta))
 
-    objective = labelling.start(whole(theta) if sums is None else sums.uniform, rng)
+    objective = labelling.start(whole(theta) if sums is None else sums.first, rng)
     state = objective.state
-    start, history, step, converged = labelling.as_pairs(state).labels, [state.value], 0.5, False
+    start, history, step, converged = labelling.labels_of(state), [state.value], 0.5, False
     free_scale = kernel.norm is None and not kernel.combiner.homogeneous
     learn_weights = problem.learn_weights and (kernel.usable.sum() > 1 or free_scale)
 
@@ -92,4 +92,7 @@ def alternate(problem: Alternation, seed: int) -> MarginRun:
             del moved
         history.append(state.value)
         converged = history[-2] - history[-1] <= least_gain
-    return MarginRun(theta, start, labelling.as_pairs(state), history, converged)
+    objective = None
+    return MarginRun(
+        theta, start, labelling.as_pairs(state, functools.partial(whole, theta)), history, converged
+    )

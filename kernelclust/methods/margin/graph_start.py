@@ -1,8 +1,8 @@
-"""The starting partition of the margin methods for more than two clusters.
+"""Starting partitions for the margin methods: one from the kernel's neighbour graphs, and the ensemble's.
 
-J cannot choose it, since the sum over pairs is lowest when some clusters are tiny. So several spectral
-partitions of neighbour graphs compete on modularity, which gives a tiny cluster nothing, or on how far the
-other partitions agree with them, which does not favour clusters of equal size as modularity does.
+Among many partitions J is a poor judge, as a border that is easy to draw need not part two kinds. So the
+graphs' partitions compete on modularity, or on how far the others agree with them, which does not favour
+clusters of equal size as modularity does.
 """
 
 import functools
@@ -13,17 +13,27 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
-from kernelclust._numeric.arrays import reciprocal
+from kernelclust._numeric.arrays import dense, reciprocal
 from kernelclust._numeric.eigen import extreme_eigenpairs
 from kernelclust._numeric.neighbor_graph import fit_neighbors, graph_of_kernel, neighbor_graph
-from kernelclust._numeric.threads import run_all
+from kernelclust._numeric.threads import run_all, single_threaded
+from kernelclust.data.order import shuffled_by_values
+from kernelclust.data.resources import PEAK_COPIES
+from kernelclust.features.basis import Basis
 from kernelclust.graphs.cuts import following_gaps, modularity
 from kernelclust.graphs.kmeans import KMeans, matched, with_known
 from kernelclust.methods.centring import unit_diagonal
+from kernelclust.methods.ensemble import candidates
+from kernelclust.methods.ensemble.surveying import ensemble_of, surveyed_count
 from kernelclust.methods.low_rank import LowRank
 from kernelclust.methods.margin.cost import most_agreed
+from kernelclust.methods.solution import LearnedKernel
+from kernelclust.methods.training import KernelTraining
+from kernelclust.methods.weights import WeightedKernel
 from kernelclust.protocols import Matrix
 
+_KMEANS_RUNS = 3  # for each candidate; the candidates are many
+_MOST_IN_START = 10_000  # samples; each of the start's six graphs compares every pair of them
 _NEIGHBORS = (10, 5, 20)  # the first graph is the judge
 # A cluster with a detached part uses up an eigenvector, so some embeddings have more than one per cluster.
 _DIMENSIONS = (1.0, 1.25, 1.5)
@@ -80,12 +90,12 @@ def starting_partition(
     by_agreement: bool = False,
     factored: bool = False,
 ) -> tuple[np.ndarray, Matrix]:
-    """Return the best candidate and its widest graph. Angles are tried too, as they rid text of its hubs.
+    """Return the best candidate and the graph that judged it. Angles are tried too: they rid text of hubs.
 
     Known labels are a better judge than agreement, so `by_agreement` holds only where there are none.
     If `factored`, `kernel` is the F of FFᵀ.
     """
-    candidates, judges = [], []
+    found, judges = [], []
     best, best_score, n_known = (known, None), -np.inf, int(np.sum(known >= 0))
     for by_angle in (False, True):
         matrix = _by_angle(kernel, factored) if by_angle else kernel
@@ -95,18 +105,18 @@ def starting_partition(
         plain = _partitions(KMeans(matrix, n_clusters, factored=factored), known, seeds)
         for labels in (labels for group in (plain, *spectral) for labels in group):
             held = _holding(labels, known, n_clusters)
-            candidates.append((held, graphs[-1]))
+            found.append((held, graphs[0]))
             contradicted = np.count_nonzero(held != labels) / max(1, n_known)
             if (score := modularity(graphs[0], held) - contradicted) > best_score + 1e-9:
-                best, best_score = (held, graphs[-1]), score
+                best, best_score = (held, graphs[0]), score
     if by_agreement and not n_known:
-        voting = following_gaps(judges[0], (labels for labels, _ in candidates))[1]
-        candidates = list(itertools.compress(candidates, voting))
-        return candidates[most_agreed([labels for labels, _ in candidates], [False] * len(candidates))]
+        voting = following_gaps(judges[0], (labels for labels, _ in found))[1]
+        found = list(itertools.compress(found, voting))
+        return found[most_agreed([labels for labels, _ in found], [False] * len(found))]
     return best
 
 
-def landmarks_partition(
+def _landmarks_partition(
     wider: LowRank,
     n_clusters: int,
     known: np.ndarray,
@@ -123,3 +133,35 @@ def landmarks_partition(
     )
     own, links = wider.landmarks, graph[wider.landmarks]
     return _holding(labels[own], known[own], n_clusters), links @ links.T
+
+
+def _voted_partition(data: KernelTraining, known: np.ndarray) -> list[np.ndarray]:
+    """Return the ensemble's partition of the training samples or landmarks, if it has enough clusters."""
+    every = np.arange(data.views.n_samples)
+    rows = every if data.sampling is None else data.sampling.subset(surveyed_count(data))
+    order = shuffled_by_values(data.views.take(rows), seed := data.settings.resources.seeds(1)[0])
+    ensemble, homes, _ = ensemble_of(data, rows[order], data.n_clusters, seed)
+    if len(ensemble.rows) <= data.n_clusters:
+        return []
+    members = candidates.default(ensemble, len(ensemble.rows), data.n_clusters)
+    labels = ensemble.cluster(members, data.n_clusters).labels[homes][np.argsort(order)]
+    labels = labels[np.searchsorted(rows, every[data.rows])]
+    labels = matched(labels, known, data.n_clusters) if (known >= 0).any() else labels
+    return [_holding(labels, known, data.n_clusters)]
+
+
+def informed_starts(
+    data: KernelTraining, basis: Basis, kernel: WeightedKernel, known: np.ndarray, seeds: list[int]
+) -> tuple[list[np.ndarray], Matrix]:
+    """Return the partitions to start from, and a neighbour graph of the samples or landmarks."""
+    options = seeds[:_KMEANS_RUNS], data.settings.resources.n_jobs, data.steps.imputer is not None
+    with single_threaded():
+        if data.sampling is None:
+            matrix = dense(kernel.combine(kernel.uniform()))
+            first, graph = starting_partition(matrix, data.n_clusters, known, *options)
+        else:
+            learned, every = LearnedKernel(basis, kernel.combiner, kernel.uniform()), data.given.known_labels
+            wider = data.low_rank(learned, _MOST_IN_START, PEAK_COPIES)
+            own = np.full(len(wider.rows), -1) if every is None else every[wider.rows]
+            first, graph = _landmarks_partition(wider, data.n_clusters, own, *options)
+        return [first, *_voted_partition(data, known)], graph

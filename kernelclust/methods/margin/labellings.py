@@ -1,9 +1,11 @@
 """How the labels start and move: for two clusters, for more, and when they are all given."""
 
+from collections.abc import Callable
+
 import attrs
 import numpy as np
 
-from kernelclust.graphs.cuts import modularity
+from kernelclust._numeric.arrays import dense, membership
 from kernelclust.methods.margin.kernel_sum import KernelSum
 from kernelclust.methods.margin.objective import (
     MarginObjective,
@@ -12,16 +14,18 @@ from kernelclust.methods.margin.objective import (
     gradient_weights,
 )
 from kernelclust.methods.margin.pairs import (
-    Pair,
     PairState,
     PairwiseObjective,
     PairwiseState,
+    of_pair,
     pairwise_gradient_weights,
 )
-from kernelclust.methods.margin.starts import random_splits
+from kernelclust.methods.margin.rest import RestObjective, RestState, rest_gradient_weights
+from kernelclust.methods.margin.starts import random_splits, within_limit
 from kernelclust.protocols import GradientWeights, LabelSearch, Matrix, describe
 
-_RIVALS = 3  # each cluster trades samples with those that it is hardest to tell from
+Whole = Callable[[], np.ndarray]
+"""Gives the combined kernel."""
 
 
 def search_labels(
@@ -40,7 +44,7 @@ def search_labels(
 
 @attrs.frozen(eq=False)
 class TwoClusters:
-    """The published method: a random start, then a label search within the balance limit."""
+    """A start, which is random in the published method, then a label search within the balance limit."""
 
     margin: MarginSettings
     search: LabelSearch
@@ -48,8 +52,14 @@ class TwoClusters:
     n_candidates: int
     known: np.ndarray
     """0 or 1 for a sample that is held fixed, else −1."""
+    first: np.ndarray | None = None
+    """The partition to start from, in place of random ones."""
 
     def start(self, matrix: np.ndarray, rng: np.random.Generator) -> MarginObjective:
+        if self.first is not None:
+            return MarginObjective(
+                matrix, within_limit(matrix, self.first, self.known, self.limit), self.margin
+            )
         first, *others = random_splits(matrix, self.limit, self.known, self.n_candidates, rng)
         objective = MarginObjective(matrix, first, self.margin)
         best = objective.checkpoint()
@@ -68,11 +78,16 @@ class TwoClusters:
     def gradient_weights(self, state: MarginState) -> GradientWeights:
         return gradient_weights(state, self.margin.ratio)
 
-    def as_pairs(self, state: MarginState) -> PairwiseState:
-        if (self.known < 0).all() and state.labels[0] > 0:  # the first sample is in cluster 0
-            state = state.mirrored()
-        pair = PairState(np.arange(len(state.labels)), state)
-        return PairwiseState.of((state.labels > 0).astype(int), {(0, 1): pair})
+    def _oriented(self, state: MarginState) -> MarginState:
+        """Return it with the first sample in cluster 0, unless known labels name the clusters."""
+        return state.mirrored() if (self.known < 0).all() and state.labels[0] > 0 else state
+
+    def labels_of(self, state: MarginState) -> np.ndarray:
+        return (self._oriented(state).labels > 0).astype(int)
+
+    def as_pairs(self, state: MarginState, whole: Whole) -> PairwiseState:
+        pair = PairState(np.arange(len(state.labels)), self._oriented(state))
+        return PairwiseState.of(self.labels_of(state), {(0, 1): pair})
 
     def cramped(self, labels: np.ndarray) -> bool:
         """Did the limit hold these labels back? Not if it asks for equal sizes, or for nothing."""
@@ -98,58 +113,78 @@ class GivenLabels:
     def gradient_weights(self, state: PairwiseState) -> GradientWeights:
         return pairwise_gradient_weights(state, self.margin.ratio)
 
-    def as_pairs(self, state: PairwiseState) -> PairwiseState:
+    def labels_of(self, state: PairwiseState) -> np.ndarray:
+        return state.labels
+
+    def as_pairs(self, state: PairwiseState, whole: Whole) -> PairwiseState:
         return state
 
 
-def _rivals(state: PairwiseState) -> list[Pair]:
-    """Return the pairs of clusters that are worth a search, those with the highest J first."""
-    met, chosen = np.zeros(state.labels.max() + 1, dtype=int), []
-    for pair in sorted(state.pairs, key=lambda pair: -state.pairs[pair].margin.value):
-        if met[list(pair)].min() < _RIVALS:
-            chosen.append(pair)
-        met[list(pair)] += 1
-    return chosen
+def _favoured(graph: Matrix, labels: np.ndarray) -> np.ndarray:
+    """Return the cluster to which each sample has the most links, beyond chance."""
+    links = dense(membership(labels, labels.max() + 1) @ graph).T
+    return np.argmax(links - np.outer(links.sum(axis=1), links.sum(axis=0)) / (links.sum() or 1.0), axis=1)
 
 
 @attrs.frozen(eq=False)
-class ManyClusters(GivenLabels):
-    """From a given partition, the two-cluster search on one pair of clusters at a time.
+class ManyClusters:
+    """From the start of the lowest J, the two-cluster search on the borders between clusters.
 
-    The sum over pairs prefers one giant cluster and some tiny ones. So no cluster may shrink below its
-    least size, and no move may lower the modularity of a neighbour graph. That graph stays as it was at
-    equal weights: one that followed the weights would only agree with whichever view was winning.
+    A sample may move only to the cluster that its neighbours favour: without that second opinion, J falls
+    further but the clusters get worse. The graph stays as it was at the start, since one that followed the
+    weights would only agree with whichever view was winning.
     """
 
+    margin: MarginSettings
+    starts: list[np.ndarray]
     search: LabelSearch
-    least_sizes: np.ndarray
+    balance: float
     known: np.ndarray
     graph: Matrix
 
-    def _search(
-        self, between: MarginObjective, least: np.ndarray, fixed: np.ndarray, rng: np.random.Generator
-    ) -> None:
-        start, limit = between.state, int(len(fixed) - 2 * least.min())
-        search_labels(self.search, between, limit, fixed, rng)
-        if not len(drained := np.flatnonzero(np.bincount(between.labels > 0) < least)):
+    def start(self, matrix: np.ndarray, rng: np.random.Generator) -> RestObjective:
+        objective = RestObjective(matrix, self.starts[0], self.margin)
+        for labels in self.starts[1:]:
+            # By a margin, so that rounding does not choose between equal partitions.
+            if (state := objective.solved(labels)).value < objective.state.value * (1 - 1e-6):
+                objective.restore(state)
+        return objective
+
+    def resume(self, matrix: np.ndarray, state: RestState) -> RestObjective:
+        return RestObjective(matrix, state.labels, self.margin, state)
+
+    def relabel(self, objective: RestObjective, rng: np.random.Generator) -> None:
+        labels = objective.state.labels
+        targets, moves = np.where(self.known < 0, _favoured(self.graph, labels), labels), []
+        ends = np.sort([labels, targets], axis=0).T
+        for pair in np.unique(ends[labels != targets], axis=0):
+            members, between = of_pair(objective.kernel, labels, tuple(pair), self.margin)
+            before, fixed = between.labels, (ends[members] != pair).any(axis=1)
+            smaller = np.bincount(before > 0).min()
+            least = max(1, int(np.ceil(smaller * (1 - self.balance))))
+            search_labels(self.search, between, len(members) - 2 * least, fixed, rng)
+            moves += [moved] if len(moved := members[between.labels != before]) else []
+        self._offer(objective, moves, targets)
+
+    def _offer(self, objective: RestObjective, moves: list[np.ndarray], targets: np.ndarray) -> None:
+        """Make these moves if together they lower J; if not, offer each half of them."""
+        if not moves:
             return
-        # A search knows one limit for both clusters. Hold the surest of the drained one, and search again.
-        between.restore(start)
-        side = np.flatnonzero((start.labels > 0) == drained[0])
-        held = fixed.copy()
-        held[side[np.argsort(-between.margins[side], kind="stable")[: least[drained[0]]]]] = True
-        search_labels(self.search, between, limit, held, rng)
+        before, moved = objective.state, np.concatenate(moves)
+        labels = before.labels.copy()
+        labels[moved] = targets[moved]
+        if len(np.unique(labels)) == len(before.solutions):
+            objective.restore(min(before, objective.solved(labels, before.solutions), key=lambda s: s.value))
+        if objective.state is before and len(moves) > 1:
+            self._offer(objective, moves[: len(moves) // 2], targets)
+            self._offer(objective, moves[len(moves) // 2 :], targets)
 
-    def relabel(self, objective: PairwiseObjective, rng: np.random.Generator) -> None:
-        for pair in _rivals(objective.state):
-            before = objective.state.labels
-            members, between = objective.of_pair(pair, before, objective.state.pairs[pair])
-            self._search(between, self.least_sizes[list(pair)], self.known[members] >= 0, rng)
-            labels = before.copy()
-            labels[members] = np.where(between.labels > 0, pair[1], pair[0])
-            if (labels != before).any() and modularity(self.graph, labels) >= modularity(self.graph, before):
-                objective.offer(labels, pair, PairState(members, between.state))
+    def gradient_weights(self, state: RestState) -> GradientWeights:
+        return rest_gradient_weights(state, self.margin.ratio)
 
-    def cramped(self, labels: np.ndarray) -> bool:
-        sizes = np.bincount(labels)
-        return bool(((sizes == self.least_sizes) & (sizes < np.bincount(self.labels))).any())
+    def labels_of(self, state: RestState) -> np.ndarray:
+        return state.labels
+
+    def as_pairs(self, state: RestState, whole: Whole) -> PairwiseState:
+        """New samples go by pairs, as no hyperplane parts a cluster from others that lie all around it."""
+        return PairwiseObjective(whole(), state.labels, self.margin).state._replace(value=state.value)

@@ -1,6 +1,6 @@
 """RMKC, MMC, IterSVR and supervised MKL, which all end in one hyperplane for each pair of clusters."""
 
-import functools
+import itertools
 from collections.abc import Set
 from typing import Any, ClassVar, Literal
 
@@ -14,13 +14,13 @@ from kernelclust._messages import examples, warn
 from kernelclust._numeric.arrays import dense
 from kernelclust._numeric.threads import run_all, single_threaded
 from kernelclust.data.checks import check_choice, check_count, check_number
-from kernelclust.data.resources import PEAK_COPIES, Resources
+from kernelclust.data.resources import Resources
 from kernelclust.data.table import Views
 from kernelclust.features.basis import Basis
 from kernelclust.methods.base import KernelMethod
 from kernelclust.methods.margin.alternation import Alternation, MarginRun, SharedSums, alternate
 from kernelclust.methods.margin.cost import COSTS, most_agreed
-from kernelclust.methods.margin.graph_start import landmarks_partition, starting_partition
+from kernelclust.methods.margin.graph_start import informed_starts
 from kernelclust.methods.margin.labellings import GivenLabels, ManyClusters, TwoClusters
 from kernelclust.methods.margin.objective import MarginSettings
 from kernelclust.methods.margin.pairs import hyperplanes, votes
@@ -30,9 +30,6 @@ from kernelclust.methods.solution import KernelSolution, LearnedKernel, Scores, 
 from kernelclust.methods.training import KernelTraining
 from kernelclust.methods.weights import WeightedKernel
 from kernelclust.protocols import LabelSearch, Matrix, Needs, describe
-
-_KMEANS_RUNS = 3  # for each candidate start; the candidates are many
-_MOST_IN_START = 10_000  # samples; each of the start's six graphs compares every pair of them
 
 
 @attrs.frozen(eq=False)
@@ -55,6 +52,10 @@ class Hyperplanes(KernelSolution):
             return {"labels": (decisions[:, 0] > 0).astype(int), "decision": decisions[:, 0]}
         decisions = votes(decisions, self.n_clusters)
         return {"labels": decisions.argmax(axis=1), "decision": decisions}
+
+
+def _run(task: tuple[Alternation, int]) -> MarginRun:
+    return alternate(*task)
 
 
 def _check_norm(norm: float | None, scale_free: bool) -> None:
@@ -164,32 +165,18 @@ class _MarginClustering(_MarginMethod):
 
     @property
     def needs(self) -> Needs:
-        return Needs(kernel=None, arguments=("known_labels",))
+        weights = None if self._weight_rule()[1] else "equal"
+        return Needs(kernel=None, arguments=("known_labels",), view_weights=weights)
 
-    def _start(
-        self, data: KernelTraining, basis: Basis, kernel: WeightedKernel, known: np.ndarray, seeds: list[int]
-    ) -> tuple[np.ndarray, Matrix]:
-        """Return a first partition into more than two clusters, and the graph that it came from."""
-        options = seeds[:_KMEANS_RUNS], data.settings.resources.n_jobs, data.steps.imputer is not None
-        if data.sampling is None:
-            return starting_partition(
-                dense(kernel.combine(kernel.uniform())), data.n_clusters, known, *options
-            )
-        wider = data.low_rank(
-            LearnedKernel(basis, kernel.combiner, kernel.uniform()), _MOST_IN_START, PEAK_COPIES
-        )
-        every = data.given.known_labels
-        known = np.full(len(wider.rows), -1) if every is None else every[wider.rows]
-        return landmarks_partition(wider, data.n_clusters, known, *options)
-
-    def _labelling(
+    def _labellings(
         self,
         data: KernelTraining,
         basis: Basis,
         kernel: WeightedKernel,
         margin: MarginSettings,
         seeds: list[int],
-    ) -> TwoClusters | ManyClusters:
+    ) -> list[TwoClusters | ManyClusters]:
+        """Return the start and the label step of each run."""
         known = np.full(basis.n_samples, -1) if data.known_labels is None else data.known_labels
         counts, n_free = np.bincount(known[known >= 0], minlength=data.n_clusters), np.sum(known < 0)
         if np.sum(counts == 0) > n_free:
@@ -198,22 +185,29 @@ class _MarginClustering(_MarginMethod):
                 f"leaves only {n_free} unknown; lower n_clusters, or mark more samples as −1"
             )
         if data.n_clusters > 2:
-            with single_threaded():
-                first, graph = self._start(data, basis, kernel, known, seeds)
-            least = np.ceil(np.bincount(first) * (1 - self.balance)).clip(1).astype(int)
-            return ManyClusters(margin, first, self._search(), least, known, graph)
+            starts, graph = informed_starts(data, basis, kernel, known, seeds)
+            return [ManyClusters(margin, starts, self._search(), self.balance, known, graph)]
         limit = balance_limit(self.balance, len(known))
         if counts.max() > size_range(len(known), limit)[1]:
             raise ValueError(
                 f"no labelling meets balance={self.balance}: known_labels puts {counts.max()} of the "
                 f"{len(known)} samples in cluster {counts.argmax()}; raise balance"
             )
-        return TwoClusters(margin, self._search(), limit, self.n_candidates, known)
+        published = TwoClusters(margin, self._search(), limit, self.n_candidates, known)
+        if data.settings.preparation is None:
+            return [published] * len(seeds)
+        # Random starts would reach a lower J, but on text, links and omics at a worse split.
+        return [
+            attrs.evolve(published, first=own)
+            for own in informed_starts(data, basis, kernel, known, seeds)[0]
+        ]
 
     def fit(self, data: KernelTraining, n_clusters: int, resources: Resources) -> Solved:
         combiner, (norm, learned) = registry.resolve("combiner", self.combiner), self._weight_rule()
         basis, blocks, usable = data.fit_kernels(combiner)
-        kernel, n = WeightedKernel(blocks, combiner, norm, usable), basis.n_samples
+        owners, n = basis.view_of_kernel, basis.n_samples
+        prior = (data.shares / np.bincount(owners))[owners] if learned and data.settings.preparation else None
+        kernel = WeightedKernel(blocks, combiner, norm, usable, prior)
         costs = COSTS if isinstance(self.C, str) else [float(self.C)]
         if n_clusters == 1:
             labels, own = np.zeros(n, dtype=int), LearnedKernel(basis, combiner, kernel.uniform())
@@ -222,22 +216,20 @@ class _MarginClustering(_MarginMethod):
             return data.solved(planes, {"labels": labels}, initial_labels=labels, **trivial)
         seeds = resources.seeds(self.n_init)
         margin = MarginSettings(registry.resolve("solver", self.solver), costs[0], self.ratio, self.loss)
-        labelling = self._labelling(data, basis, kernel, margin, seeds)
+        labellings = self._labellings(data, basis, kernel, margin, seeds)
         with single_threaded():
             sums = SharedSums.of(kernel) if n_clusters == 2 and kernel.is_sum else None
 
         def best_run(cost: float) -> MarginRun:
-            at_cost = attrs.evolve(labelling, margin=attrs.evolve(margin, C=cost))
-            run = functools.partial(
-                alternate, Alternation(kernel, at_cost, learned, self.max_iter, self.tol, sums)
-            )
-            runs = run_all(run, seeds if n_clusters == 2 else seeds[:1], resources.n_jobs)
+            at_cost = (attrs.evolve(each, margin=attrs.evolve(margin, C=cost)) for each in labellings)
+            problems = [Alternation(kernel, each, learned, self.max_iter, self.tol, sums) for each in at_cost]
+            runs = run_all(_run, list(zip(problems, itertools.cycle(seeds))), resources.n_jobs)
             return min(runs, key=lambda run: run.state.value)
 
-        runs = [best_run(cost) for cost in costs]
-        cramped = [labelling.cramped(run.state.labels) for run in runs]
+        runs, first = [best_run(cost) for cost in costs], labellings[0]
+        cramped = [isinstance(first, TwoClusters) and first.cramped(run.state.labels) for run in runs]
         best = runs[chosen := most_agreed([run.state.labels for run in runs], cramped)]
-        if cramped[chosen] and n_clusters == 2 and (data.known_labels is None or data.known_labels.min() < 0):
+        if cramped[chosen] and (data.known_labels is None or data.known_labels.min() < 0):
             smaller, larger = sorted(np.bincount(best.state.labels))
             warn(
                 f"the fit ended on the balance limit, with clusters of {smaller} and {larger}; "

@@ -1,5 +1,6 @@
 """The objective J of two clusters under one kernel, kept up to date as labels flip."""
 
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import attrs
@@ -22,6 +23,10 @@ class MarginSettings:
     ratio: bool = True
     """True for variance over margin (s = E); False for the plain margin (s = 1)."""
     loss: Literal["hinge", "absolute"] = "hinge"
+
+    @cached_property
+    def box(self) -> Box:
+        return Box(self.C, self.loss)
 
 
 class MarginState(NamedTuple):
@@ -69,6 +74,27 @@ def _variance(trace: Any, grand_total: Any, n: int, total: float, cross: Any, fo
     return (trace - (both + 2 * cross) / (2 * (n + total)) - (both - 2 * cross) / (2 * (n - total))) / n
 
 
+def variance_floor(trace: float, total: float, n: int) -> float:
+    """Return the least E that is used, from tr K and 1ᵀK1."""
+    spread = trace / n - total / n**2
+    return _VARIANCE_FLOOR * (spread if spread > 0 else 1.0)
+
+
+def checked_solve(
+    solver: Any, settings: MarginSettings, y: np.ndarray, scale: float, start: DualSolution | None
+) -> tuple[DualSolution, float]:
+    """Return a prepared solver's solution and its J, or an error that blames the solver."""
+    solution = solver.solve(y, settings.box, scale, start)
+    try:
+        fits = solution.beta.shape == solution.kernel_beta.shape == y.shape
+    except AttributeError:
+        raise ValueError(f"{describe(settings.solver)} must return a DualSolution of arrays") from None
+    value = _dual_value(y, solution.beta, solution.kernel_beta, scale) if fits else np.nan
+    if value != value or solution.bias != solution.bias:
+        raise ValueError(f"{describe(settings.solver)} returned NaN, or a β of the wrong shape")
+    return solution, value
+
+
 class MarginObjective:
     """The `LabelObjective` that label searches work on."""
 
@@ -83,9 +109,7 @@ class MarginObjective:
         kernel = kernel if isinstance(kernel, KernelSum) else KernelSum.of(kernel, settings.solver)
         self._kernel, self._solver = kernel, kernel.solver
         self.settings, self.tolerance = settings, settings.solver.tol
-        self._box = Box(settings.C, settings.loss)
-        spread = kernel.trace / len(labels) - kernel.total / len(labels) ** 2
-        self._floor = _VARIANCE_FLOOR * (spread if spread > 0 else 1.0)
+        self._floor = variance_floor(kernel.trace, kernel.total, len(labels))
         self.reset(labels, beta)
 
     def reset(self, labels: np.ndarray, beta: np.ndarray | None = None) -> float:
@@ -112,7 +136,7 @@ class MarginObjective:
     def chains(self, fixed: np.ndarray, lengths: tuple[int, int]) -> Chains:
         state, floor = self.state, self._floor if self.settings.ratio else None
         sums = self._kernel.row_sums, state.label_sums[2]
-        return Chains(state.labels, state.solution, self._box, fixed, lengths, floor, *sums)
+        return Chains(state.labels, state.solution, self.settings.box, fixed, lengths, floor, *sums)
 
     def delegate_chains(self, fixed: np.ndarray, lengths: tuple[int, int]) -> bool:
         """Have the solver follow chains from here, if it can. J is then worked out from its solution."""
@@ -132,17 +156,7 @@ class MarginObjective:
         if self.settings.ratio:
             variance = _variance(self._kernel.trace, self._kernel.total, len(y), *sums)
             scale = max(variance, self._floor)
-        solution = self._solver.solve(y, self._box, scale, start)
-        try:
-            fits = solution.beta.shape == solution.kernel_beta.shape == y.shape
-        except AttributeError:
-            raise ValueError(
-                f"{describe(self.settings.solver)} must return a DualSolution of arrays"
-            ) from None
-        value = _dual_value(y, solution.beta, solution.kernel_beta, scale) if fits else np.nan
-        if value != value or solution.bias != solution.bias:
-            raise ValueError(f"{describe(self.settings.solver)} returned NaN, or a β of the wrong shape")
-        self.state = MarginState(y, sums, scale, solution, value)
+        self.state = MarginState(y, sums, scale, *checked_solve(self._solver, self.settings, y, scale, start))
 
     @property
     def value(self) -> float:

@@ -1,4 +1,4 @@
-"""The objective of any number of clusters: the sum of J over their pairs, under one kernel."""
+"""One hyperplane for each pair of classes or clusters, and the sum of their J."""
 
 import itertools
 from typing import NamedTuple
@@ -50,17 +50,19 @@ def _gather(kernel: np.ndarray, members: np.ndarray, block: np.ndarray) -> None:
             block[i, j] = row[members[j]]
 
 
-def _carried_over(previous: PairState, members: np.ndarray, n_samples: int) -> np.ndarray:
-    """Return the previous β on these samples. If some have left, the heavier sign shrinks to keep Σβ = 0."""
-    everyone = np.zeros(n_samples)
-    everyone[previous.members] = previous.margin.solution.beta
-    beta = everyone[members]
-    if np.count_nonzero(beta) < np.count_nonzero(everyone):
-        sides = beta > 0, beta < 0
-        masses = [np.abs(beta[side]).sum() for side in sides]
-        for side, mass in zip(sides, masses, strict=True):
-            beta[side] *= min(masses) / mass if mass else 0.0
-    return beta
+def of_pair(
+    kernel: np.ndarray,
+    labels: np.ndarray,
+    pair: Pair,
+    settings: MarginSettings,
+    beta: np.ndarray | None = None,
+) -> tuple[np.ndarray, MarginObjective]:
+    """Return the samples of two clusters, and the objective on them alone."""
+    members, block = np.flatnonzero((labels == pair[0]) | (labels == pair[1])), kernel
+    if len(members) < len(labels):
+        block = np.empty((len(members), len(members)))
+        _gather(kernel, members, block)
+    return members, MarginObjective(block, np.where(labels[members] == pair[1], 1.0, -1.0), settings, beta)
 
 
 class PairwiseObjective:
@@ -73,35 +75,13 @@ class PairwiseObjective:
         settings: MarginSettings,
         previous: PairwiseState | None = None,
     ) -> None:
-        """`previous` is a warm start, which may come from another kernel."""
-        self.kernel, self.settings = np.ascontiguousarray(kernel), settings
-        warm = {} if previous is None else previous.pairs
-        pairs = {pair: self._solve(pair, labels, warm.get(pair)) for pair in all_pairs(labels.max() + 1)}
+        """`previous` is a warm start with the same labels, which may come from another kernel."""
+        kernel, pairs = np.ascontiguousarray(kernel), {}
+        for pair in all_pairs(labels.max() + 1):
+            beta = None if previous is None else previous.pairs[pair].margin.solution.beta
+            members, objective = of_pair(kernel, labels, pair, settings, beta)
+            pairs[pair] = PairState(members, objective.state)
         self.state = PairwiseState.of(labels, pairs)
-
-    def of_pair(
-        self, pair: Pair, labels: np.ndarray, previous: PairState | None
-    ) -> tuple[np.ndarray, MarginObjective]:
-        """Return the samples of two clusters, and the objective on them alone."""
-        members, block = np.flatnonzero((labels == pair[0]) | (labels == pair[1])), self.kernel
-        if len(members) < len(labels):
-            block = np.empty((len(members), len(members)))
-            _gather(self.kernel, members, block)
-        beta = None if previous is None else _carried_over(previous, members, len(labels))
-        signs = np.where(labels[members] == pair[1], 1.0, -1.0)
-        return members, MarginObjective(block, signs, self.settings, beta)
-
-    def _solve(self, pair: Pair, labels: np.ndarray, previous: PairState | None) -> PairState:
-        members, objective = self.of_pair(pair, labels, previous)
-        return PairState(members, objective.state)
-
-    def offer(self, labels: np.ndarray, changed: Pair, proposal: PairState) -> None:
-        """Take new labels for two clusters if, with their other pairs solved again, the sum falls."""
-        pairs = {**self.state.pairs, changed: proposal}
-        for pair, previous in self.state.pairs.items():
-            if (pair[0] in changed) != (pair[1] in changed):
-                pairs[pair] = self._solve(pair, labels, previous)
-        self.state = min(self.state, PairwiseState.of(labels, pairs), key=lambda state: state.value)
 
     def restore(self, checkpoint: PairwiseState) -> None:
         self.state = checkpoint

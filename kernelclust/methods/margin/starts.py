@@ -32,6 +32,13 @@ def split_by_score(scores: np.ndarray, limit: int) -> np.ndarray:
     return labels
 
 
+def within_limit(kernel: np.ndarray, labels: np.ndarray, known: np.ndarray, limit: int) -> np.ndarray:
+    """Return labels 0 and 1 as signs. A cluster that is too small gets the other's nearest samples."""
+    signs = 2.0 * labels - 1
+    nearness = kernel @ (signs / np.bincount(labels)[labels])
+    return split_by_score(signs * (1 + (known >= 0)) + nearness / (4 * np.abs(nearness).max() or 1.0), limit)
+
+
 def random_splits(
     kernel: np.ndarray, limit: int, known: np.ndarray, count: int, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:

@@ -69,7 +69,9 @@ def test_exchange_finds_equal_clusters_where_single_moves_are_stuck():
     X, truth = make_blobs(60, centers=5 * np.eye(2, 20), random_state=0)
 
     def score(search):
-        model = kc.RMKC(kernels="linear", label_search=search, balance=0, n_init=1, n_candidates=1)
+        model = kc.RMKC(
+            kernels="linear", label_search=search, balance=0, n_init=1, n_candidates=1, preparation=None
+        )
         runs = (model.set_params(random_state=seed).fit_predict(X) for seed in range(5))
         return np.mean([adjusted_rand_score(truth, labels) for labels in runs])
 

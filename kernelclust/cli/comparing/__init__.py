@@ -1,0 +1,1 @@
+"""`kernelclust compare`."""
