@@ -97,6 +97,7 @@ def tenx_folder(name="run", types=("Gene Expression",) * 8, prefix="", ending=".
     saved(f"{name}/{prefix}barcodes.tsv{ending}", "\n".join(SAMPLES) + "\n")
     scipy.io.mmwrite("cells.mtx", sparse.coo_array(COUNTS.T))
     saved(f"{name}/{prefix}matrix.mtx{ending}", Path("cells.mtx").read_bytes())
+    Path("cells.mtx").unlink()
     return name
 
 

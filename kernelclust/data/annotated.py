@@ -47,7 +47,7 @@ class NamedMatrix:
 
 def is_annotated(data: Any) -> bool:
     # Asked of the class, as a DataFrame would answer with a column of that name.
-    return hasattr(type(data), "obs_names") and hasattr(type(data), "obsm")
+    return hasattr(type(data), "obs_names") and hasattr(type(data), "var_names")
 
 
 def is_multimodal(data: Any) -> bool:
@@ -61,13 +61,16 @@ def modalities(data: Any) -> dict[str, Any]:
 
 def layer_names(data: Any) -> list[str]:
     """What may stand in for X. In anndata 0.14, X itself is the layer None."""
-    return [name for name in (*data.layers, *data.obsm) if name is not None]
+    names = [name for name in (*getattr(data, "layers", ()), *getattr(data, "obsm", ())) if name is not None]
+    return names + ["raw"] * (getattr(data, "raw", None) is not None)
 
 
 def matrix_of(name: str, data: Any, layer: str | None = None, order: pd.Index | None = None) -> NamedMatrix:
-    """An AnnData's X, or an entry of its `layers` or `obsm`."""
+    """Return an AnnData's X, an entry of its `layers` or `obsm`, or its `raw`."""
     if is_multimodal(data):
         raise ValueError(f"view {name!r} is a MuData, which holds several views; pass it alone, as X")
+    if layer == "raw" and layer not in (*data.layers, *data.obsm):
+        return matrix_of(name, data.raw, order=order)
     in_obsm = layer is not None and layer not in data.layers
     matrix = data.X if layer is None else data.obsm[layer] if in_obsm else data.layers[layer]
     if matrix is None:

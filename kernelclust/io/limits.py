@@ -1,8 +1,13 @@
 """Refuses input that is too large, judging by what a file declares before any of it is loaded."""
 
+import bz2
 import gzip
+import lzma
 import math
 import zipfile
+from collections import deque
+from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,6 +22,21 @@ MAX_COLUMNS = 2_000_000
 # Real tables, even of nothing but zeros and a few counts, shrink by less than this.
 MAX_EXPANSION = 400
 _HARMLESS = 50_000_000
+_TAIL = 1 << 20
+
+
+def _zstd(file: IO[bytes]) -> Any:
+    import pyarrow
+
+    return pyarrow.CompressedInputStream(file, "zstd")
+
+
+_OPENERS: dict[bytes, Any] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+    b"(\xb5/\xfd": _zstd,
+}
 
 
 def max_bytes(max_size: Any) -> float:
@@ -48,13 +68,33 @@ def check_expansion(place: Any, packed: int, unpacked: int) -> None:
         )
 
 
-def check_text_file(path: Path, max_size: Any) -> None:
+def _pieces(path: Path, max_size: Any) -> Iterator[bytes]:
+    """Yield a file's content, unpacked. No recorded size can be trusted, so it is counted."""
     check_size(path, path.stat().st_size, max_size)
-    if path.suffix.lower() == ".gz":  # gzip records its size only modulo 4 GB, so count
-        with open(path, "rb") as packed, gzip.open(packed) as stream:
-            while stream.read(1 << 22):
-                check_expansion(path, packed.tell(), stream.tell())
-                check_size(path, stream.tell(), max_size)
+    with open(path, "rb") as packed:
+        opener = next(
+            (each for magic, each in _OPENERS.items() if packed.peek().startswith(magic)), nullcontext
+        )
+        with opener(packed) as stream:
+            size = 0
+            while piece := stream.read(1 << 22):
+                check_expansion(path, packed.tell(), size := size + len(piece))
+                check_size(path, size, max_size)
+                yield piece
+
+
+def unpacked(path: Path, max_size: Any) -> bytes:
+    return b"".join(_pieces(path, max_size))
+
+
+def checked_tail(path: Path, max_size: Any) -> bytes:
+    """Return the end of a file's content, once its size has passed the limits."""
+    if path.suffix.lower() == ".gz":
+        return b"".join(deque(_pieces(path, max_size), 2))[-_TAIL:]
+    check_size(path, size := path.stat().st_size, max_size)
+    with open(path, "rb") as file:
+        file.seek(max(size - _TAIL, 0))
+        return file.read()
 
 
 def check_archive(place: Any, archive: zipfile.ZipFile, max_size: Any) -> None:

@@ -96,8 +96,7 @@ class Orientation(enum.Enum):
     UPRIGHT = "its rows are samples"
     TRANSPOSED = "its rows were features, and it has been transposed"
     ASSUMED = "nothing speaks against rows of samples, but the other files may"
-    SUSPECT = "as ASSUMED, but the user is warned unless the other files settle it"
-    UNKNOWN = "it is not read unless the other files settle it"
+    UNKNOWN = "there are signs of features in rows, so it is not read unless the other files settle it"
 
 
 @attrs.frozen(eq=False)
@@ -107,7 +106,7 @@ class Table:
     place: str
     """How messages refer to it."""
     chunks: Iterable[Any]
-    """DataFrames of consecutive samples, or a single array. Read it before asking for the next table."""
+    """DataFrames of consecutive samples, or a single matrix. Read it before asking for the next table."""
     name: str | None = None
     """None where the file's own name serves."""
     role: Literal["view", "kernel", "labels", "annotations", "aside"] = "view"
@@ -116,8 +115,8 @@ class Table:
     dropped: tuple[str, ...] = ()
     """Headings that are neither samples nor features, which an option may have named."""
     orientation: Orientation = Orientation.UPRIGHT
-    one_sample: bool = False
-    """Does it make one view together with the other files that hold one sample each?"""
+    run_of: str | None = None
+    """What it holds, such as "counts", if it is one run or sample, to be stacked with the others."""
     of_patients: bool = False
     """Does its format say that its rows are patients, whose identifiers begin their samples'?"""
     numbered: bool = False

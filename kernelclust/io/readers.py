@@ -31,7 +31,20 @@ class Text(BuiltInReader):
     """Delimited text, and the published formats that are written in it, such as GCT and GEO's."""
 
     name = "text"
-    suffixes = (".csv", ".tsv", ".txt", ".tab", ".dat", ".data", ".gct", ".counts", ".count", ".htseq", "")
+    suffixes = (
+        ".csv",
+        ".tsv",
+        ".txt",
+        ".tab",
+        ".dat",
+        ".data",
+        ".gct",
+        ".counts",
+        ".count",
+        ".htseq",
+        ".maf",
+        "",
+    )
     function = "delimited:read_delimited"
     has_parts = False
 
@@ -111,6 +124,15 @@ class MatrixMarket(BuiltInReader):
     function = "tenx:read_mtx"
 
 
+def matrices_in(folder: Path) -> list[Path]:
+    """Return a folder's Matrix Market files. One that is there both packed and unpacked counts once."""
+    return sorted(
+        {
+            path.name.removesuffix(".gz"): path for end in (".gz", "") for path in folder.glob(f"*.mtx{end}")
+        }.values()
+    )
+
+
 class CellRanger(BuiltInReader):
     """10x Cell Ranger's output, as HDF5 or as a folder."""
 
@@ -120,7 +142,7 @@ class CellRanger(BuiltInReader):
 
 
 class Biom(BuiltInReader):
-    """BIOM tables, also inside a QIIME 2 artifact."""
+    """BIOM tables, also inside a QIIME 2 artifact, with the extra `biom`."""
 
     name = "biom"
     suffixes = (".biom", ".qza")
@@ -128,6 +150,27 @@ class Biom(BuiltInReader):
     has_parts = False
 
 
+class Spss(BuiltInReader):
+    """SPSS files with their value labels, with the extra `spss`."""
+
+    name = "spss"
+    suffixes = (".sav", ".zsav")
+    function = "labelled:read_spss"
+    has_parts = False
+
+
+class Stata(BuiltInReader):
+    """Stata files with their value labels."""
+
+    name = "stata"
+    suffixes = (".dta",)
+    function = "labelled:read_stata"
+    has_parts = False
+
+    def write_example(self, table: "pd.DataFrame", path: Path) -> None:
+        table.to_stata(path, version=118)
+
+
 @hookimpl
 def kernelclust_parts() -> list[type]:
-    return [Text, Excel, Parquet, Npy, Npz, Matlab, R, AnnData, MatrixMarket, CellRanger, Biom]
+    return [Text, Excel, Parquet, Npy, Npz, Matlab, R, AnnData, MatrixMarket, CellRanger, Biom, Spss, Stata]

@@ -1,4 +1,4 @@
-"""Start-up, reading, limits and streaming. Sections: start_up, wide, numbers, limits, streaming."""
+"""Start-up, reading, limits and streaming. Sections: start_up, wide, numbers, limits, streaming, stacking."""
 
 import gzip
 import os
@@ -14,7 +14,9 @@ import psutil
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
+import scipy.io
 from harness import run_sections, table, timed
+from scipy import sparse
 
 import kernelclust as kc
 from kernelclust.data.columns.cells import Spelling
@@ -129,8 +131,33 @@ def streaming():
     table(["samples", "numbers, MB", "peak memory, MB", "s"], rows)
 
 
+def stacking():
+    """20 runs of 5,000 cells and 20,000 genes, against scanpy (needed here) and anndata."""
+    import anndata
+    import scanpy
+
+    rng, folders = np.random.default_rng(0), [Path(f"run{number}") for number in range(20)]
+    genes = "".join(f"E{gene}\tG{gene}\tGene Expression\n" for gene in range(20_000))
+    for folder in folders:
+        counts = sparse.random_array((5000, 20_000), density=0.03, format="csr", rng=rng).ceil().astype(int).T
+        barcodes = "\n".join(f"B{cell}-1" for cell in rng.choice(700_000, 5000, replace=False))
+        scipy.io.mmwrite("matrix.mtx", counts)
+        texts = {
+            "matrix.mtx": Path("matrix.mtx").read_text(),
+            "features.tsv": genes,
+            "barcodes.tsv": barcodes,
+        }
+        folder.mkdir()
+        for name, text in texts.items():
+            (folder / f"{name}.gz").write_bytes(gzip.compress(text.encode(), 1))
+    theirs, joined = timed(lambda: anndata.concat([*map(scanpy.read_10x_mtx, folders)], index_unique="_"))
+    ours, data = timed(lambda: read_views(*folders))
+    assert data.views["gene_expression"].sparse.to_coo().sum() == joined.X.sum(dtype=float)
+    table(["read_views", "scanpy and anndata", "Ratio"], [[ours, theirs, ours / theirs]])
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        run_sections(start_up, wide, numbers, limits, streaming)
+        run_sections(start_up, wide, numbers, limits, streaming, stacking)
         os.chdir(Path(__file__).parent)

@@ -45,8 +45,8 @@ def test_samples_missing_from_a_view(cli, clusters, study):
 
 @pytest.mark.pandas3
 def test_nothing_in_common_shows_examples(study):
-    study[0]["lipids"].rename(index=str.upper).to_csv("lipids.csv")
-    with pytest.raises(ValueError, match=r"no sample identifier in common.*'p0'.*'P0'"):
+    study[0]["lipids"].rename(index="q{}".format).to_csv("lipids.csv")
+    with pytest.raises(ValueError, match=r"no sample identifier in common.*'p0'.*'qp0'"):
         read_views("genes.csv", "lipids.csv")
 
 

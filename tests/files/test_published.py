@@ -182,7 +182,7 @@ def test_older_and_renamed_10x_files():
     for prefix in "GSM1_", "GSM2_":
         files.tenx_folder("geo", prefix=prefix)
     assert_study(only_view("geo/GSM2_matrix.mtx.gz"))
-    with pytest.raises(ValueError, match="geo holds 2 10x matrices"):
+    with pytest.raises(ValueError, match="hold the same samples and values"):
         read_views("geo")
     with pytest.raises(ValueError, match=r"nor a folder with a 10x.*did you mean geo"):
         read_views(".")

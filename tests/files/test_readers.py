@@ -138,7 +138,7 @@ def test_a_plugin_cannot_take_or_spoil_a_built_in_format(suffixes):
     install(lambda: 1 / 0, suffixes=suffixes)
     NUMBERS.to_csv("plain.csv")
     assert read_views("plain.csv").views["plain"].shape == (3, 2)
-    with pytest.raises(ValueError, match=r"\.mine files are not read; save it as one of \.biom"):
+    with pytest.raises(ValueError, match=r"No reader knows \.mine files.* they know \.biom"):
         read_views("study.mine")
 
 

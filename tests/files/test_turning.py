@@ -32,11 +32,12 @@ def test_a_heading_that_suggests_features_asks(heading):
     assert rows_of("t.tsv", transpose=False) == rows_of("t.tsv", id_column=heading) == [GENES]
 
 
-def test_weaker_signs_earn_a_warning():
+def test_weaker_signs_stop_the_reading_too():
     symbols = ["SLC2A1", "ZNF3", "RPL7", *GENES[3:]]
     for text, rows in (in_rows("protein"), GENES), (in_rows("", COUNTS.set_axis(symbols, axis=1)), symbols):
-        with pytest.warns(kc.KernelclustWarning, match="but its rows are clustered; pass --transpose"):
-            assert rows_of(saved("t.tsv", text)) == [rows]
+        with pytest.raises(ValueError, match="seems to have features in rows"):
+            rows_of(saved("t.tsv", text))
+        assert rows_of("t.tsv", transpose=False) == [rows]
 
 
 @pytest.mark.filterwarnings("error")

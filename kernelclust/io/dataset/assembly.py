@@ -130,6 +130,14 @@ def _check_columns(tables: Sequence[Loaded], sheets: Sequence[Loaded], reading: 
                 warn(f"{table.place}: column {name!r} is used as a feature; see --labels or --drop")
 
 
+def _spelt_out(files: Iterable[Any]) -> Iterator[Any]:
+    for given in files:
+        if isinstance(given, Mapping):
+            yield from (f"{name}={file}" for name, own in given.items() for file in as_names(own))
+        else:
+            yield given
+
+
 def read_views(
     *files: Any,
     labels: Any = None,
@@ -145,13 +153,14 @@ def read_views(
 ) -> Dataset:
     """Read files, each written as `[NAME=]FILE[:PART]`, and match their samples by identifier.
 
+    Files under one name are stacked. A dict from names to files, or to lists of files, says the same.
     `labels`, `known_labels`, `groups`, and `batch` and `covariates` (one, or a list) each name a column of
     the views, which is then no feature, a column of the `annotations` file, or a file.
     `column_types` is as in the estimators, and keeps those columns as text that are not to be numbers.
     `options` are the command line's reading options (`transpose=True`, `id_column="patient"`), and
     `per_file` maps a file's name to options for it alone. Raises ValueError naming the file and the place.
     """
-    reading = Reading(options, per_file or {})
+    reading, files = Reading(options, per_file or {}), tuple(_spelt_out(files))
     batch, covariates = (() if each is None else as_names(each) for each in (batch, covariates))
     named = [given for given in (labels, known_labels, groups, *batch, *covariates) if given is not None]
     extras = named if annotations is None else [*named, annotations]

@@ -7,9 +7,10 @@ from typing import Any
 import attrs
 import pandas as pd
 
-from kernelclust._messages import warn
+from kernelclust.data.annotated import NamedMatrix
 from kernelclust.io.dataset.sources import Source, open_tables
 from kernelclust.io.dataset.spellings import cut
+from kernelclust.io.dataset.stacking import StackSizes, stacked
 from kernelclust.io.dataset.turning import settle
 from kernelclust.io.limits import check_size
 from kernelclust.io.options import Orientation, ReadOptions, Request, Table
@@ -39,6 +40,7 @@ class Reading:
         return ReadOptions(**settings)
 
     def check_files(self, sources: Sequence[Source]) -> None:
+        sources = [each for source in sources for each in (source, *source.expanded())]
         for name in self.per_file:
             if not any(source.is_called(name) for source in sources):
                 raise ValueError(f"--for: {unknown_name('file', name, [s.path.name for s in sources])}")
@@ -56,13 +58,13 @@ class Loaded:
     """Its columns of labels."""
     columns_met: set[str]
     """The names that options referred to and that it has."""
-    renamed: bool = False
-    """Did the user give it its name?"""
+    asked_name: str | None = None
+    """The name that the user gave its file."""
     id_pattern: str | None = None
     uncut: pd.Index | None = None
     """The identifiers as the file has them, if `id_pattern` has cut them."""
     orientation: Orientation = Orientation.UPRIGHT
-    one_sample: bool = False
+    run_of: str | None = None
     of_patients: bool = False
     numbered: bool = False
     """These four are as in `Table`."""
@@ -72,8 +74,10 @@ class Loaded:
         return self.role in ("view", "kernel")
 
     def set_ids(self, ids: pd.Index) -> None:
+        if isinstance(self.data, NamedMatrix):
+            self.data = attrs.evolve(self.data, index=ids)
         for frame in (self.data, self.aside):
-            if frame is not None:
+            if frame is not None and not isinstance(frame, NamedMatrix):
                 frame.index = ids
 
     @property
@@ -83,6 +87,10 @@ class Loaded:
 
 
 Collector = Callable[[str, Iterator[Any], ReadOptions], Any]
+
+
+def as_frame(data: Any) -> Any:
+    return data.to_frame() if isinstance(data, NamedMatrix) else data
 
 
 def in_memory(place: str, chunks: Iterator[Any], options: ReadOptions) -> Any:
@@ -116,52 +124,29 @@ def _load(table: Table, source: Source, request: Request, collect: Collector) ->
     aside = pd.concat(labels) if labels else data if role in ("labels", "aside") else None
     if not data.shape[1] and role != "annotations":  # a sheet of nothing but labels
         role = "aside"
-    facts = {key: getattr(table, key) for key in ("orientation", "one_sample", "of_patients", "numbered")}
+    facts = {key: getattr(table, key) for key in ("orientation", "run_of", "of_patients", "numbered")}
     pattern = request.options.id_pattern
     loaded = Loaded(
-        table.name or source.stem, table.place, role, data, aside, met, id_pattern=pattern, **facts
+        table.name or source.stem,
+        table.place,
+        role,
+        data,
+        aside,
+        met,
+        source.name,
+        id_pattern=pattern,
+        **facts,
     )
     if pattern is not None and (ids := loaded.ids) is not None:
         loaded.uncut = ids
         loaded.set_ids(cut(ids, pattern))
         if role == "kernel" and pd.api.types.is_string_dtype(data.columns.dtype):
-            data.columns = cut(data.columns, pattern)
+            loaded.data = as_frame(loaded.data).set_axis(cut(data.columns, pattern), axis=1)
     return loaded
 
 
 def load_source(source: Source, request: Request, collect: Collector = in_memory) -> list[Loaded]:
     return [_load(table, source, request, collect) for table in open_tables(source, source.reader, request)]
-
-
-def _stacked(samples: list[tuple[Source, Loaded]]) -> Loaded:
-    """One view of the files that hold a sample each. Files of one name are told apart by their folders."""
-    first = samples[0][1]
-    data = pd.concat([table.data for _, table in samples])
-    uncut = pd.Index(
-        [(table.data.index if table.uncut is None else table.uncut)[0] for _, table in samples], dtype=object
-    )
-    if uncut.has_duplicates:
-        uncut = pd.Index([source.path.absolute().parent.name for source, _ in samples], dtype=object)
-    if odd := [table.place for _, table in samples if table.data.shape[1] < data.shape[1]]:
-        warn(f"{odd[0]} lacks features that the other samples' files have; they are read as gaps")
-    data.index = cut(uncut, first.id_pattern)
-    place = f"{first.place} and the files like it"
-    return attrs.evolve(
-        first, name="counts", place=place, data=data, uncut=uncut if first.id_pattern else None
-    )
-
-
-def _with_samples_stacked(read: list[tuple[Source, list[Loaded]]]) -> list[tuple[Source, list[Loaded]]]:
-    groups: dict[Any, list[tuple[Source, list[Loaded]]]] = {}
-    for position, (source, tables) in enumerate(read):
-        alone = len(tables) == 1 and tables[0].one_sample
-        groups.setdefault(source.name if alone else position, []).append((source, tables))
-    return [
-        group[0]
-        if len(group) == 1
-        else (group[0][0], [_stacked([(source, own[0]) for source, own in group])])
-        for group in groups.values()
-    ]
 
 
 def load_all(
@@ -183,27 +168,35 @@ def load_all(
             source, attrs.evolve(request, options=reading.for_source(source), transposed=transposed), collect
         )
 
-    read = _with_samples_stacked([(source, load(source, {})) for source in map(Source.parse, files)])
+    read, sizes = [], StackSizes()
+    for source in (each for given in files for each in Source.parse(given).expanded()):
+        read.append((source, load(source, {})))
+        sizes.add(read[-1][1], reading.for_source(source).max_size)
     transposed = settle([table for _, loaded in read for table in loaded if table.is_view], described)
-    tables, views = [], []
     for source, loaded in read:
         if any(table.place in transposed for table in loaded):
             loaded[:] = []  # it may be large
             loaded += load(source, transposed)
-        own = [table for table in loaded if table.is_view]
-        if not own:
+        if not any(table.is_view for table in loaded):
             raise ValueError(f"{source.path} holds no table of features")
-        for table in own if source.name else ():
-            table.name, table.renamed = source.name + (f".{table.name}" if len(own) > 1 else ""), True  # type: ignore[operator]
-        tables += loaded
-        views += [(source, table) for table in own]
+    tables = stacked([(source, table) for source, loaded in read for table in loaded])
+    del read
+    views = [(source, table) for source, table in tables if table.is_view]
+    parts = Counter(table.asked_name for _, table in views)
+    for _, table in views:
+        table.data = as_frame(table.data)
+        if (asked := table.asked_name) is not None:
+            table.name = f"{asked}.{table.name}" if parts[asked] > 1 else asked
     counts = Counter(table.name for _, table in views)
     for source, table in views:
-        if counts[table.name] > 1 and not table.renamed:
+        if counts[table.name] > 1 and table.asked_name is None:
             prefix = source.stem if source.stem != table.name else source.path.absolute().parent.name
             table.name = f"{prefix}.{table.name}"
     for name, count in Counter(table.name for _, table in views).items():
         if count > 1:
             places = " and ".join(table.place for _, table in views if table.name == name)
-            raise ValueError(f"{places} would be views of the same name; name each, as in NAME=FILE")
-    return tables
+            raise ValueError(
+                f"{places} would be views of the same name; give each its own, as in NAME=FILE, or one "
+                "name to stack them"
+            )
+    return [table for _, table in tables]

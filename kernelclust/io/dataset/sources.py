@@ -11,14 +11,14 @@ import pandas as pd
 from kernelclust import registry
 from kernelclust.io.formats.damage import blaming
 from kernelclust.io.formats.frames import read_in_memory
-from kernelclust.io.limits import check_size, check_text_file
+from kernelclust.io.limits import check_size, checked_tail
 from kernelclust.io.options import Request, Table, as_names
-from kernelclust.io.readers import BuiltInReader, CellRanger
+from kernelclust.io.readers import BuiltInReader, CellRanger, Text, matrices_in
 from kernelclust.protocols import FileReader, describe
 
 Item = TypeVar("Item")
 
-_TENX_FILES = ("*matrix.mtx*", "*barcodes.tsv*", "*features.tsv*", "*genes.tsv*")
+_TENX_FILES = ("*.mtx*", "*barcodes*", "*features*", "*genes*", "*peaks*")
 
 
 def _members(path: Path) -> list[Path]:
@@ -27,9 +27,9 @@ def _members(path: Path) -> list[Path]:
     return [member for name in _TENX_FILES for member in folder.glob(name)] if folder else []
 
 
-def _is_readable(location: str) -> bool:
-    """A folder counts only if it is 10x's, so that `--labels kind` is not taken for one called kind."""
-    return bool(_members(Path(location))) if os.path.isdir(location) else os.path.isfile(location)
+def _is_readable(location: str, named: bool) -> bool:
+    """Only 10x's folders count without a name, so that `--labels kind` is not taken for one called kind."""
+    return named or bool(_members(Path(location))) if os.path.isdir(location) else os.path.isfile(location)
 
 
 @attrs.frozen
@@ -39,6 +39,8 @@ class Source:
     path: Path
     name: str | None = None
     part: str | None = None
+    folder: Path | None = None
+    """The folder that was given, if this is one of its files."""
 
     @classmethod
     def find(cls, given: Any) -> "Source | None":
@@ -47,9 +49,9 @@ class Source:
         name, _, rest = text.partition("=")
         for label, location in ((None, text), (name, rest)):
             file, _, part = location.rpartition(":")
-            if _is_readable(location):
+            if _is_readable(location, label is not None):
                 return cls(Path(location), label)
-            if _is_readable(file):
+            if _is_readable(file, label is not None):
                 return cls(Path(file), label, part)
         return None
 
@@ -61,9 +63,29 @@ class Source:
             inner = sorted(
                 path.parent for depth in ("*/", "*/*/") for path in Path(given).glob(depth + _TENX_FILES[0])
             )
-            advice = f"did you mean {inner[0]}?" if inner else "name the files in it"
+            advice = (
+                f"did you mean {inner[0]}?"
+                if inner
+                else f"name the files in it, or stack them with NAME={given}"
+            )
             raise ValueError(f"{given}: not a regular file, nor a folder with a 10x matrix.mtx; {advice}")
         raise ValueError(f"{given}: {'not a regular file' if os.path.exists(given) else 'no such file'}")
+
+    def expanded(self) -> list["Source"]:
+        """Return the runs or files of a folder that holds several; else this source alone."""
+        if not self.path.is_dir():
+            return [self]
+        inner = matrices_in(self.path)
+        if len(inner) == 1 or (not inner and self.name is None):
+            return [self]
+        inner = inner or sorted(path for path in self.path.iterdir() if not path.name.startswith("."))
+        for folder in (path for path in inner if path.is_dir() and not matrices_in(path)):
+            raise ValueError(
+                f"{self.path} holds the folder {folder.name}, which is no 10x run; name the files to stack"
+            )
+        if not inner:
+            raise ValueError(f"{self.path} is an empty folder")
+        return [attrs.evolve(self, path=path, folder=self.path) for path in inner]
 
     @property
     def _unzipped(self) -> Path:
@@ -71,7 +93,9 @@ class Source:
 
     @property
     def stem(self) -> str:
-        return self.path.resolve().name if self.path.is_dir() else self._unzipped.stem
+        if self.path.is_dir():
+            return self.path.resolve().name
+        return self._unzipped.stem if self.suffix in known_suffixes() else self._unzipped.name
 
     @property
     def suffix(self) -> str:
@@ -82,28 +106,35 @@ class Source:
         if self.path.is_dir():
             return CellRanger()
         try:
-            entry = reader_for(self.suffix)
+            entry = reader_for(self.suffix if self.suffix in known_suffixes() else "")
             return registry.part("reader", f"{entry.package}:{entry.cls.name}")
         except ValueError as error:
             raise ValueError(f"{self.path}: {error}") from None
 
     def is_called(self, name: str) -> bool:
-        return name in (self.name, self.part, self.stem, self.path.name) or Path(name) == self.path
+        return name in (self.name, self.part, self.stem, self.path.name) or Path(name) in (
+            self.path,
+            self.folder,
+        )
+
+
+def _readers() -> list[registry.Entry]:
+    return [entry for entry in registry.installed().entries if entry.cls.kind == "reader"]
+
+
+def known_suffixes() -> set[str]:
+    return {suffix for entry in _readers() for suffix in as_names(entry.cls.suffixes)}
 
 
 def reader_for(suffix: str) -> registry.Entry:
     """Return the reader of the files that end so. A built-in one keeps its suffixes against any plugin."""
-    installed = registry.installed()
-    readers = [entry for entry in installed.entries if entry.cls.kind == "reader"]
-    claims = [entry for entry in readers if suffix in as_names(entry.cls.suffixes)]
+    claims = [entry for entry in _readers() if suffix in as_names(entry.cls.suffixes)]
     claims = [entry for entry in claims if entry.package == registry.GROUP] or claims
     if len(claims) > 1:
         rivals = " and ".join(f"{describe(entry.cls)} of {entry.package}" for entry in claims)
         raise ValueError(f"{suffix} files are claimed by {rivals}; keep only one of them installed")
     if not claims:
-        known = {each for entry in readers for each in as_names(entry.cls.suffixes) if each.startswith(".")}
-        notes = "".join(f". Note that {problem}" for problem in installed.problems)
-        raise ValueError(f"{suffix} files are not read; save it as one of {', '.join(sorted(known))}{notes}")
+        raise ValueError(f"no reader takes {suffix} files")
     return claims[0]
 
 
@@ -143,7 +174,7 @@ def _tables(reader: FileReader, path: Path, request: Request) -> Iterator[Table]
     if isinstance(reader, BuiltInReader):
         yield from reader.read(path, request)
         return
-    check_text_file(path, request.options.max_size)
+    checked_tail(path, request.options.max_size)
     frames = _plugin_frames(reader, path, request)
     check_size(path, sum(frame.memory_usage().sum() for frame in frames.values()), request.options.max_size)
     named = len(frames) > 1 or request.select is not None
@@ -162,8 +193,18 @@ def open_tables(source: Source, reader: FileReader, request: Request) -> Iterato
         kind += f" by {describe(reader)}"
 
     def guarded(items: Iterable[Item]) -> Iterator[Item]:
-        with blaming(path, kind, _members(path)):
-            yield from items
+        try:
+            with blaming(path, kind, _members(path)):
+                yield from items
+        except ValueError as error:
+            if not isinstance(reader, Text) or source.suffix in known_suffixes():
+                raise
+            known = ", ".join(sorted(suffix for suffix in known_suffixes() if suffix.startswith(".")))
+            notes = "".join(f". Note that {problem}" for problem in registry.installed().problems)
+            tried = (
+                f"No reader knows {source.suffix} files, so it was tried as delimited text; they know {known}"
+            )
+            raise ValueError(f"{error}. {tried}{notes}") from error
 
     for table in guarded(_tables(reader, path, attrs.evolve(request, select=source.part))):
         yield attrs.evolve(table, chunks=guarded(table.chunks))

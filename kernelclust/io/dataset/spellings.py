@@ -1,5 +1,6 @@
-"""Identifiers that nearly match: cut to a pattern, changed by R, or written as the path of a file."""
+"""Identifiers that nearly match: cut to a pattern, changed by R or a spreadsheet, or written as a path."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -11,6 +12,8 @@ from kernelclust._messages import examples, note, warn
 _NOT_IN_R = re.compile(r"[^\w.]")
 _NEEDS_AN_X = re.compile(r"[\W\d_]")
 _ALIGNMENT = re.compile(r"(.*[/\\])?(.+?)([._]?Aligned[.\w]*|([._](sorted|markdup|dedup))*)\.(bam|sam|cram)")
+_LEADING_ZEROS = re.compile(r"(?<!\d)0+(?=\d)")
+_DECIMAL = re.compile(r"[-+]?\d*\.\d+")
 _TCGA = "TCGA-..-...."
 
 
@@ -41,31 +44,38 @@ def plain(ids: Iterable[str]) -> set[str]:
     return {_plain(str(each)) for each in ids}
 
 
+def _folded(name: str) -> str:
+    """Return a name without case and leading zeros. Those of 1.05 are no such zeros."""
+    return name if _DECIMAL.fullmatch(name) else _LEADING_ZEROS.sub("", name).casefold()
+
+
 def _plain(name: str) -> str:
-    return as_r_writes(_without_path(name))
+    return _folded(as_r_writes(_without_path(name)))
 
 
 def _original(group: Sequence[str]) -> str | None:
-    """The one name from which the others can have come. "A+" and "A-" are alike only in R's eyes."""
-    for name in group:
+    """Return the name from which the others can have come. "A+" and "A-" are alike only in R's eyes."""
+    for name in sorted(group, key=lambda name: -len(name)):
         bare = _without_path(name)
         if set(group) <= {name, bare, as_r_writes(bare)}:
             return bare if bare in group else name
-    return None
+    return max(group, key=len) if len({_folded(_without_path(name)) for name in group}) == 1 else None
 
 
 def respellings(tables: Sequence[pd.Index]) -> dict[str, str]:
     """From each identifier that stands for one in another table, to that one. Says what it finds."""
     owned = [set(ids) for ids in tables]
     groups = defaultdict(list)
-    for name in set.union(*owned) - set.intersection(*owned):
+    everywhere = set.intersection(*owned)
+    for name in set.union(*owned) - everywhere:
         groups[_plain(name)].append(name)
+    taken = plain(everywhere) if any(group[1:] for group in groups.values()) else set()
     found, doubtful = {}, []
     for key, group in sorted((key, sorted(group)) for key, group in groups.items() if len(group) > 1):
         counts = [len(own.intersection(group)) for own in owned]
-        if max(counts) == 1 and (original := _original(group)):
+        if max(counts) == 1 and (original := _original(group)) and key not in taken:
             found.update({name: original for name in group if name != original})
-        elif key in group and max(counts) < len(group):
+        elif max(counts) < len(group) and any(_original([a, b]) for a, b in itertools.combinations(group, 2)):
             doubtful.append(" / ".join(group))
     if doubtful:
         warn(

@@ -83,10 +83,10 @@ def _name_as_fitted(tables: list[Loaded], layouts: Sequence[ViewLayout]) -> None
     while waiting:
         choices = {}
         for table in waiting:
-            shares = {name: _share(table, layout) for name, layout in free.items() if not table.renamed}
+            shares = {name: _share(table, layout) for name, layout in free.items() if not table.asked_name}
             fitting = [name for name, share in shares.items() if share == 1]
             partly = [name for name, share in shares.items() if share > 0]
-            alike = [name for name in free if name in table.name and not table.renamed]
+            alike = [name for name in free if name in table.name and not table.asked_name]
             choices[table] = [name for name in fitting if name in alike] or fitting or alike or partly
             if len(layouts) == len(tables) == 1:
                 choices[table] = list(free)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import attrs
 import pandas as pd
 
-from kernelclust._messages import warn
 from kernelclust.io.dataset.spellings import cut, plain
 from kernelclust.io.formats.orientation import TRANSPOSE_OR_NOT, warn_transposed
 from kernelclust.io.options import Orientation
@@ -14,8 +13,7 @@ from kernelclust.io.options import Orientation
 if TYPE_CHECKING:
     from kernelclust.io.dataset.loading import Loaded
 
-_DOUBTED = (Orientation.SUSPECT, Orientation.UNKNOWN)
-_OPEN = (Orientation.ASSUMED, *_DOUBTED)
+_OPEN = (Orientation.ASSUMED, Orientation.UNKNOWN)
 
 
 @attrs.frozen(eq=False)
@@ -37,18 +35,18 @@ class _Names:
 
     @property
     def hints(self) -> bool:
-        return self.table.orientation in _DOUBTED
+        return self.table.orientation is Orientation.UNKNOWN
 
 
-def _meet(one: set[str], other: set[str]) -> bool:
-    """More than by chance."""
+def meet(one: set[str], other: set[str]) -> bool:
+    """Do two sets of names overlap more than by chance?"""
     return len(one & other) >= max(2, min(len(one), len(other)) / 2)
 
 
 def _against(names: _Names, samples: set[str]) -> bool | None:
     """Whether the samples of another table are this one's columns, or its rows; None if they are neither."""
     in_rows = len(names.rows & samples)
-    if _meet(names.columns, samples) and (
+    if meet(names.columns, samples) and (
         not in_rows or (names.hints and len(names.columns & samples) > in_rows)
     ):
         return True
@@ -59,8 +57,9 @@ def _between(names: _Names, other: _Names) -> bool:
     """Of two open tables, must the first be transposed? Yes if its columns are all that the two can share."""
     if names.rows & other.rows or names.rows & other.columns:
         return False
-    return _meet(names.columns, other.rows) or (
-        names.hints and other.hints and _meet(names.columns, other.columns)
+    one_view = names.table.asked_name is not None and names.table.asked_name == other.table.asked_name
+    return meet(names.columns, other.rows) or (
+        names.hints and other.hints and not one_view and meet(names.columns, other.columns)
     )
 
 
@@ -68,6 +67,8 @@ def _decisions(tables: Sequence["Loaded"], described: Sequence["Loaded"]) -> dic
     everything = [_Names.of(table) for table in (*tables, *described)]
     waiting = [names for names in everything if names.table.orientation in _OPEN]
     known = [(names.table.place, names.rows) for names in everything if names not in waiting]
+    if runs := [names for names in everything if names.table.run_of]:
+        known.append((f"{runs[0].table.place} and the files like it", set().union(*(n.rows for n in runs))))
     decided: dict[str, bool] = {}
     while waiting:
         by_known = ((names, _against(names, samples), place) for names in waiting for place, samples in known)
@@ -89,7 +90,10 @@ def _decisions(tables: Sequence["Loaded"], described: Sequence["Loaded"]) -> dic
 def _agree(tables: Sequence["Loaded"]) -> bool:
     """The usual case: nothing hints at features in rows, and every table shares samples with the first."""
     first = tables[0].data.index
-    return all(table.orientation not in _DOUBTED and table.data.index.isin(first).any() for table in tables)
+    return all(
+        table.orientation is not Orientation.UNKNOWN and table.data.index.isin(first).any()
+        for table in tables
+    )
 
 
 def settle(views: Sequence["Loaded"], described: Sequence["Loaded"]) -> dict[str, bool]:
@@ -101,7 +105,5 @@ def settle(views: Sequence["Loaded"], described: Sequence["Loaded"]) -> dict[str
         problem = f"{table.place} seems to have features in rows{f', under {heading!r}' * bool(heading)}"
         if table.orientation is Orientation.UNKNOWN:
             raise ValueError(f"{problem}; {TRANSPOSE_OR_NOT}")
-        if table.orientation is Orientation.SUSPECT:
-            warn(f"{problem}, but its rows are clustered; {TRANSPOSE_OR_NOT}")
     unread = {table.place for table in named if table.orientation is Orientation.UNKNOWN}
     return {place: transposed for place, transposed in decided.items() if transposed or place in unread}

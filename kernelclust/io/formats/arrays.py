@@ -1,5 +1,6 @@
 """NumPy's and Matrix Market's files."""
 
+import io
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,11 +12,11 @@ import scipy.io
 from scipy import sparse
 
 from kernelclust.io.formats.variables import tables_of
-from kernelclust.io.limits import check_archive, check_size, check_text_file, read_member_array
+from kernelclust.io.limits import check_archive, check_size, read_member_array, unpacked
 from kernelclust.io.options import Request, Table
 
 
-def _single(path: Path, matrix: np.ndarray, request: Request) -> Iterator[Table]:
+def read_single(path: Path, matrix: np.ndarray, request: Request) -> Iterator[Table]:
     name = path.name.partition(".")[0]
     if matrix.ndim == 2 and not request.describes and min(matrix.shape) == 1:  # one sample or one feature
         yield Table(str(path), [matrix.T if request.options.transpose else matrix])
@@ -29,7 +30,7 @@ def read_npy(path: Path, request: Request) -> Iterator[Table]:
     if array.dtype.kind == "U" and array.ndim == 1 and not request.describes:
         yield Table(str(path), [np.array(array, dtype=object)[:, None]])
     else:
-        yield from _single(path, array, request)
+        yield from read_single(path, array, request)
 
 
 def read_npz(path: Path, request: Request) -> Iterator[Table]:
@@ -41,17 +42,14 @@ def read_npz(path: Path, request: Request) -> Iterator[Table]:
         matrix = sparse.load_npz(path)
         if hasattr(matrix, "check_format"):
             matrix.check_format()
-        yield from _single(path, matrix, request)
+        yield from read_single(path, matrix, request)
     else:
         yield from tables_of(path, arrays, request)
 
 
-def load_matrix_market(path: Path, request: Request) -> Any:
-    check_text_file(path, request.options.max_size)
-    rows, columns, entries, *_ = scipy.io.mminfo(path)
+def load_matrix_market(path: Path, request: Request) -> tuple[Any, bool]:
+    """Return the matrix, and whether Cell Ranger wrote it."""
+    content = unpacked(path, request.options.max_size)
+    rows, columns, entries, *_ = scipy.io.mminfo(io.BytesIO(content))
     check_size(path, 8 * (rows + columns + entries), request.options.max_size)
-    return scipy.io.mmread(path, spmatrix=False)
-
-
-def read_matrix_market(path: Path, request: Request) -> Iterator[Table]:
-    yield from _single(path, load_matrix_market(path, request), request)
+    return scipy.io.mmread(io.BytesIO(content), spmatrix=False), b"%metadata_json" in content[:200]

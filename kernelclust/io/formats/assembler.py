@@ -1,14 +1,16 @@
 """Assembles a table with samples in rows, from cells of text (`grid.py`) or typed cells (`frames.py`)."""
 
 from collections.abc import Iterator
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from kernelclust.data.columns.cells import composed
 from kernelclust.io.formats.features import distinct_names, feature_names, split_columns
 from kernelclust.io.formats.identifiers import find_identifier
-from kernelclust.io.formats.orientation import unread
+from kernelclust.io.formats.long_tables import long_roles, pivoted
+from kernelclust.io.formats.orientation import orient, unread
 from kernelclust.io.limits import check_size
 from kernelclust.io.options import Orientation, Request, Table
 
@@ -41,6 +43,9 @@ class Body(Protocol[Cells]):
     def holds_text(self, columns: np.ndarray) -> np.ndarray:
         """Return a mask of those of the columns that hold text and not measurements."""
 
+    def rows_of_words(self, cells: Cells) -> np.ndarray:
+        """Return a mask of the rows that hold categories, and no number."""
+
     def numbers(self, lines: np.ndarray, cells: Cells, names: np.ndarray) -> np.ndarray:
         """Return the cells as numbers, with NaN for missing values."""
 
@@ -68,10 +73,14 @@ def _samples_in_rows(
 ) -> Iterator[pd.DataFrame]:
     chosen: int | None = None if request.options.no_ids else 0
     ignored: set[int] = set(range(n_leading))
+    spelt: Any = str if request.options.precomputed else composed  # a kernel's headings are identifiers
     if not n_leading:
-        chosen, ignored = find_identifier(place, body.headings, body.column, request)
-    features = np.delete(np.arange(len(body.names)), [*ignored, *([] if chosen is None else [chosen])])
-    names, start = body.names[features], 0
+        chosen, ignored = find_identifier(place, [*map(spelt, body.headings)], body.column, request)
+    features: np.ndarray = np.delete(
+        np.arange(len(body.names)), [*ignored, *([] if chosen is None else [chosen])]
+    )
+    names: np.ndarray = np.array([spelt(name) for name in body.names[features]], dtype=object)
+    start = 0
     is_text = pd.Index(names).isin(request.verbatim) | request.describes
     is_text[~is_text] = body.holds_text(features[~is_text])
     for lines, cells in body.blocks():
@@ -92,8 +101,8 @@ def _samples_in_columns(
         own = [body.strings(block, j) for j in naming]
         names = feature_names(*own) if naming else [str(count + j + 1) for j in range(len(block))]
         check_size(place, 8 * (count := count + len(block)) * len(samples), request.options.max_size)
-        is_text = pd.Index(names).isin(request.verbatim) | request.describes
         cells = block.take(columns, axis=1)
+        is_text = pd.Index(names).isin(request.verbatim) | request.describes | body.rows_of_words(cells)
         numbers = body.numbers(lines[~is_text], cells[~is_text], samples)
         pieces.append(_joined(numbers.T, body.texts(cells[is_text]).T, is_text, index, names))
     frame = pd.concat(pieces, axis=1)
@@ -103,15 +112,25 @@ def _samples_in_columns(
 
 
 def assemble(
-    place: str, body: Body[Cells], request: Request, orientation: Orientation, n_leading: int, headed: bool
+    place: str,
+    body: Body[Cells],
+    request: Request,
+    headed: bool = True,
+    form: str | None = None,
+    n_leading: int = 0,
+    n_index: int = 0,
 ) -> Table:
-    """Return the table with samples in rows. Only one that must be transposed is read all at once.
+    """Return the table with samples in rows. Only one that must be transposed or pivoted is read all at once.
 
-    The first `n_leading` columns name or describe the rows; with 0, such columns are looked for.
+    `form` names a format that has features in rows, and `n_leading` columns before its samples. Otherwise the
+    first `n_index` columns name the samples; with 0, such a column is looked for.
     """
+    if headed and not form and (roles := long_roles(body.headings, body.column, request)):
+        return Table(place, [pivoted(place, body, roles, request)])
+    orientation = orient(place, body.headings if headed else [], body.column, request, form)
     if orientation is Orientation.UNKNOWN:
         return unread(place, body.headings, body.column)
     if orientation is Orientation.TRANSPOSED:
         return _samples_in_columns(place, body, request, n_leading, headed)
-    chunks = _samples_in_rows(place, body, request, n_leading)
+    chunks = _samples_in_rows(place, body, request, n_leading or n_index)
     return Table(place, chunks, has_header=headed, orientation=orientation)

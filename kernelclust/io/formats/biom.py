@@ -1,6 +1,5 @@
 """BIOM tables, as JSON or HDF5, and inside a QIIME 2 artifact."""
 
-import gzip
 import io
 import json
 import zipfile
@@ -8,13 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import biom
 import h5py
 import pandas as pd
 
 from kernelclust.data.columns.cells import Spelling
+from kernelclust.io.formats.damage import extra
 from kernelclust.io.formats.frames import as_cells, read_matrix
-from kernelclust.io.limits import check_archive, check_hdf5, check_text_file
+from kernelclust.io.limits import check_archive, check_hdf5, unpacked
 from kernelclust.io.options import Request, Table
 
 _HDF5 = b"\x89HDF"
@@ -22,8 +21,7 @@ _HDF5 = b"\x89HDF"
 
 def _unpacked(path: Path, max_size: Any) -> bytes:
     if path.suffix.lower() != ".qza":
-        check_text_file(path, max_size)
-        return gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
+        return unpacked(path, max_size)
     with zipfile.ZipFile(path) as archive:
         check_archive(path, archive, max_size)
         tables = [name for name in archive.namelist() if name.endswith("/data/feature-table.biom")]
@@ -33,7 +31,7 @@ def _unpacked(path: Path, max_size: Any) -> bytes:
 
 
 def _parsed(path: Path, max_size: Any) -> Any:
-    content = _unpacked(path, max_size)
+    biom, content = extra("biom", "biom", path), _unpacked(path, max_size)
     if content.startswith(_HDF5):
         with h5py.File(io.BytesIO(content)) as file:
             check_hdf5(path, file, max_size)

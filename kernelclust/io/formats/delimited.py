@@ -10,14 +10,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from kernelclust.io.formats import htseq
+from kernelclust.io.formats import gene_counts
 from kernelclust.io.formats.header import Row
 from kernelclust.io.formats.published import read_rows
-from kernelclust.io.limits import MAX_LINE, check_text_file
+from kernelclust.io.limits import MAX_LINE, checked_tail
 from kernelclust.io.options import Orientation, Request, Table
 
 _NUMBER = re.compile(r"\s*[-+−]?\d[\d.]*(,\d+)?([eE][+-]?\d+)?\s*")
 _FEATURE_COUNTS = re.compile(r"Geneid([\t,])Chr\1Start")
+_MARKUP = re.compile(r"""\s*(<[?!]|<html|\{\s*"|\[\s*[{\[])""")
 _QUOTED = re.compile(r'"[^"]*"')
 _TAB_BETWEEN_CELLS = re.compile(r"[^\s,;|]\t+[^\s,;|]")
 _SAMPLE_LINES = 100
@@ -47,6 +48,7 @@ def open_lines(path: Path, encoding: str) -> Iterator[Iterator[str]]:
 def separator(lines: list[str], candidates: str) -> str:
     """The one that lays bare the most numbers, then the one that gives the most even rows."""
     sample = [line[:_SAMPLE_CHARACTERS].rstrip("\r\n") for line in lines if line.strip()]
+    sample = [line for line in sample if not line.startswith("# ")] or sample
     # featureCounts' cells, such as 1;200;3000, hold more numbers than its rows do.
     if heading := next(filter(None, map(_FEATURE_COUNTS.match, sample)), None):
         return heading[1]
@@ -89,28 +91,24 @@ def _rows(path: Path, lines: Iterator[str], sep: str) -> Iterator[Row]:
         raise ValueError(f"{path}, line {start}: {error}") from None
 
 
-def _form(path: Path, request: Request) -> str | None:
-    """The one format that shows only in a file's last lines."""
-    with open_lines(path, request.options.encoding) as lines:
-        return "HTSeq" if not request.describes and htseq.ends_in_counters(lines) else None
-
-
 def read_delimited(path: Path, request: Request) -> Iterator[Table]:
     options = request.options
-    check_text_file(path, request.stream_limit)
+    tail = checked_tail(path, request.stream_limit)
     with open_lines(path, options.encoding) as lines:
         first: list[str] = []
         while len(first) < _SAMPLE_LINES and sum(map(len, first)) < MAX_LINE and (line := next(lines, "")):
             first.append(line)
+        if _MARKUP.match("".join(first)):
+            raise ValueError(f"{path} holds JSON, XML or HTML, and no table of delimited text")
         spaces = "" if re.search(r"(?i)\.[ct]sv(\.gz)?$", path.name) else " "
         sep = options.sep or separator(first[options.skip_rows :], "\t;|," + spaces)
-        form, empty = _form(path, request), True
+        form, empty = None if request.describes else gene_counts.form_of(first[:10], tail), True
         for table in read_rows(
             str(path), _rows(path, itertools.chain(first, lines), sep), request, sep, form
         ):
             empty = False
-            transposed = form and table.orientation is Orientation.TRANSPOSED
-            yield htseq.without_counters(path, table, request) if transposed else table
+            transposed = table.orientation is Orientation.TRANSPOSED and not request.describes
+            yield gene_counts.as_samples(path, table, request) if transposed else table
         if empty:
             is_matrix = request.describes and any(map(str.strip, first))
             raise ValueError(f"{path} {'says nothing about its samples' if is_matrix else 'is empty'}")

@@ -28,15 +28,13 @@ _MAY_DESCRIBE = re.compile(r"(?i)gc|pos|(row |average )?(m[/.]?z|rt|retention[\W
 
 
 def naming_column(headings: Sequence[str], column: Column) -> int:
-    """The one that names the rows: the first, unless it holds numbers and another is headed `gene`."""
-    named = (j for j in (1, len(headings) - 1) if 0 < j < len(headings) and heads_features(headings[j]))
-    if (
-        heads_features(headings[0])
-        or names_samples(headings[0])
-        or not all(map(is_number, filter(None, column(0))))
-    ):
+    """Return the column that names the rows: the first, unless another is headed `gene` and it is no key."""
+    named = [j for j in (1, len(headings) - 1) if 0 < j < len(headings) and heads_features(headings[j])]
+    if not named or heads_features(headings[0]) or names_samples(headings[0]):
         return 0
-    return next(named, 0)
+    return (
+        named[0] if _DESCRIBES.fullmatch(headings[0]) or all(map(is_number, filter(None, column(0)))) else 0
+    )
 
 
 def _holds_words(cells: list[str]) -> bool:

@@ -124,6 +124,9 @@ class _TypedBody:
             [not _is_numeric(dtype) for dtype in self.head.dtypes.to_numpy()[columns]], dtype=bool
         )
 
+    def rows_of_words(self, cells: pd.DataFrame) -> np.ndarray:
+        return np.full(len(cells), not any(map(_is_numeric, cells.dtypes)))
+
     def numbers(self, lines: np.ndarray, cells: pd.DataFrame, names: np.ndarray) -> np.ndarray:
         """A column of text stays text, which happens only among the samples of a transposed table."""
         columns = [_values(each, _is_numeric(each.dtype), self.request.options) for _, each in cells.items()]
@@ -142,10 +145,8 @@ class _TypedBody:
 def read_frames(place: str, frames: Iterator[pd.DataFrame], request: Request, n_index: int = 0) -> Table:
     """Read frames of consecutive rows. The first `n_index` columns were an index, called "" if unnamed."""
     body, options = _TypedBody(place, request, next(frames), frames), request.options
-    orientation = orient(place, body.headings, body.column, request)
     index_decides = options.no_ids or (body.headings[0] and not options.id_column)
-    n_leading = n_index if index_decides and orientation is not Orientation.TRANSPOSED else 0
-    table = assemble(place, body, request, orientation, n_leading, headed=True)
+    table = assemble(place, body, request, n_index=n_index if index_decides else 0)
     scales = {
         name: pd.CategoricalDtype(
             [*map(category, as_cells(dtype.categories, options.encoding))], ordered=True
@@ -182,7 +183,7 @@ def read_matrix(
         values, rows, columns = values.T, columns, rows
     check_width(place, values.shape[1])
     if sparse.issparse(values):
-        values = sparse.csc_array(values)
+        values = sparse.csr_array(values)
         values.data = without_codes(values.data, options.missing)
     else:
         values = without_codes(values, options.missing)
@@ -194,8 +195,10 @@ def read_matrix(
         if columns is None
         else distinct_names(place, feature_names(columns), request)
     )
-    frame = NamedMatrix(values, index, names).to_frame()
-    for j in np.flatnonzero(names.isin(request.verbatim) | request.describes):  # labels and categories
+    matrix, verbatim = NamedMatrix(values, index, names), names.isin(request.verbatim) | request.describes
+    # A sparse frame of many columns is slow to make and to stack.
+    frame: Any = matrix if sparse.issparse(values) and not verbatim.any() else matrix.to_frame()
+    for j in np.flatnonzero(verbatim):  # labels and categories
         texts = as_text(np.asarray(frame.iloc[:, j]), options.encoding)
         frame.isetitem(j, pd.Series(texts, index, dtype=object))
     return Table(place, [frame], dropped=tuple(dropped), orientation=orientation)
@@ -212,5 +215,6 @@ def read_in_memory(place: str, table: pd.DataFrame | NamedMatrix, request: Reque
         )
         return read_matrix(place, table.values, rows, columns, request)
     levels = [] if is_row_numbers(table.index) else [name or "" for name in table.index.names]
-    frame = table.reset_index(names=levels, allow_duplicates=True) if levels else table
+    # The copy joins the columns, which pandas otherwise warns of.
+    frame = table.copy().reset_index(names=levels, allow_duplicates=True) if levels else table
     return read_frames(place, iter([frame]), request, len(levels))

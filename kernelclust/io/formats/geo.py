@@ -42,9 +42,10 @@ def _annotations(about: list[list[str]], request: Request) -> pd.DataFrame | Non
         for record, cell in zip(records, map(str.strip, cells), strict=False):
             key, colon, value = cell.partition(":")
             if field.startswith("characteristics") and cell:
-                record.setdefault(key.strip() + channel if colon else field, value if colon else cell)
-            elif field in _KEPT:
-                record.setdefault(field, cell)
+                key, value = (key.strip() + channel, value.strip()) if colon else (field, cell)
+                record[key] = f"{record[key]}; {value}" if key in record else value
+            elif field in _KEPT and cell:
+                record[field] = f"{record[field]}; {cell}" if field in record else cell
     frame = pd.DataFrame(records, dtype=object).fillna("")
     texts = Spelling(missing=request.options.missing).texts(np.asarray(frame, dtype=object))
     frame = pd.DataFrame(texts, pd.Index(ids, dtype=object), frame.columns, dtype=object)

@@ -29,10 +29,9 @@ from kernelclust.io.formats.header import (
     joined_headings,
     reach,
 )
-from kernelclust.io.formats.orientation import orient
 from kernelclust.io.formats.remarks import without_remarks
 from kernelclust.io.limits import check_width
-from kernelclust.io.options import Orientation, Request, Table
+from kernelclust.io.options import Request, Table
 
 CHUNK_CELLS = 500_000
 _CHUNK_ROWS = 5000  # more lists at once only keep the garbage collector busy
@@ -110,7 +109,7 @@ class _TextBody:
                 f"{self.header[column] or column + 1!r}; fill it in, remove the line if it is no sample, "
                 "or see --id-column"
             )
-        return pd.Index(ids, dtype=object, name=self.header[column])
+        return pd.Index(ids, dtype=object, name=composed(self.header[column]))
 
     def holds_text(self, columns: np.ndarray) -> np.ndarray:
         """Numbers with a stray word among them are not text: they must raise an error that has its line."""
@@ -123,6 +122,17 @@ class _TextBody:
             are_codes &= not all(CENSORED.fullmatch(word.strip()) for word in words)
             result[j] = are_codes or all(quantities(words, self.spelling.decimal)[1])
         return result
+
+    def rows_of_words(self, cells: np.ndarray) -> np.ndarray:
+        # A few samples tell most rows, which are numbers, at little cost.
+        found = ~np.isfinite(self.spelling.numbers(cells[:, :3])[0]).any(axis=1)
+        values, is_text = self.spelling.numbers(cells[found])
+        pairs = zip(cells[found], is_text, strict=True)
+        words = np.array(
+            [not all(CENSORED.fullmatch(c.strip()) for c in row[own]) for row, own in pairs], bool
+        )
+        found[found] = words & np.isnan(values).all(axis=1)
+        return found
 
     def numbers(self, lines: np.ndarray, cells: np.ndarray, names: np.ndarray) -> np.ndarray:
         values, is_text = self.spelling.numbers(cells)
@@ -165,7 +175,8 @@ def _names_and_body(
     names = [""] * short + [cell.strip() for cell in first[: max(reach(first), width - short)]]
     is_settled = options.skip_rows is not None or request.describes
     if further := 0 if is_settled else further_headers(grid, spelling):
-        note(f"{place}: line {head[further][0]} is taken for a further row of headings")
+        lines = " and ".join(str(line) for line, _ in head[1 : further + 1])
+        note(f"{place}: line{'s' * (further > 1)} {lines} set aside, as further headings")
         names = joined_headings([names, *(cells for _, cells in head[1 : further + 1])])
     return names, head[further + 1 :], len(names), spelling
 
@@ -181,7 +192,7 @@ def _head(place: str, rows: Iterator[Row], request: Request) -> tuple[list[Row],
         )
         head = head[titles:]
     if median_high(reach(cells) for _, cells in head) > 1:
-        rows = without_remarks(place, itertools.chain(head[1:], rows))
+        rows = without_remarks(place, itertools.chain(head[1:], rows), [cells[0] for _, cells in head[1:]])
         head = [head[0], *_batch(rows, *_HEAD_ROWS)]
     return head, rows
 
@@ -210,8 +221,4 @@ def read_grid(
     blank = blank if header else list(itertools.takewhile(lambda j: j in blank, range(width)))
     batches = itertools.chain([first], iter(lambda: _batch(rows, 1, _CHUNK_ROWS), []))
     body = _TextBody(place, names, spelling, blank, grid, batches)
-    orientation = orient(place, body.headings if header else [], body.column, request, form)
-    # Headings that are identifiers, as a kernel's are, stay as typed.
-    if orientation not in (Orientation.TRANSPOSED, Orientation.UNKNOWN) and not request.options.precomputed:
-        body = attrs.evolve(body, header=np.array([composed(name) for name in names], dtype=object))
-    return assemble(place, body, request, orientation, n_leading, header is not None)
+    return assemble(place, body, request, header is not None, form, n_leading)

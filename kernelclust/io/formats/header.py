@@ -144,6 +144,9 @@ def has_header(place: str, line: int, grid: np.ndarray, spelling: Spelling) -> b
 
 def further_headers(grid: np.ndarray, spelling: Spelling) -> int:
     """Return how many of the two rows below the first are headings too: text above columns of numbers."""
+    for count, row in enumerate(grid[1:3], 1):
+        if any(cell.startswith('{"ImportId"') for cell in row):  # Qualtrics' last row of headings
+            return count
     values, is_text = spelling.numbers(grid[1:])
     numeric = np.isfinite(values[2:]).any(axis=0) & ~is_text[2:].any(axis=0)
     headings = ~np.isfinite(values[:2, numeric]).any(axis=1) & (is_text[:2, numeric].sum(axis=1) > 1)

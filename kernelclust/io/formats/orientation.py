@@ -1,7 +1,7 @@
 """Tells from one table whether its rows are samples. `dataset/turning.py` asks the other files."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import PurePath
 
 import numpy as np
@@ -14,6 +14,9 @@ from kernelclust.io.options import Orientation, Request, Table
 
 _SIGNATURES = {
     "featureCounts": re.compile(r"(?i)Geneid\tChr\tStart\tEnd\tStrand\tLength\t"),
+    "Salmon": re.compile(r"Name\tLength\tEffectiveLength\tTPM\t"),
+    "kallisto": re.compile(r"target_id\tlength\teff_length\test_counts\t"),
+    "RSEM": re.compile(r"\w+_id\t\w+_id\S*\tlength\teffective_length\texpected_count\t"),
     "QIIME": re.compile(r"(?i)(#\s*|X\.)(OTU|Feature|ASV)[\W_]?ID\t"),
     "cBioPortal": re.compile(
         r"(?i)(Hugo_Symbol\tEntrez_Gene_Id|Entrez_Gene_Id\tHugo_Symbol|Composite.Element.REF|ENTITY_STABLE_ID)\t"
@@ -30,8 +33,7 @@ _FEATURE_ACCESSION = re.compile(
     r"AT\dG\d{5}"
 )
 _GENE_FAMILY = re.compile(r"(?i)(ABC[A-G]|ADAM|ANKRD|CCDC|C\d+orf|FAM|KRT|LINC|RP[LS]|SLC|TMEM|ZNF|ZFP)\d")
-# People also cluster proteins, species and the symbols of shares, so these earn a warning and no more.
-_MAY_HEAD_FEATURES = re.compile(
+MAY_HEAD_FEATURES = re.compile(
     r"(?i)(feature|symbol|protein|peptide|metabolite|lipid|analyte|taxon|taxa|variable)s?([\W_]?(id|name))?"
 )
 TRANSPOSE_OR_NOT = "pass --transpose if the samples are in columns, or --no-transpose if they are in rows"
@@ -42,8 +44,6 @@ def warn_transposed(place: str, reason: str) -> None:
 
 
 def _format_of(place: str, headings: Sequence[str]) -> str | None:
-    if "Tumor_Sample_Barcode" in headings:  # a list of mutations begins as cBioPortal's matrices do
-        return None
     if headings[0] in _PORTAL_HEADINGS and _PORTAL_FILE.fullmatch(PurePath(place).name):
         return "cBioPortal"
     opening = "\t".join(headings[:7])
@@ -84,7 +84,8 @@ def orient(
     if told is not None or request.describes or options.precomputed:
         return Orientation.TRANSPOSED if told else Orientation.UPRIGHT
     if form := form or (_format_of(place, headings) if headings else None):
-        warn_transposed(place, f"{form} tables have features in rows")
+        # Said without the file's name, and so only once, however many runs there are.
+        warn_transposed(f"each {form} table", "that format has features in rows")
         return Orientation.TRANSPOSED
     if len(headings) < 2 or options.no_ids or (request.features or set()) & set(headings):
         return Orientation.UPRIGHT
@@ -102,9 +103,17 @@ def orient(
     if reason := _by_accessions(_others(headings, first), rows):
         warn_transposed(place, reason)
         return Orientation.TRANSPOSED
-    if _MAY_HEAD_FEATURES.fullmatch(heading) or (not heads_features(heading) and _has_gene_symbols(rows)):
-        return Orientation.SUSPECT
-    return Orientation.UNKNOWN if heads_features(heading) else Orientation.ASSUMED
+    has_signs = heads_features(heading) or MAY_HEAD_FEATURES.fullmatch(heading) or _has_gene_symbols(rows)
+    return Orientation.UNKNOWN if has_signs else Orientation.ASSUMED
+
+
+def by_length(place: str, shape: tuple[int, int], lengths: Collection[int]) -> bool | None:
+    """Return whether the lengths of what describes the samples put them in columns; None if unclear."""
+    if (shape[0] in lengths) == (shape[1] in lengths):
+        return None
+    if transposed := shape[1] in lengths:
+        warn_transposed(place, f"the file describes {shape[1]:,} samples")
+    return transposed
 
 
 def unread(place: str, headings: Sequence[str], column: Column) -> Table:

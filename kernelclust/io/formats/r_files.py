@@ -13,8 +13,9 @@ import pandas as pd
 from kernelclust._messages import examples, warn
 from kernelclust.data.align import is_row_numbers
 from kernelclust.data.annotated import NamedMatrix
+from kernelclust.io.formats.damage import extra
 from kernelclust.io.formats.frames import as_cells, as_text, read_in_memory
-from kernelclust.io.formats.orientation import warn_transposed
+from kernelclust.io.formats.orientation import by_length
 from kernelclust.io.options import Orientation, Request, Table
 from kernelclust.registry import unknown_name
 
@@ -71,10 +72,9 @@ def _flattened(members: list[tuple[str, Any]], above: tuple[str, ...] = ()) -> I
 
 def _objects(path: Path, request: Request) -> list[_Object]:
     """Those that `select` chooses and those beside them, named by their whole route only where need be."""
-    try:
-        from kernelclust.io.formats.r_objects import read_objects
-    except ImportError:
-        raise ValueError(f"{path} needs an extra: pip install 'kernelclust[r]'") from None
+    extra("rdata", "r", path)
+    from kernelclust.io.formats.r_objects import read_objects
+
     objects = list(_flattened(read_objects(path, request.options)))
     lists = {each.route[:-1] for each in objects if each.is_chosen_by(request.select)}
     if request.select is not None and not lists:
@@ -96,12 +96,12 @@ def _table(place: str, value: NamedMatrix | pd.DataFrame, request: Request) -> T
 def _view(place: str, value: Any, lengths: set[int], request: Request) -> Table:
     """The samples lie along the length that the factors and sample sheets beside the table have."""
     table = _table(place, value, request)
-    rows, columns = value.shape
-    undecided = table.orientation in (Orientation.ASSUMED, Orientation.SUSPECT)
-    if undecided and isinstance(value, NamedMatrix) and columns in lengths and rows not in lengths:
-        warn_transposed(place, f"the file describes {columns:,} samples")
-        return _table(place, value, request.with_options(transpose=True))
-    return table
+    if table.orientation not in (Orientation.ASSUMED, Orientation.UNKNOWN):
+        return table
+    # A data frame has a type for each column, so it is transposed only on other evidence.
+    lengths = lengths if isinstance(value, NamedMatrix) else lengths & {len(value)}
+    transposed = by_length(place, value.shape, lengths)
+    return table if transposed is None else _table(place, value, request.with_options(transpose=transposed))
 
 
 def _annotations(place: str, name: str, value: Any, samples: pd.Index | None, request: Request) -> Table:
@@ -138,14 +138,21 @@ def read_r_file(path: Path, request: Request) -> Iterator[Table]:
     about = [
         each for each in objects if isinstance(each.value, pd.Series | pd.DataFrame) and each not in views
     ]
-    samples: list[tuple[_Object, pd.Index]] = []
+    read = {}
     for view in views:
         lengths = {len(each.value) for each in about if each.is_beside(view) and each.groups_samples}
-        table = _view(view.place(path), view.value, lengths, attrs.evolve(request, describes=False))
-        samples += [(view, frame.index) for frame in table.chunks]
-        if not request.describes:
-            yield attrs.evolve(table, name=view.name if len(views) > 1 or select else None)
+        read[view] = _view(view.place(path), view.value, lengths, attrs.evolve(request, describes=False))
+    settled = [frame for t in read.values() if t.orientation is not Orientation.ASSUMED for frame in t.chunks]
+    of_features = {frame.shape[1] for frame in settled} - {frame.shape[0] for frame in settled}
     skipped = [each.name for each in chosen if each.value is None]
+    for view, table in list(read.items()):
+        if table.orientation is Orientation.ASSUMED and view.value.shape[0] in of_features - {
+            view.value.shape[1]
+        }:
+            skipped += [view.name] * bool(read.pop(view))
+    samples = [(view, frame.index) for view, table in read.items() for frame in table.chunks]
+    for view, table in () if request.describes else read.items():
+        yield attrs.evolve(table, name=view.name if len(read) > 1 or select else None)
     for each in about:
         own = next(
             (ids for view, ids in samples if view.is_beside(each) and len(ids) == len(each.value)), None

@@ -1,8 +1,6 @@
 """The data in an R file, as arrays and frames. Functions and environments are never looked into."""
 
-import bz2
-import gzip
-import lzma
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,34 +12,28 @@ from scipy import sparse
 
 from kernelclust.data.annotated import NamedMatrix
 from kernelclust.io.formats.frames import decoded
-from kernelclust.io.limits import check_expansion, check_size
+from kernelclust.io.limits import check_size, unpacked
 from kernelclust.io.options import ReadOptions
 
-_OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _WORKSPACE = (b"RDX", b"RDA", b"RDB")
 _ONE_OBJECT = (b"X\n", b"A\n", b"A\r\n", b"B\n")
+_SAYS_NOTHING = ("unknown", "ANSI_X3.4-1968", "ASCII", "US-ASCII")
 _TIME_UNITS = {"Date": "D", "POSIXct": "s"}
 _BYTES_TO_EXPAND = 40  # of each member of a range such as 1:1e9, which the file holds as three numbers
 
 
-def _unpacked(path: Path, max_size: Any) -> bytes:
-    """R's own choice of compression shows in the first bytes, not in the file's name."""
-    check_size(path, path.stat().st_size, max_size)
-    with open(path, "rb") as packed:
-        opener = next((each for magic, each in _OPENERS.items() if packed.peek().startswith(magic)), None)
-        if opener is None:
-            return packed.read()
-        pieces = []
-        with opener(packed) as stream:
-            while piece := stream.read(1 << 22):
-                check_expansion(path, packed.tell(), stream.tell())
-                check_size(path, stream.tell(), max_size)
-                pieces.append(piece)
-    return b"".join(pieces)
+def _deferred_strings(state: Any) -> Any:
+    """Expand what `as.character` made of numbers. NA stays NA, which rdata would spell out."""
+    numbers = np.ma.filled(np.ma.asarray(state.value[0].value).astype(float), np.nan)
+    state.value[0].value = np.array([float(f"{number:.15g}") for number in numbers])  # R's digits
+    info, strings = parser.DEFAULT_ALTREP_MAP[b"deferred_string"](state)
+    for place in np.flatnonzero(np.isnan(numbers)):
+        strings[place].value = None
+    return info, strings
 
 
 def _parsed(path: Path, max_size: Any) -> Any:
-    content, expanded = _unpacked(path, max_size), 0.0
+    content, expanded = unpacked(path, max_size), 0.0
     if not content.startswith(_WORKSPACE + _ONE_OBJECT):
         raise ValueError(f"{path} was not written by R's save() or saveRDS()")
 
@@ -56,9 +48,9 @@ def _parsed(path: Path, max_size: Any) -> Any:
     known = {
         name: limited(each) if name.startswith(b"compact_") else each
         for name, each in parser.DEFAULT_ALTREP_MAP.items()
-    }
+    } | {b"deferred_string": _deferred_strings}
     extension = ".rda" if content.startswith(_WORKSPACE) else ".rds"
-    return parser.parse_data(content, altrep_constructor_dict=known, extension=extension).object
+    return parser.parse_data(content, altrep_constructor_dict=known, extension=extension)
 
 
 def _string(node: parser.RObject, encoding: str) -> str | None:
@@ -101,8 +93,17 @@ def _matrix(values: Any, dimnames: parser.RObject | None, encoding: str) -> Name
 
 
 def _sparse_matrix(slots: dict[str, parser.RObject], encoding: str) -> NamedMatrix:
-    matrix = sparse.csc_array(tuple(slots[key].value for key in "xip"), shape=tuple(slots["Dim"].value))
-    matrix.check_format()
+    """Return a general matrix of the package Matrix, stored by column, by row or as triplets."""
+    shape, where = tuple(slots["Dim"].value), {key: slots[key].value for key in "ijp" if key in slots}
+    index = where["i" if "i" in where else "j"]
+    values = _vector(slots["x"], encoding) if "x" in slots else np.ones(len(index))
+    if "p" in where:
+        matrix = (sparse.csc_array if "i" in where else sparse.csr_array)(
+            (values, index, where["p"]), shape=shape
+        )
+        matrix.check_format()
+    else:
+        matrix = sparse.coo_array((values, (where["i"], where["j"])), shape=shape)
     return _matrix(matrix, slots["Dimnames"], encoding)
 
 
@@ -127,7 +128,7 @@ def _converted(node: parser.RObject, encoding: str) -> Any:
     """A NamedMatrix, a DataFrame, a Series, a list of names and members, or None for anything else."""
     attributes = dict(_pairs(node.attributes, encoding))
     classes = [_string(each, encoding) for each in attributes["class"].value] if "class" in attributes else []
-    if "dgCMatrix" in classes:
+    if any(re.fullmatch("[dln]g[CRT]Matrix", str(name)) for name in classes):
         return _sparse_matrix(attributes, encoding)
     if node.info.type is parser.RObjectType.VEC:
         names = _names(attributes.get("names"), len(node.value), encoding)
@@ -140,6 +141,10 @@ def _converted(node: parser.RObject, encoding: str) -> Any:
     values: Any = _vector(node, encoding)
     if values is None:
         return None
+    if "integer64" in classes:  # the bits of whole numbers, kept in doubles
+        whole = np.ascontiguousarray(np.ma.getdata(node.value), dtype=float).view(np.int64)
+        values = pd.arrays.IntegerArray(whole, whole == np.iinfo(np.int64).min)
+        values = values.to_numpy(float, na_value=np.nan) if "dim" in attributes else values
     if "dim" in attributes and len(shape := attributes["dim"].value) > 1:
         if len(shape) > 2 or values.dtype == object:
             return None
@@ -154,5 +159,8 @@ def _converted(node: parser.RObject, encoding: str) -> Any:
 
 def read_objects(path: Path, options: ReadOptions) -> list[tuple[str, Any]]:
     """The variables of a workspace by name, or the one object of an .rds file under none."""
-    root, encoding = _parsed(path, options.max_size), options.encoding
+    parsed, asked = _parsed(path, options.max_size), options.encoding != ReadOptions().encoding
+    # In the C locale R declares ASCII, and passes UTF-8 through.
+    declared = None if asked or parsed.extra.encoding in _SAYS_NOTHING else parsed.extra.encoding
+    root, encoding = parsed.object, declared or options.encoding
     return [(name, _converted(node, encoding)) for name, node in list(_pairs(root, encoding)) or [("", root)]]

@@ -11,6 +11,7 @@ from kernelclust.io.formats.header import Row
 from kernelclust.io.options import Request, Table
 
 _QIIME_HEADING = re.compile(r"#Sample ?ID")
+_INSDC = ("not applicable", "missing", "not collected", "not provided", "restricted access")
 _PORTAL_TYPE = re.compile(r"#(STRING|NUMBER|BOOLEAN)")
 _PORTAL_GAPS = ("[Unknown]", "[Not Evaluated]", "[Discrepancy]", "[Pending]", "[Completed]")
 
@@ -39,7 +40,17 @@ def read_qiime_sheet(place: str, rows: Iterator[Row], request: Request, sep: str
     header = header or next(
         (row for row in head if not _is_comment(row) and all(row[1][:2]) and len(row[1]) > 1), head[0]
     )
-    body = (row for row in itertools.chain(head, rows) if row[0] > header[0] and not _is_comment(row))
+    schemes = directives.get("#q2:missing", [])
+
+    def whole(cells: list[str]) -> list[str]:
+        cells = cells + [""] * (len(header[1]) - len(cells))  # QIIME lets a row end early
+        pairs = itertools.zip_longest(cells, schemes[: len(cells)], fillvalue="")
+        return [
+            "" if own.strip() == "INSDC:missing" and cell.strip() in _INSDC else cell for cell, own in pairs
+        ]
+
+    below = (row for row in itertools.chain(head, rows) if row[0] > header[0] and not _is_comment(row))
+    body = ((line, whole(cells)) for line, cells in below)
     request = _with_types(request, header, directives.get("#q2:types", ()), "categorical")
     request = request.with_options(id_column=(*request.options.id_column, "1"))
     table = read_grid(place, itertools.chain([header], body), request, sep)

@@ -9,24 +9,25 @@ from typing import Any
 import attrs
 import h5py
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from kernelclust._messages import examples
-from kernelclust.io.formats.arrays import load_matrix_market, read_matrix_market
+from kernelclust._messages import examples, note
+from kernelclust.io.formats.arrays import load_matrix_market, read_single
 from kernelclust.io.formats.damage import blaming
 from kernelclust.io.formats.delimited import open_lines, separator
 from kernelclust.io.formats.features import feature_names, numbered
 from kernelclust.io.formats.frames import as_cells, read_matrix
-from kernelclust.io.limits import check_hdf5, check_text_file
+from kernelclust.io.limits import check_hdf5, checked_tail
 from kernelclust.io.options import Request, Table
+from kernelclust.io.readers import matrices_in
 from kernelclust.registry import unknown_name
 
-_MEMBERS = {
-    "matrix.mtx": ["matrix.mtx"],
-    "barcodes.tsv": ["barcodes.tsv"],
-    "features.tsv": ["features.tsv", "genes.tsv"],
-}
+_FEATURES = {"features", "genes", "peaks"}
+_COMMON_WORDS = {"matrix", "mtx", "tsv", "txt", "csv", "bed", "gz", "barcodes", *_FEATURES}
+_LIST = re.compile(r"(?i)\.(tsv|txt|csv|bed)(\.gz)?$")
 _GENES = "Gene Expression"
+_CONTROL = re.compile(r"negative_control_\w+|genomic_control|(unassigned|deprecated|blank)_codeword")
 
 
 def _views(
@@ -37,85 +38,104 @@ def _views(
         raise ValueError(f"{path} holds counts, and says nothing else about its cells")
     if not min(matrix.shape):
         raise ValueError(f"{path} holds no {'cells' if matrix.shape[0] else 'features'}")
-    parts = np.array([re.sub(r"\W+", "_", kind.lower()) for kind in kinds], dtype=object)
+    codes, types = pd.factorize(np.array(kinds, dtype=object))
+    parts = np.array([re.sub(r"\W+", "_", kind.lower()) for kind in types], dtype=object)[codes]
     known = list(dict.fromkeys(parts))
     select = request.select and re.sub(r"\W+", "_", request.select.lower())
     if select and select not in known:
         raise ValueError(f"{path}: {unknown_name('feature type', request.select, known)}")
-    matrix = sparse.csr_array(matrix)
+    if not select and (controls := [*filter(_CONTROL.fullmatch, known)]) and controls != known:
+        note(f"control features are left out, unless :PART asks for them: {examples(controls)}")
+        known = [part for part in known if part not in controls]
+    matrix = sparse.csc_array(matrix)  # whose transpose has a cell in each row
     for part in [select] if select else known:
         rows = np.flatnonzero(parts == part)
         named = len(known) > 1 or bool(select)
         own = numbered([names[row] for row in rows])  # every genome has a few symbols twice
-        table = read_matrix(
-            f"{path}:{part}" if named else str(path), matrix[rows], own, barcodes, request, "10x"
+        values, place = (
+            matrix if len(rows) == len(parts) else matrix[rows],
+            f"{path}:{part}" if named else str(path),
         )
-        yield attrs.evolve(table, name=part if named else None)
+        yield attrs.evolve(
+            read_matrix(place, values, own, barcodes, request, "10x"),
+            name=part if named else None,
+            run_of=part,
+        )
 
 
-def _beside(folder: Path, prefix: str) -> dict[str, Path | None]:
-    """GEO puts the sample's name in front of each file's own."""
-    candidates = {
-        member: [folder / f"{prefix}{name}{ending}" for name in names for ending in ("", ".gz")]
-        for member, names in _MEMBERS.items()
-    }
-    return {member: next(filter(Path.is_file, paths), None) for member, paths in candidates.items()}
+def _words(path: Path) -> set[str]:
+    return set(re.findall(r"[^\W_]+", path.name.lower()))
 
 
-def _listed(path: Path, matrix: Path, count: int, what: str, request: Request) -> list[list[str]]:
+def _beside(matrix: Path) -> tuple[dict[str, Path | None], bool]:
+    """Return a matrix's barcodes and features, and whether its folder has any barcodes.
+
+    Submitters add words to the names of all three. A file is the matrix's if it has no word that the matrix
+    lacks; and one list of features may serve all the runs.
+    """
+    lists = (path for path in sorted(matrix.parent.iterdir()) if _LIST.search(path.name) and path.is_file())
+    files = {path: _words(path) for path in lists}
+    barcodes = [path for path, words in files.items() if "barcodes" in words]
+    features = [path for path, words in files.items() if words & _FEATURES and path not in barcodes]
+
+    def best(paths: list[Path]) -> Path | None:
+        own = [path for path in paths if files[path] - _COMMON_WORDS <= _words(matrix)]
+        return max(own, key=lambda path: len(files[path] - _COMMON_WORDS), default=None)
+
+    shared = features[0] if len(features) == 1 else None
+    return {"barcodes.tsv": best(barcodes), "features.tsv": best(features) or shared}, bool(barcodes)
+
+
+def _listed(path: Path, request: Request) -> list[list[str]]:
     with blaming(path, "text"), open_lines(path, request.options.encoding) as lines:
-        check_text_file(path, request.options.max_size)
+        checked_tail(path, request.options.max_size)
         texts = list(lines)
-        rows = [
-            [cell.strip() for cell in row]
-            for row in csv.reader(texts, delimiter=separator(texts[:100], "\t;,"))
-            if any(map(str.strip, row))
-        ]
-    if len(rows) != count:
-        raise ValueError(
-            f"{path} has {len(rows):,} lines, but {matrix.name} has {count:,} {what}; the files "
-            "are not of one run, or one is cut short or has a header"
-        )
-    return rows
+        rows = csv.reader(texts, delimiter=separator(texts[:100], "\t;,"))
+        return [[cell.strip() for cell in row] for row in rows if any(map(str.strip, row))]
 
 
-def _read_members(path: Path, members: dict[str, Path | None], request: Request) -> Iterator[Table]:
+def _name_and_type(row: list[str]) -> tuple[str, str]:
+    if len(row) > 2 and row[1].isdecimal() and row[2].isdecimal():
+        return f"{row[0]}:{row[1]}-{row[2]}", "Peaks"
+    return row[:2][-1] or row[0], row[2] if len(row) > 2 and row[2] else _GENES
+
+
+def _read_run(path: Path, matrix_file: Path, request: Request, may_be_bare: bool) -> Iterator[Table]:
+    with blaming(matrix_file, "a .mtx file"):
+        matrix, is_signed = load_matrix_market(matrix_file, request)
+    members, has_barcodes = _beside(matrix_file)
+    has_features = members["features.tsv"] is not None and "matrix" in _words(matrix_file)
+    told = request.options.transpose is not None or request.describes
+    if may_be_bare and (told or not (is_signed or has_barcodes or has_features)):
+        if request.select is not None:
+            raise ValueError(f"{path} holds one table, so :{request.select} chooses nothing")
+        yield from read_single(path, matrix, request)
+        return
+    bare = "; to read the matrix without names, pass --transpose or --no-transpose" * may_be_bare
     if missing := [name for name, member in members.items() if member is None]:
         raise ValueError(
-            f"{path}: a 10x matrix comes in three files, and this one is missing {' and '.join(missing)}"
+            f"{path}: a 10x matrix comes in three files, and this one is missing "
+            f"{' and '.join(missing)}{bare}"
         )
-    matrix_file, barcode_file, feature_file = filter(None, members.values())
-    with blaming(matrix_file, "a .mtx file"):
-        matrix = load_matrix_market(matrix_file, request)
-    features = _listed(feature_file, matrix_file, matrix.shape[0], "features", request)
-    barcodes = [row[0] for row in _listed(barcode_file, matrix_file, matrix.shape[1], "cells", request)]
-    names = feature_names([row[:2][-1] for row in features], [row[0] for row in features])
-    # The peaks of an ATAC run have positions where others have a type.
-    kinds = [row[2] if len(row) > 2 and row[2] and not row[2].isdecimal() else _GENES for row in features]
-    yield from _views(path, matrix, barcodes, names, kinds, request)
-
-
-def _read_folder(path: Path, request: Request) -> Iterator[Table]:
-    matrices = sorted([*path.glob("*matrix.mtx"), *path.glob("*matrix.mtx.gz")])
-    prefixes = sorted({each.name.rpartition("matrix.mtx")[0] for each in matrices})
-    if len(prefixes) > 1:
-        raise ValueError(f"{path} holds {len(prefixes)} 10x matrices; name one, such as {matrices[0]}")
-    yield from _read_members(path, _beside(path, prefixes[0] if prefixes else ""), request)
+    files = [*filter(None, members.values())]
+    barcodes, features = (_listed(file, request) for file in files)
+    matrix = matrix if len(features) == matrix.shape[0] or len(barcodes) != matrix.shape[0] else matrix.T
+    for file, rows, count, what in zip(
+        files, (barcodes, features), matrix.shape[::-1], ("cells", "features"), strict=True
+    ):
+        if len(rows) != count:
+            raise ValueError(
+                f"{file} has {len(rows):,} lines, but {matrix_file.name} has {count:,} {what}; the files "
+                f"are not of one run, or one is cut short or has a header{bare}"
+            )
+    named = [*map(_name_and_type, features)]
+    names, kinds = feature_names([name for name, _ in named]), [kind for _, kind in named]
+    yield from _views(path, matrix, [row[0] for row in barcodes], names, kinds, request)
 
 
 def read_mtx(path: Path, request: Request) -> Iterator[Table]:
-    """With the names beside it, if it is 10x's. With --transpose or --no-transpose, it is a bare matrix."""
-    prefix, is_named_so, _ = path.name.rpartition("matrix.mtx")
-    members = _beside(path.parent, prefix)
-    if is_named_so and request.options.transpose is None and not request.describes:
-        with open_lines(path, "latin-1") as lines:
-            is_signed = any(next(lines, "").startswith("%metadata_json") for _ in range(2))
-        if is_signed or members["barcodes.tsv"] or members["features.tsv"]:
-            yield from _read_members(path, members | {"matrix.mtx": path}, request)
-            return
-    if request.select is not None:
-        raise ValueError(f"{path} holds one table, so :{request.select} chooses nothing")
-    yield from read_matrix_market(path, request)
+    """Read it with the names beside it, or with --transpose or --no-transpose as a bare matrix."""
+    return _read_run(path, path, request, may_be_bare=True)
 
 
 def _h5_views(path: Path, group: Any, genome: str, request: Request) -> Iterator[Table]:
@@ -152,4 +172,9 @@ def _read_h5(path: Path, request: Request) -> Iterator[Table]:
 
 
 def read_cell_ranger(path: Path, request: Request) -> Iterator[Table]:
-    return _read_folder(path, request) if path.is_dir() else _read_h5(path, request)
+    if not path.is_dir():
+        return _read_h5(path, request)
+    if len(matrices := matrices_in(path)) != 1:
+        problem = f"holds {len(matrices)}" if matrices else "is missing matrix.mtx"
+        raise ValueError(f"{path}: a 10x run has one matrix, and this folder {problem}")
+    return _read_run(path, matrices[0], request, may_be_bare=False)

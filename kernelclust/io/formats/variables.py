@@ -29,8 +29,8 @@ def _vector(value: Any) -> np.ndarray | None:
         parts = [_vector(item) for item in value]
         if not parts or any(part is None for part in parts):
             return None
-        if all(np.size(item) == 1 for item in value):
-            return np.concatenate([np.ravel(item) for item in value])
+        if all(np.size(part) == 1 for part in parts):  # type: ignore[arg-type]
+            return np.concatenate(parts)  # type: ignore[arg-type]
         return parts[0] if all(np.array_equal(part, parts[0]) for part in parts) else None  # type: ignore[arg-type]
     return (
         value.ravel() if isinstance(value, np.ndarray) and value.size == max(value.shape, default=1) else None
@@ -110,8 +110,9 @@ def tables_of(path: Path, variables: Mapping[str, Any], request: Request) -> Ite
             )
             views.update({key: member for key, member in found.items() if _is_matrix(member)})
             kernels.update(found if stacked or _KERNEL.fullmatch(name) else ())
-            if not all(map(_is_matrix, found.values())) and np.size(
-                members[0] if numbered and members else value
+            first = members[0] if numbered and members else value
+            if not all(map(_is_matrix, found.values())) and (
+                len(first) if isinstance(first, list) else np.size(first)
             ):
                 warn(f"{path}: skipped what is not a matrix of numbers in {name!r}")
 
