@@ -194,3 +194,39 @@ def test_annotate_aligns_a_new_cohort_and_says_when_it_needs_that():
         kc.annotate(new, model)
     kc.annotate(new, model, batch="theirs")
     np.testing.assert_array_equal(new.obs["kernelclust"].astype(int), model.labels_)
+
+
+@pytest.fixture
+def many_cells():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(3, size=6000)
+    rates = rng.lognormal(-1.5, 1, 600) * rng.lognormal(0, 0.8, (3, 600))
+    return cells(sparse.csr_matrix(rng.poisson(rates[truth]), dtype=np.float32)), truth
+
+
+@pytest.mark.filterwarnings("ignore::kernelclust.KernelclustWarning")
+@pytest.mark.parametrize("store", [sparse.csr_matrix, sparse.csr_matrix.toarray])
+def test_a_backed_file_is_fitted_on_a_sample_and_labelled_whole(many_cells, store, tmp_path, capsys):
+    data, truth = many_cells
+    data.X = store(data.X)
+    data.write_h5ad(tmp_path / "cells.h5ad")
+    backed = anndata.read_h5ad(tmp_path / "cells.h5ad", backed="r")
+    model = kc.AutoCluster(memory_budget="16MB", n_landmarks=200, verbose=True).fit(backed)
+    assert "labelling: 100%" in capsys.readouterr().err
+    assert accuracy(truth, model.labels_) > 0.99
+    assert list(model.sample_ids_) == list(data.obs_names)
+    assert set(model.markers_["feature"]) <= set(data.var_names)
+    np.testing.assert_array_equal(model.predict(backed), model.predict(data))
+    kc.annotate(backed, model)
+    np.testing.assert_array_equal(clusters(backed), model.labels_)
+    kc.save(model, tmp_path / "model.kcm")
+    np.testing.assert_array_equal(kc.load(tmp_path / "model.kcm").predict(backed), model.predict(data))
+
+
+def test_a_backed_file_that_fits_the_budget_gives_the_clusters_of_a_loaded_one(adata, tmp_path):
+    adata.obs["site"] = np.where(np.arange(N) < N // 2, "north", "south")
+    adata.write_h5ad(tmp_path / "cells.h5ad")
+    backed = anndata.read_h5ad(tmp_path / "cells.h5ad", backed="r")
+    ours, theirs = (kc.AutoCluster().fit(X, batch=X.obs["site"]) for X in (backed, adata))
+    np.testing.assert_array_equal(ours.labels_, theirs.labels_)
+    np.testing.assert_array_equal(ours.confidence_, theirs.confidence_)

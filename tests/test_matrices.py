@@ -10,6 +10,8 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import normalize
 
 import kernelclust as kc
+from kernelclust._numeric.arrays import column_ends
+from kernelclust.protocols import TrainingView
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::kernelclust.KernelclustWarning")
 
@@ -148,3 +150,22 @@ def test_spending_in_whole_amounts_is_no_panel(width, zeros, rng):
 def test_notes_do_not_say_whose_data_a_view_resembles(name, rng):
     note = fit(simulated.TYPICAL[name][1](rng)).preparation_notes_["view0"]
     assert not any(word in note for word in ("antibod", "sequencing", "molecule", "TPM", "tf-idf"))
+
+
+@pytest.mark.parametrize("written", [lambda counts: counts, np.log1p, lambda counts: np.log1p(counts) ** 1.1])
+def test_sparse_counts_are_projected_as_their_dense_features_would_be(written):
+    rng = np.random.default_rng(0)
+    rows = sparse.csr_array(written(simulated.umi(rng).astype(float)))
+    part = kc.part("preparation", "sequencing", n_genes=300)
+    state = part.fit(TrainingView(rows, rows))
+    features = part.transform(rows, state)
+    axes = rng.normal(size=(features.shape[1], 4))
+    np.testing.assert_allclose(part.project(rows, state, axes), features @ axes, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:All-NaN")
+def test_the_ends_of_sparse_columns_count_their_zeros_and_skip_their_gaps():
+    rng = np.random.default_rng(0)
+    table = rng.choice([0, 0, np.nan, -2.0, 1.5, 3.0], (4, 500))
+    least, most = column_ends(sparse.csr_array(table))
+    np.testing.assert_array_equal([least, most], [np.nanmin(table, axis=0), np.nanmax(table, axis=0)])

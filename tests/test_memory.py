@@ -132,7 +132,9 @@ def container(tmp_path, monkeypatch):
             (folder := tmp_path / controller / group).mkdir(parents=True, exist_ok=True)
             (folder / most).write_text(f"{100_000_000 if group == limited else unlimited}\n")
             (folder / used).write_text("90000000\n")
-            (folder / "memory.stat").write_text(f"anon 5\n{cached} 10000000\n")
+            (folder / "memory.stat").write_text(
+                f"anon 5\n{cached} 4000000\n{cached.replace('inactive', 'active')} 6000000\n"
+            )
         monkeypatch.setattr(free_memory, "_MEMBERSHIP", tmp_path / "cgroup")
         monkeypatch.setattr(free_memory, "_GROUPS", tmp_path)
 

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
+from kernelclust._numeric.jit import native
+
 Matrix: TypeAlias = Any
 """A two-dimensional float array, dense or SciPy CSR."""
 
@@ -29,7 +31,10 @@ def mapped(matrix: Matrix, function: Callable[[np.ndarray], np.ndarray]) -> Matr
         # SciPy sorts indices in place when it sees fit, which would scramble a matrix that shares them.
         places = (matrix.indices, matrix.indptr)
         places = places if matrix.has_canonical_format else (matrix.indices.copy(), matrix.indptr.copy())
-        return sparse.csr_array((function(matrix.data), *places), shape=matrix.shape)
+        result = sparse.csr_array((function(matrix.data), *places), shape=matrix.shape)
+        if places[0] is matrix.indices:
+            result.has_canonical_format = True  # or every step would check it again
+        return result
     return function(matrix)
 
 
@@ -100,6 +105,17 @@ def row_blocks(n_rows: int, row_entries: int, entries: int = BLOCK_ENTRIES) -> I
     """Yield slices of rows that each hold about `entries` numbers."""
     step = max(1, entries // max(1, row_entries))
     return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
+
+
+def some_rows(matrix: Matrix, rows: slice) -> Matrix:
+    """Return consecutive rows. SciPy's own slicing would test every cell's column."""
+    if getattr(matrix, "format", None) != "csr" or rows.step is not None:
+        return matrix[rows]
+    first, last, _ = rows.indices(matrix.shape[0])
+    starts = matrix.indptr[first : max(first, last) + 1]
+    own = slice(starts[0], starts[-1])
+    parts = matrix.data[own].copy(), matrix.indices[own].copy(), starts - starts[0]
+    return sparse.csr_array(parts, shape=(len(starts) - 1, matrix.shape[1]))
 
 
 def stack(matrices: list[Matrix]) -> Matrix:
@@ -184,10 +200,26 @@ def column_order(matrix: Matrix) -> np.ndarray:
     return np.lexsort((ties, np.round(company / (np.abs(company).max() or 1.0), 6), np.float32(sizes)))
 
 
+@native
+def _update_ends(
+    columns: np.ndarray, values: np.ndarray, least: np.ndarray, most: np.ndarray, counts: np.ndarray
+) -> None:
+    """SciPy would first transpose the whole matrix, twice."""
+    for cell in range(len(values)):
+        column, value = columns[cell], values[cell]
+        counts[column] += 1
+        if value == value:
+            least[column] = least[column] if least[column] < value else value
+            most[column] = most[column] if most[column] > value else value
+
+
 def column_ends(matrix: Matrix) -> tuple[np.ndarray, np.ndarray]:
     """Return each column's least and greatest value, ignoring NaN unless it has nothing else."""
     if sparse.issparse(matrix):
-        least, most = (dense(end(axis=0)).ravel() for end in (matrix.nanmin, matrix.nanmax))
+        matrix, (least, most) = matrix.tocsr(), np.full((2, matrix.shape[1]), np.nan)
+        _update_ends(matrix.indices, matrix.data, least, most, counts := np.zeros(matrix.shape[1], np.int64))
+        zeros = np.where(counts < matrix.shape[0], 0, np.nan)
+        least, most = np.fmin(least, zeros), np.fmax(most, zeros)
     else:
         least, most = np.fmin.reduce(matrix, axis=0), np.fmax.reduce(matrix, axis=0)
     return least.astype(float), most.astype(float)

@@ -141,6 +141,13 @@ class Denoiser:
             missing, blocks = mapped(rows, np.isnan), row_blocks(len(self.axes), _COMPONENTS, _BLOCK)
             unseen = sum(missing[:, block] @ self.axes[block] ** 2 for block in blocks)
             scores /= np.maximum(1 - unseen, _LEAST_SEEN)
+        return self._shrunk(scores, shift)
+
+    def of_products(self, products: np.ndarray, shift: "Shift | None") -> np.ndarray:
+        """Return what `transform` does, from the products of complete rows with the axes."""
+        return self._shrunk(products - self._centre, shift)
+
+    def _shrunk(self, scores: np.ndarray, shift: "Shift | None") -> np.ndarray:
         if shift is not None:
             scores -= shift.members @ (shift.offsets @ self.axes)
         scores *= self.shrinkage

@@ -1,20 +1,52 @@
-"""Compilation with numba."""
+"""Compilation with numba.
 
+Each NumPy function that compiled code calls is compiled too, and adds to the first fit's wait. So the
+functions that every fit uses are plain loops over arrays that their callers make.
+"""
+
+import contextlib
+import functools
+import logging
 from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
+
+
+@functools.cache
+def _say_compiling() -> None:
+    logging.getLogger("kernelclust").warning("Compiling, which takes a few seconds the first time")
+
+
+class _Cache(FunctionCache):
+    """A cache that costs only time if it is damaged or cannot be written."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        try:
+            found = super().load_overload(*arguments)
+        except Exception:
+            found = None
+            with contextlib.suppress(Exception):
+                self.flush()
+        if found is None:
+            _say_compiling()
+        return found
+
+    def save_overload(self, *arguments: Any) -> None:
+        with contextlib.suppress(Exception):
+            super().save_overload(*arguments)
 
 
 def native(function: Callable[..., Any], nogil: bool = True) -> Any:
     """Compile on first call, release the GIL, and keep the machine code on disk where possible."""
     # Full fastmath would break the infinite sentinels; these two flags suffice to vectorise sums.
     options: dict[str, Any] = {"nogil": nogil, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # no writable cache folder
-        return numba.njit(**options)(function)
+    compiled = numba.njit(**options | {"no_cfunc_wrapper": True})(function)
+    with contextlib.suppress(RuntimeError, OSError):  # no writable folder
+        compiled._cache = _Cache(function)
+    return compiled
 
 
 def brief_native(function: Callable[..., Any]) -> Any:

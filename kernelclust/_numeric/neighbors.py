@@ -1,5 +1,6 @@
 """Nearest-neighbour search for dense and sparse matrices, and its parts for data with missing values."""
 
+from collections import deque
 from typing import Any
 
 import attrs
@@ -10,6 +11,7 @@ from scipy.spatial import KDTree
 
 from kernelclust._numeric.arrays import Matrix, dense, inner_products, row_blocks, side_by_side, squared_norms
 from kernelclust._numeric.jit import native
+from kernelclust._numeric.threads import stream_all
 
 TIE = 1e-6  # distances closer than this share are equal but for rounding
 _CACHED_ENTRIES = 1 << 18  # a block of products that is still in cache when it is scanned
@@ -29,19 +31,18 @@ def tapered(distances: np.ndarray, n_neighbors: int) -> np.ndarray:
 
 
 @native
-def _among(indices: np.ndarray, distances: np.ndarray, places: np.ndarray, k: int) -> tuple[Any, Any]:
-    kept, lengths = np.zeros((len(indices), k), np.int64), np.zeros((len(indices), k))
+def _among(
+    indices: np.ndarray, distances: np.ndarray, places: np.ndarray, kept: np.ndarray, lengths: np.ndarray
+) -> None:
+    k = kept.shape[1]
     for row in range(len(indices)):
         found = 0
-        for column, distance in zip(indices[row], distances[row]):  # noqa: B905
-            if places[column] >= 0:
-                kept[row, found], lengths[row, found] = places[column], distance
+        for slot in range(indices.shape[1]):
+            if found < k and places[indices[row, slot]] >= 0:
+                kept[row, found], lengths[row, found] = places[indices[row, slot]], distances[row, slot]
                 found += 1
-                if found == k:
-                    break
-        if found:
-            kept[row, found:], lengths[row, found:] = kept[row, found - 1], lengths[row, found - 1]
-    return kept, lengths
+        for slot in range(found, k if found else 0):
+            kept[row, slot], lengths[row, slot] = kept[row, found - 1], lengths[row, found - 1]
 
 
 @attrs.frozen(eq=False)
@@ -62,7 +63,8 @@ class Nearest:
         """Keep the k nearest of these columns, numbered as listed. The last repeats if too few are known."""
         places = np.full(self.n_columns, -1)
         places[columns] = np.arange(len(columns))
-        indices, distances = _among(self.indices, self.distances, places, k)
+        indices, distances = np.zeros((len(self.indices), k), np.int64), np.zeros((len(self.indices), k))
+        _among(self.indices, self.distances.astype(float), places, indices, distances)
         return Nearest(indices, distances, len(columns))
 
     def smoothing(self) -> np.ndarray:
@@ -81,21 +83,29 @@ class Nearest:
 
 
 @native
-def _select(matrix: np.ndarray, offsets: np.ndarray, indices: np.ndarray, values: np.ndarray) -> None:
-    """Fill `indices` and `values` (n × k) for `k_smallest`.
+def _select(
+    matrix: np.ndarray,
+    offsets: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray,
+    minima: np.ndarray,
+    ranks: np.ndarray,
+    lanes: np.ndarray,
+    columns: np.ndarray,
+) -> None:
+    """Fill `indices` and `values` (n × k) for `k_smallest`. The other arrays are room to work in.
 
     The columns are dealt into lanes, whose minima vector instructions find. No answer lies above the
     k-th smallest of those, so only the lanes that reach it are read again.
     """
-    n, k = len(offsets), indices.shape[1]
-    n_lanes = _LANES * (1 + k // (_LANES // 2))
-    minima, ranks = np.empty(n_lanes, values.dtype), np.empty(n_lanes, np.int32)
-    lanes, columns = np.empty(n_lanes, np.uint64), np.empty(n, np.uint64)
+    n, k, n_lanes = len(offsets), indices.shape[1], len(minima)
     screened = n > n_lanes and n * (k - 1) > _SCREENED_FROM
     for i in range(len(matrix) if k else 0):
         row, best, places, count = matrix[i], values[i], indices[i], n
         if screened:
-            minima[:], ranks[:], bound, n_kept, count = np.inf, 0, -np.inf, 0, 0
+            bound, n_kept, count = -np.inf, 0, 0
+            for lane in range(n_lanes):
+                minima[lane], ranks[lane] = np.inf, 0
             for start in range(0, n, n_lanes):
                 some_offsets, some = offsets[start : start + n_lanes], row[start : start + n_lanes]
                 for lane in range(len(some)):
@@ -105,7 +115,10 @@ def _select(matrix: np.ndarray, offsets: np.ndarray, indices: np.ndarray, values
                 for lane in range(n_lanes):
                     ranks[lane] += other < minima[lane]
             for lane in range(n_lanes):
-                bound, lanes[n_kept] = max(bound, minima[lane] if ranks[lane] < k else -np.inf), lane
+                bound, lanes[n_kept] = (
+                    minima[lane] if ranks[lane] < k and minima[lane] > bound else bound,
+                    lane,
+                )
                 n_kept += ranks[lane] < k
             for start in range(0, n, n_lanes):
                 for place in range(n_kept):
@@ -113,7 +126,8 @@ def _select(matrix: np.ndarray, offsets: np.ndarray, indices: np.ndarray, values
                     if column < np.uint64(n) and offsets[column] + row[column] <= bound:
                         columns[count] = column
                         count += 1
-        best[:], places[:] = np.inf, 0
+        for slot in range(k):
+            best[slot], places[slot] = np.inf, 0
         worst = best[k - 1]
         for place in range(count):
             j = columns[place] if screened else np.uint64(place)
@@ -140,7 +154,13 @@ def k_smallest(
         indices = indices[rows, matrix[rows, indices].argsort(axis=1)]
         return indices, matrix[rows, indices]
     indices, values = np.empty((len(matrix), k), np.int64), np.empty((len(matrix), k), matrix.dtype)
-    _select(matrix, np.zeros(matrix.shape[1], matrix.dtype) if offsets is None else offsets, indices, values)
+    n, n_lanes = matrix.shape[1], _LANES * (1 + k // (_LANES // 2))
+    room = (
+        np.empty(n_lanes, matrix.dtype),
+        np.empty(n_lanes, np.int32),
+        *np.empty((2, n + n_lanes), np.uint64),
+    )
+    _select(matrix, np.zeros(n, matrix.dtype) if offsets is None else offsets, indices, values, *room)
     return indices, values
 
 
@@ -172,13 +192,16 @@ class NeighborSearch:
     def _scan(self, matrices: list[Matrix], norms: np.ndarray, k: int, others_only: bool) -> tuple[Any, Any]:
         n, n_columns = len(norms), len(self.halves)
         indices, values = np.empty((n, k), dtype=np.int64), np.empty((n, k), dtype=self.dtype)
-        for block in row_blocks(n, n_columns, max(_CACHED_ENTRIES, _LEAST_ROWS * n_columns)):
+
+        def scan(block: slice) -> None:
             products, *rest = (dense(m[block] @ t) for m, t in zip(matrices, self.negated, strict=True))
             for term in rest:
                 products += term
             if others_only:
                 np.fill_diagonal(products[:, block], np.inf)
             indices[block], values[block] = k_smallest(products, k, self.halves)
+
+        deque(stream_all(scan, [*row_blocks(n, n_columns, max(_CACHED_ENTRIES, _LEAST_ROWS * n_columns))]), 0)
         return indices, 2 * values + norms
 
     def nearest(self, rows: Matrix | list[Matrix], k: int, others_only: bool = False) -> Nearest:

@@ -1,5 +1,7 @@
 """The commands, their options and their help."""
 
+import atexit
+import gc
 import io
 import sys
 from pathlib import Path
@@ -21,6 +23,10 @@ class Program(click.Group):
     def main(self, *arguments: Any, **settings: Any) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe has no Σ
             sys.stdout.reconfigure(errors="replace")
+        if not arguments and "args" not in settings:  # the process is the command's own
+            # Importing makes many objects that live to the end, and searching them is a fifth of a short run.
+            gc.set_threshold(200_000, 50, 100)
+            atexit.register(gc.freeze)
         return super().main(*arguments, **settings)
 
     def invoke(self, ctx: click.Context) -> Any:

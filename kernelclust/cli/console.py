@@ -1,6 +1,7 @@
 """Everything that a command says: progress, warnings, errors and its summary."""
 
 import json
+import logging
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -50,9 +51,15 @@ class Console:
         self._filters.__enter__()
         warnings.simplefilter("always", UserWarning)
         warnings.showwarning = lambda message, *_: self.warn(message)
+        logging.getLogger("kernelclust").addFilter(self._said)
         return self
 
+    def _said(self, record: logging.LogRecord) -> bool:
+        self.say(record.getMessage())
+        return False
+
     def __exit__(self, *exception: Any) -> None:
+        logging.getLogger("kernelclust").removeFilter(self._said)
         self._filters.__exit__(*exception)
 
     def _message(self, text: str) -> None:

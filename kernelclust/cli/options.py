@@ -160,7 +160,7 @@ training = _together(
 
 manners = _together(
     click.option(
-        "-j", "--jobs", type=int, metavar="N", help="Threads to use; -1 for all. Never changes a result."
+        "-j", "--jobs", type=int, metavar="N", help="Threads to use. Never changes a result.  [default: all]"
     ),
     click.option("--force", is_flag=True, help="Replace an existing result."),
     click.option("-q", "--quiet", is_flag=True, help="Print only warnings and errors."),

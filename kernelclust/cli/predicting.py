@@ -11,6 +11,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
+from kernelclust._numeric.threads import n_threads
 from kernelclust.cli.console import Console, aligned, plural, printable
 from kernelclust.cli.flags import check_survival, reading_arguments
 from kernelclust.cli.results import write_profiles
@@ -118,7 +119,7 @@ def run(
                 raise ValueError("the report is of clusters, and this model is a classifier; add --no-report")
             options = _reading(reading_arguments(reading), notes, sources, aside)
             new = NewSamples.read(
-                estimator.set_params(n_jobs=jobs),
+                estimator.set_params(n_jobs=jobs or n_threads(None)),
                 files,
                 options,
                 shared_only,

@@ -8,10 +8,10 @@ import psutil
 
 _MEMBERSHIP, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # By the controller that a line of the membership file names, which is none in version 2: the files of the
-# limit and of the use, and the entry for cached files, which the kernel gives up before it kills.
+# limit and of the use, and the prefix of the entries for cached files, which the kernel can give up.
 _ACCOUNTS = {
-    "": ("memory.max", "memory.current", "inactive_file"),
-    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+    "": ("memory.max", "memory.current", ""),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 }
 
 
@@ -28,7 +28,9 @@ def _left_in_groups() -> Iterator[int]:
             with contextlib.suppress(OSError, ValueError):
                 left = int((folder / limit).read_text()) - int((folder / used).read_text())
                 statistics = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-                yield left + int(statistics.get(cached, 0))
+                yield left + sum(
+                    int(statistics.get(f"{cached}{state}_file", 0)) for state in ("active", "inactive")
+                )
 
 
 def free_memory() -> int:

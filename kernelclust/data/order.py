@@ -3,11 +3,22 @@
 Reordering the rows or the columns, adding a constant column or changing a column's unit then changes nothing.
 """
 
+from collections.abc import Callable, Iterator
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from kernelclust._numeric.arrays import column_ends, mapped, reciprocal, row_blocks, without_nan
+from kernelclust._numeric.arrays import (
+    column_ends,
+    has_gaps,
+    mapped,
+    reciprocal,
+    row_blocks,
+    some_rows,
+    without_nan,
+)
+from kernelclust._numeric.threads import stream_all
 from kernelclust.data.table import View, Views
 from kernelclust.protocols import Matrix
 
@@ -21,26 +32,37 @@ def _table_keys(table: Matrix) -> np.ndarray:
     least, most = column_ends(table)
     factors = reciprocal(without_nan(most - least))
 
-    def sums(rows: Matrix, weights: np.ndarray) -> np.ndarray:
-        if not sparse.issparse(rows):
-            return without_nan(rows - least) @ (factors * weights)
-        offsets = without_nan(least) * factors * weights
-        return without_nan(rows) @ (factors * weights) - offsets.sum() + mapped(rows, np.isnan) @ offsets
+    is_sparse, incomplete = sparse.issparse(table), has_gaps(table)
+
+    def over_blocks(function: Callable[[Matrix, slice], np.ndarray]) -> Iterator[np.ndarray]:
+        return stream_all(lambda block: function(some_rows(table, block), block), blocks)
+
+    def sums(weights: np.ndarray, for_gaps: np.ndarray | float = 0.0) -> np.ndarray:
+        offsets = without_nan(least) * factors * weights if is_sparse else np.zeros(len(weights))
+
+        def of_block(rows: Matrix, _: slice) -> np.ndarray:
+            known = rows if is_sparse else rows - least
+            found = (without_nan(known) if incomplete else known) @ (factors * weights) - offsets.sum()
+            return found + mapped(rows, np.isnan) @ (offsets - for_gaps) if incomplete else found
+
+        return np.concatenate(list(over_blocks(of_block)))
 
     def keys(sizes: np.ndarray) -> np.ndarray:
         """Columns that differ in their mean, or in how they go with `sizes`, get unrelated weights."""
-        moments = np.zeros(table.shape[1])
-        for rows, own in ((table[block], sizes[block]) for block in blocks):
-            if sparse.issparse(rows):
-                moments += own @ without_nan(rows) - least * (own.sum() - own @ mapped(rows, np.isnan))
-            else:
-                moments += own @ without_nan(rows - least)
-        weights = 2 + np.cos(1000 * without_nan(moments) * factors / sizes.sum())
-        for_gaps = weights * (factors > 0) / np.pi  # or a gap would tie with the column's least value
-        each = (sums(table[block], weights) - mapped(table[block], np.isnan) @ for_gaps for block in blocks)
-        return np.concatenate(list(each))
 
-    found = keys(1 + np.concatenate([sums(table[block], np.ones(len(factors))) for block in blocks]))
+        def moments(rows: Matrix, block: slice) -> np.ndarray:
+            own = sizes[block]
+            if not is_sparse:
+                return own @ without_nan(rows - least)
+            if not incomplete:
+                return own @ rows - least * own.sum()
+            return own @ without_nan(rows) - least * (own.sum() - own @ mapped(rows, np.isnan))
+
+        weights = 2 + np.cos(1000 * without_nan(sum(over_blocks(moments))) * factors / sizes.sum())
+        for_gaps = weights * (factors > 0) / np.pi  # or a gap would tie with the column's least value
+        return sums(weights, for_gaps)
+
+    found = keys(1 + sums(np.ones(len(factors))))
     # Rows of a few rare events tie, until the other rows that share their events tell them apart.
     return keys(2 + np.cos(found)) if (np.diff(np.sort(found)) < _TIE).any() else found
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from kernelclust._numeric.arrays import row_blocks
+from kernelclust._numeric.threads import stream_all
 from kernelclust.data.table import Views
 
 POOL = 200_000  # samples searched for small clusters
@@ -53,7 +54,7 @@ class Sampler:
         """Return the `count` samples that are farthest out, where a small cluster would be, and how far."""
         too_few = len(self.pool) < min(self.views.n_samples, POOL)
         pool = np.union1d(self.pool, self._draw(POOL)) if too_few else np.sort(self.pool)
-        blocks = row_blocks(len(pool), row_entries, 1 << 19)
-        distances = np.concatenate([remoteness(self.views.take(pool[block])) for block in blocks])
+        blocks = [pool[block] for block in row_blocks(len(pool), row_entries, 1 << 20)]
+        distances = np.concatenate([*stream_all(lambda rows: remoteness(self.views.take(rows)), blocks)])
         order = np.argsort(-distances, kind="stable")[:count]
         return pool[order], distances[order]

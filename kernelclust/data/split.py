@@ -55,8 +55,8 @@ def split_views(X: Any, groups: Mapping[str, Any] | None, precomputed: bool) -> 
         if groups is not None:
             raise ValueError("views= needs one two-dimensional X; the views of a MuData are its modalities")
         X = matrices(X, {})
-    elif is_annotated(X):
-        X = matrix_of("X", X)
+    elif is_annotated(X) or isinstance(X, NamedMatrix):
+        X = matrix_of("X", X) if is_annotated(X) else X
         if groups is None:
             return {"X": X}, False
     if isinstance(X, Mapping) and not sparse.issparse(X):  # a DOK matrix is a dict

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from kernelclust._numeric.arrays import dense, has_gaps, mapped, row_blocks
+from kernelclust._numeric.arrays import dense, has_gaps, mapped, row_blocks, some_rows
 from kernelclust._numeric.threads import stream_all
 from kernelclust.data.columns.table import Columns
 from kernelclust.data.identifiers import Fingerprint
@@ -86,7 +86,7 @@ class View:
             return self
         if isinstance(samples, slice):
             texts = None if self.texts is None else self.texts[samples]
-            return attrs.evolve(self, data=self.data[samples], texts=texts)
+            return attrs.evolve(self, data=some_rows(self.data, samples), texts=texts)
         return attrs.evolve(self, source=samples)
 
     def with_rows(self, rows: Matrix) -> "View":
@@ -141,7 +141,10 @@ class Views:
         return Views([view.take(samples) for view in self], ids)
 
     def map_blocks(
-        self, score: Callable[["Views"], Mapping[str, np.ndarray]], row_entries: int, n_jobs: int | None
+        self,
+        score: Callable[["Views"], Mapping[str, np.ndarray]],
+        row_entries: int,
+        n_jobs: int | None = None,
     ) -> dict[str, np.ndarray]:
         """Return the arrays that `score` gives for blocks of samples, joined. A row takes `row_entries`."""
         blocks, joined = list(row_blocks(self.n_samples, row_entries)), {}

@@ -10,13 +10,14 @@ import sklearn
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils.metaestimators import available_if
 
+from kernelclust._numeric.threads import using
 from kernelclust.data.batches import with_covariates
 from kernelclust.data.checks import all_precomputed, any_precomputed
 from kernelclust.data.resources import Resources
 from kernelclust.estimators.parameters import PartParameters, with_parameters
 from kernelclust.features.pipeline import older_model
 from kernelclust.methods.settings import Settings
-from kernelclust.model import dask
+from kernelclust.model import backed, dask
 from kernelclust.model.fitting import fit_model
 from kernelclust.model.model import model_of
 
@@ -62,8 +63,9 @@ class Estimator(PartParameters):
         arguments["batch"] = with_covariates(arguments["batch"], covariates)
         resources = Resources(**self._values_for(Resources))
         settings = Settings(estimator=self._title(), resources=resources, **self._values_for(Settings))
-        fit = dask.fit_on_sample if dask.holds_dask(X) else fit_model
-        self._model = fit(X, self._method(), settings, arguments)
+        fit = dask.fit if dask.holds_dask(X) else backed.fit if backed.is_backed(X) else fit_model
+        with using(self.n_jobs):
+            self._model = fit(X, self._method(), settings, arguments)
         return self
 
     def _score(self, X: Any, output: str, diagonals: Any, batch: Any, covariates: Any) -> Any:
@@ -71,8 +73,11 @@ class Estimator(PartParameters):
         model, batch = model_of(self), with_covariates(batch, covariates)
         if dask.holds_dask(X):
             return dask.score_lazily(model, X, batch, output)
-        views, cohort = model.admit(X, diagonals, batch)
-        values = model.score(views, {output}, cohort, self.n_jobs)[output]
+        with using(self.n_jobs):
+            if backed.is_backed(X):
+                return backed.score(model, X, batch, {output})[output]
+            views, cohort = model.admit(X, diagonals, batch)
+            values = model.score(views, {output}, cohort)[output]
         # scikit-learn finds identifiers only in a single frame, but keeps the index of one it is given.
         form = getattr(self, "_sklearn_output_config", {}).get(
             "transform", sklearn.get_config()["transform_output"]

@@ -1,7 +1,6 @@
 """Runs a preparation on a view: the options that any of them takes, the part itself, then denoising."""
 
-import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import attrs
@@ -14,6 +13,7 @@ from kernelclust._numeric.arrays import (
     column_ends,
     column_moments,
     dense,
+    has_gaps,
     mapped,
     reciprocal,
     row_blocks,
@@ -22,6 +22,7 @@ from kernelclust._numeric.arrays import (
     without_nan,
 )
 from kernelclust._numeric.denoise import WIDE, Denoiser
+from kernelclust._numeric.threads import stream_all
 from kernelclust._numeric.validators import counting
 from kernelclust.cohorts.local import LocalShifts, local_shifts
 from kernelclust.data.columns.table import Origins
@@ -36,6 +37,7 @@ from kernelclust.protocols import (
     blaming,
     checked,
     describe,
+    offers,
     takes_text,
 )
 
@@ -104,6 +106,15 @@ def without_blanks(view: View) -> View:
     return view if view.texts is None else _without(view, view.texts == "")
 
 
+def _n_filled(rows: Matrix, columns: np.ndarray) -> int:
+    """Return the number of cells in a mask of columns that are not zero."""
+    return int(
+        np.count_nonzero((rows.data != 0) & columns[rows.indices])
+        if sparse.issparse(rows)
+        else (rows != 0).sum(axis=0)[columns].sum()
+    )
+
+
 @attrs.frozen(eq=False)
 class InputFilter:
     """What happens to a view's rows before a part sees them."""
@@ -129,7 +140,7 @@ class InputFilter:
         constant &= not square and (used & ~constant).any()
         kept = None if (used := used & ~constant).all() else np.flatnonzero(used)
         constant &= np.abs(most) > 0
-        width, filled = int(used.sum()), (rows != 0).sum(axis=0)[used].sum()
+        width, filled = int(used.sum()), _n_filled(rows, used)
         mostly_zero = 2 * filled < rows.shape[0] * width
         # Categories stay dense, as they are prepared column by column.
         as_sparse = mostly_zero and width > WIDE and options.zeros != "missing"
@@ -375,21 +386,38 @@ class PreparedView:
         pieces = (features for features, _ in self._pieces(view.take(present[:n])))
         return attrs.evolve(self, denoiser=Denoiser.fit(pieces, n))
 
-    def _pieces(self, view: View) -> Iterator[tuple[Matrix, Shift | None]]:
-        """Yield the part's features, a block at a time, and any shift that would have made them dense."""
+    def _over_blocks(self, view: View, function: Callable[[View], Any]) -> Iterator[Any]:
+        """Yield `function` of the samples that are present, a block at a time."""
         present = np.flatnonzero(view.present)
         # A part may make a sparse row dense, but then only a few thousand of its columns.
         as_sparse = self.inputs.as_sparse and not is_dense(self.part)
-        width = max(
-            view.row_entries, min(view.data.shape[1], _DENSE_COLUMNS if as_sparse else view.data.shape[1])
-        )
-        for block in row_blocks(len(present), width, _SPARSE_BLOCK if self.inputs.as_sparse else _BLOCK):
-            some = view if block == slice(0, view.n_samples) else view.take(present[block])
-            features = features_of(view.name, self.part, self.state, self.rows(some))
-            if some.shift is None or (sparse.issparse(features) and self.denoiser is not None):
-                yield features, some.shift
-            else:
-                yield dense(features) - some.shift.members @ some.shift.offsets, None
+        columns = min(view.data.shape[1], _DENSE_COLUMNS if as_sparse else view.data.shape[1])
+        width = max(view.row_entries, columns)
+        blocks = [*row_blocks(len(present), width, _SPARSE_BLOCK if self.inputs.as_sparse else _BLOCK)]
+        whole = blocks == [slice(0, view.n_samples)]
+        return stream_all(lambda block: function(view if whole else view.take(present[block])), blocks)
+
+    def _piece(self, some: View, rows: Matrix) -> tuple[Matrix, Shift | None]:
+        """Return the part's features, and any shift that would have made them dense."""
+        features = features_of(some.name, self.part, self.state, rows)
+        if some.shift is None or (sparse.issparse(features) and self.denoiser is not None):
+            return features, some.shift
+        return dense(features) - some.shift.members @ some.shift.offsets, None
+
+    def _pieces(self, view: View) -> Iterator[tuple[Matrix, Shift | None]]:
+        return self._over_blocks(view, lambda some: self._piece(some, self.rows(some)))
+
+    def _scores(self, some: View) -> Matrix:
+        rows, part = self.rows(some), self.part
+        if (
+            self.denoiser is None
+            or not sparse.issparse(rows)
+            or not offers(part, "project", "transform")
+            or has_gaps(rows)
+        ):
+            return self._reduced(*self._piece(some, rows))
+        with blaming(part, some.name):
+            return self.denoiser.of_products(part.project(rows, self.state, self.denoiser.axes), some.shift)  # type: ignore[attr-defined]
 
     def plain(self, view: View, columns: np.ndarray | None = None) -> Matrix:
         """Return the features of the samples that are present, or some `columns`, before denoising."""
@@ -398,7 +426,7 @@ class PreparedView:
 
     def transform(self, view: View) -> np.ndarray:
         """Return the features of the samples that are present."""
-        rows = stack_into(itertools.starmap(self._reduced, self._pieces(view)), int(view.present.sum()))
+        rows = stack_into(self._over_blocks(view, self._scores), int(view.present.sum()))
         rows = rows if self.gains is None else rows * self.gains
         if self.local is None or view.shift is None:
             return rows

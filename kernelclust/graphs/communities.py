@@ -17,18 +17,28 @@ _TIE = 1e-12  # of a node's degree; moving for less could cycle
 
 
 @native
-def _move(starts: np.ndarray, ends: np.ndarray, weights: np.ndarray, labels: np.ndarray, price: float) -> int:
-    """Move nodes to the community that raises modularity most, until none does. Return how many are left."""
-    n = len(labels)
-    degrees, volumes, pull = np.zeros(n), np.zeros(n), np.zeros(n)
+def _move_nodes(
+    starts: np.ndarray,
+    ends: np.ndarray,
+    weights: np.ndarray,
+    labels: np.ndarray,
+    price: float,
+    numbers: np.ndarray,
+    places: np.ndarray,
+) -> int:
+    """Do what `_move` says. `numbers` (3 × n) and `places` (4 × n) are zeros to work in."""
+    n, degrees, volumes, pull = len(labels), numbers[0], numbers[1], numbers[2]
+    queue, queued, met, renamed = places[0], places[1], places[2], places[3]
     for node in range(n):
-        degrees[node] = weights[starts[node] : starts[node + 1]].sum()
-        volumes[labels[node]] += degrees[node]
-    queue, queued, met = np.arange(n), np.ones(n, np.bool_), np.empty(n, np.int64)
+        degree = 0.0
+        for link in range(starts[node], starts[node + 1]):
+            degree += weights[link]
+        degrees[node], queue[node], queued[node] = degree, node, 1
+        volumes[labels[node]] += degree
     head, waiting = 0, n
     while waiting:
         node, head, waiting, n_met = queue[head], (head + 1) % n, waiting - 1, 0
-        queued[node] = False
+        queued[node] = 0
         for link in range(starts[node], starts[node + 1]):
             if ends[link] != node and weights[link] > 0:
                 other = labels[ends[link]]
@@ -39,7 +49,8 @@ def _move(starts: np.ndarray, ends: np.ndarray, weights: np.ndarray, labels: np.
         own = best = labels[node]
         volumes[own] -= degrees[node]
         gain = pull[own] + degrees[node] * (_TIE - price * volumes[own])
-        for other in met[:n_met]:
+        for place in range(n_met):
+            other = met[place]
             offer = pull[other] - price * degrees[node] * volumes[other]
             if offer > gain:
                 best, gain = other, offer
@@ -47,35 +58,42 @@ def _move(starts: np.ndarray, ends: np.ndarray, weights: np.ndarray, labels: np.
         volumes[best] += degrees[node]
         if best != own:
             labels[node] = best
-            for neighbor in ends[starts[node] : starts[node + 1]]:
+            for link in range(starts[node], starts[node + 1]):
+                neighbor = ends[link]
                 if labels[neighbor] != best and not queued[neighbor]:
-                    queue[(head + waiting) % n], queued[neighbor] = neighbor, True
+                    queue[(head + waiting) % n], queued[neighbor] = neighbor, 1
                     waiting += 1
-    numbers, count = np.full(n, -1), 0
+    count = 0
     for node in range(n):
-        if numbers[labels[node]] < 0:
-            numbers[labels[node]] = count
+        if not renamed[labels[node]]:
             count += 1
-        labels[node] = numbers[labels[node]]
+            renamed[labels[node]] = count
+        labels[node] = renamed[labels[node]] - 1
     return count
 
 
+def _move(starts: np.ndarray, ends: np.ndarray, weights: np.ndarray, labels: np.ndarray, price: float) -> int:
+    """Move nodes to the community that raises modularity most, until none does. Return how many are left."""
+    n = len(labels)
+    return _move_nodes(starts, ends, weights, labels, price, np.zeros((3, n)), np.zeros((4, n), np.int64))
+
+
 @native
-def _contract(
-    starts: np.ndarray, ends: np.ndarray, weights: np.ndarray, labels: np.ndarray, count: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the graph among the communities, as CSR arrays."""
-    room = min(len(ends), count * count)
-    new_starts, new_ends, new_weights = (
-        np.zeros(count + 1, np.int64),
-        np.empty(room, np.int32),
-        np.zeros(room),
-    )
-    first, following = np.full(count, -1), np.empty(len(labels), np.int64)
+def _add_links(
+    starts: np.ndarray,
+    ends: np.ndarray,
+    weights: np.ndarray,
+    labels: np.ndarray,
+    new_starts: np.ndarray,
+    new_ends: np.ndarray,
+    new_weights: np.ndarray,
+    places: np.ndarray,
+) -> int:
+    """Fill the arrays of `_contract`, and return the number of links. `places` (3 × n) is −1 throughout."""
+    first, following, slots, size = places[0], places[1], places[2], 0
     for node in range(len(labels)):
         following[node], first[labels[node]] = first[labels[node]], node
-    slots, size = np.full(count, -1), 0
-    for community in range(count):
+    for community in range(len(new_starts) - 1):
         node = first[community]
         while node >= 0:
             for link in range(starts[node], starts[node + 1]):
@@ -86,10 +104,20 @@ def _contract(
                 new_weights[slots[other]] += weights[link]
             node = following[node]
         new_starts[community + 1] = size
-    return new_starts, new_ends[:size], new_weights[:size]
+    return size
 
 
-def _improve(graph: tuple[np.ndarray, ...], labels: np.ndarray, price: float) -> int:
+def _contract(
+    starts: np.ndarray, ends: np.ndarray, weights: np.ndarray, labels: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the graph among the communities, as CSR arrays."""
+    room = min(len(ends), count * count)
+    new = np.zeros(count + 1, np.int64), np.empty(room, np.int32), np.zeros(room)
+    size = _add_links(starts, ends, weights, labels, *new, np.full((3, len(labels)), -1))
+    return new[0], new[1][:size], new[2][:size]
+
+
+def _improve(graph: tuple[np.ndarray, np.ndarray, np.ndarray], labels: np.ndarray, price: float) -> int:
     count = _move(*graph, labels, price)
     if count < len(labels):
         above = np.arange(count)
@@ -115,27 +143,37 @@ def sweep(graph: sparse.csr_array, resolutions: Iterable[float]) -> np.ndarray:
     return np.array(found)
 
 
-@native
 def _merge_order(links: np.ndarray, distances: np.ndarray, sizes: np.ndarray, rounds: int) -> np.ndarray:
     """Return, for each round, the community that is removed and the one that absorbs it (rounds × 2)."""
-    n, volumes = len(links), links.sum(axis=1) + 1e-300
-    alive, merges = np.ones(n, np.bool_), np.empty((rounds, 2), np.int64)
-    for merge in range(rounds):
+    order = np.empty((rounds, 2), np.int64)
+    _merge(links, distances, sizes, links.sum(axis=1) + 1e-300, order)
+    return order
+
+
+@native
+def _merge(
+    links: np.ndarray, distances: np.ndarray, sizes: np.ndarray, volumes: np.ndarray, order: np.ndarray
+) -> None:
+    """Fill `order`. A community that has gone gets the volume 0."""
+    n = len(links)
+    for merge in range(len(order)):
         best, a, b = -np.inf, 0, 0
         for i in range(n):
-            for j in range(i if alive[i] else 0):
-                if alive[j]:
+            for j in range(i if volumes[i] else 0):
+                if volumes[j]:
                     tie = links[i, j] / volumes[i] / volumes[j]
                     merit = tie if tie > 0 else -distances[i, j] / (1 / sizes[i] + 1 / sizes[j])
                     if merit > best:
                         best, a, b = merit, i, j
         share = sizes[a] / (sizes[a] + sizes[b])
-        apart = share * distances[a] + (1 - share) * distances[b] - share * (1 - share) * distances[a, b]
-        together = links[a] + links[b]
-        distances[b], distances[:, b], links[b], links[:, b] = apart, apart, together, together
-        volumes[b], sizes[b], alive[a] = volumes[a] + volumes[b], sizes[a] + sizes[b], False
-        merges[merge, 0], merges[merge, 1] = a, b
-    return merges
+        between = share * (1 - share) * distances[a, b]
+        for j in range(n):
+            distances[b, j] = distances[j, b] = (
+                share * distances[a, j] + (1 - share) * distances[b, j] - between
+            )
+            links[b, j] = links[j, b] = links[a, j] + links[b, j]
+        volumes[b], sizes[b], volumes[a] = volumes[a] + volumes[b], sizes[a] + sizes[b], 0.0
+        order[merge, 0], order[merge, 1] = a, b
 
 
 def merges(

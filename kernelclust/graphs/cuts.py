@@ -19,18 +19,25 @@ def flows(graph: Matrix, labels: np.ndarray, column_labels: np.ndarray | None = 
     if not sparse.issparse(graph):
         return np.eye(n)[labels].T @ (graph @ np.eye(n)[columns])
     graph = graph.tocsr()
-    return _sparse_flows(graph.indptr, graph.indices, graph.data, labels.astype(int), columns.astype(int), n)
+    places = (np.asarray(each, np.int64) for each in (graph.indptr, graph.indices))
+    _add_flows(
+        *places, graph.data, labels.astype(np.int64), columns.astype(np.int64), sums := np.zeros((n, n))
+    )
+    return sums
 
 
 @native
-def _sparse_flows(
-    starts: np.ndarray, ends: np.ndarray, weights: np.ndarray, rows: np.ndarray, columns: np.ndarray, n: int
-) -> np.ndarray:
-    sums = np.zeros((n, n))
-    for row, label in enumerate(rows):
+def _add_flows(
+    starts: np.ndarray,
+    ends: np.ndarray,
+    weights: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    for row in range(len(rows)):
         for link in range(starts[row], starts[row + 1]):
-            sums[label, columns[ends[link]]] += weights[link]
-    return sums
+            sums[rows[row], columns[ends[link]]] += weights[link]
 
 
 def leakage(graph: Matrix, labels: np.ndarray, floor: float = 0.0) -> float:

@@ -1,5 +1,7 @@
 """The communities of resampled graphs, from fine to coarse: the pool that levels and stability come from."""
 
+from functools import cached_property
+
 import attrs
 import numpy as np
 from scipy import sparse
@@ -12,12 +14,17 @@ RESOLUTIONS = 2.0 ** np.arange(2, -5.1, -0.5)  # from tiny communities to about 
 
 
 @native
-def _voted(starts: np.ndarray, ends: np.ndarray, weights: np.ndarray, partitions: np.ndarray) -> np.ndarray:
-    """Return, for each partition and each row of a CSR matrix, the label with most of the row's weight."""
-    winners = np.zeros((len(partitions), len(starts) - 1), np.int32)
-    tally = np.zeros(partitions.max() + 1)
-    for row in range(len(starts) - 1):
-        for which, labels in enumerate(partitions):
+def _vote(
+    starts: np.ndarray,
+    ends: np.ndarray,
+    weights: np.ndarray,
+    partitions: np.ndarray,
+    tally: np.ndarray,
+    winners: np.ndarray,
+) -> None:
+    for which in range(len(partitions)):
+        labels = partitions[which]
+        for row in range(len(starts) - 1):
             most = 0.0
             for link in range(starts[row], starts[row + 1]):
                 label = labels[ends[link]]
@@ -26,12 +33,18 @@ def _voted(starts: np.ndarray, ends: np.ndarray, weights: np.ndarray, partitions
                     most, winners[which, row] = tally[label], label
             for link in range(starts[row], starts[row + 1]):
                 tally[labels[ends[link]]] = 0
-    return winners
 
 
 def voted(links: sparse.csr_array, partitions: np.ndarray) -> np.ndarray:
-    arrays = links.indptr.astype(np.int64), links.indices.astype(np.int64), links.data.astype(float)
-    return _voted(*arrays, np.ascontiguousarray(partitions, dtype=np.int32))
+    """Return, for each partition and each row of a CSR matrix, the label with most of the row's weight."""
+    arrays = (
+        np.asarray(links.indptr, np.int64),
+        np.asarray(links.indices, np.int64),
+        np.asarray(links.data, float),
+    )
+    winners, tally = np.zeros((len(partitions), links.shape[0]), np.int32), np.zeros(partitions.max() + 1)
+    _vote(*arrays, np.array(partitions, dtype=np.int32, order="C"), tally, winners)
+    return winners
 
 
 def resampled_communities(job: tuple[Graphs, int, int]) -> tuple[Resample, np.ndarray]:
@@ -49,15 +62,19 @@ class Replicate:
     resample: Resample
     partitions: np.ndarray
 
+    @cached_property
+    def _left_out(self) -> tuple[np.ndarray, sparse.csr_array]:
+        """The nodes that are not in the resample, and their links to those that are."""
+        assert self.resample.voters is not None
+        others = np.delete(np.arange(self.resample.voters.shape[0]), self.resample.nodes)
+        return others, self.resample.voters[others]
+
     def extended(self, partitions: np.ndarray) -> np.ndarray:
         """Extend partitions to all the nodes: one that was left out takes the vote of its neighbours."""
-        nodes, voters = self.resample.nodes, self.resample.voters
-        if voters is None:
+        if self.resample.voters is None:
             return partitions
-        left_out = np.ones(voters.shape[0], dtype=bool)
-        left_out[nodes] = False
-        labels = np.empty((len(partitions), len(left_out)), dtype=np.int32)
-        labels[:, nodes], labels[:, left_out] = partitions, voted(voters[left_out], partitions)
+        labels, (others, links) = np.empty((len(partitions), len(self.graphs.rows)), np.int32), self._left_out
+        labels[:, self.resample.nodes], labels[:, others] = partitions, voted(links, partitions)
         return labels
 
     def with_count(self, count: int) -> np.ndarray:
@@ -68,6 +85,6 @@ class Replicate:
         while labels.max() + 1 < min(count, len(nodes)) and resolution < 1e9:
             resolution *= 2
             (labels,) = sweep(graph, [resolution])
-        return self.extended(
-            joined(graph, labels, count, self.graphs.rows[nodes], self.graphs.mass[nodes])[None]
-        )[0]
+        if labels.max() >= count:
+            labels = joined(graph, labels, count, self.graphs.rows[nodes], self.graphs.mass[nodes])
+        return self.extended(labels[None])[0]

@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from kernelclust._numeric.threads import using
 from kernelclust.cohorts.admission import Cohort
 from kernelclust.data.annotated import is_annotated, is_multimodal
 from kernelclust.io.formats.annotated import chosen_matrices
+from kernelclust.model import backed
 from kernelclust.model.model import model_of, score_columns
 
 Results = dict[str, np.ndarray]
@@ -29,11 +31,14 @@ def _results(model: Any, scores: Results, rows: np.ndarray) -> Results:
 
 def _predicted(model: Any, X: Any, names: pd.Index, batch: Any, are_new: bool = True) -> Results:
     own = model_of(model)
-    views, cohort = own.admit(X, None, batch, None if are_new or batch is not None else Cohort())
+    cohort = None if are_new or batch is not None else Cohort()
+    if backed.is_backed(X):
+        return _results(model, backed.score(own, X, batch, own.described, cohort), np.arange(len(names)))
+    views, cohort = own.admit(X, None, batch, cohort)
     rows = pd.Index(views.ids).get_indexer(names)
     if (rows < 0).any():
         raise ValueError(f"no modality holds the cell {names[rows < 0][0]!r}; call update() on the MuData")
-    return _results(model, own.score(views, own.described, cohort, model.n_jobs), rows)
+    return _results(model, own.score(views, own.described, cohort), rows)
 
 
 def _gathered(model: Any, X: Any, names: pd.Index, batch: Any) -> Results:
@@ -81,7 +86,8 @@ def annotate(
     if layer is not None:
         chosen = chosen_matrices(adata, layer)
         X = chosen if is_multimodal(adata) else chosen["X"]
-    results = _gathered(model, X, adata.obs_names, batch)
+    with using(model.n_jobs):
+        results = _gathered(model, X, adata.obs_names, batch)
     # As text, which is how scanpy's own functions expect clusters.
     adata.obs[key] = pd.Categorical(results["cluster"]).rename_categories(
         str if hasattr(model, "classes_") else dict(enumerate(model_of(model).titles))

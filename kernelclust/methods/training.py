@@ -6,12 +6,11 @@ from typing import Any
 
 import attrs
 import numpy as np
-from joblib import effective_n_jobs
 
 from kernelclust import registry
 from kernelclust._messages import Advised
 from kernelclust._numeric.arrays import dense
-from kernelclust._numeric.threads import single_threaded
+from kernelclust._numeric.threads import n_threads, single_threaded
 from kernelclust.data.checks import given_weights
 from kernelclust.data.per_sample import PerSample
 from kernelclust.data.resources import require_memory
@@ -114,7 +113,7 @@ class KernelTraining:
         ):
             count = resources.landmarks(n, n_matrices, self.needs.landmarks)
         # Further threads count against the machine but not the budget, or the result would depend on n_jobs.
-        require_memory(count or n, n_matrices + effective_n_jobs(resources.n_jobs) - 1, stays_sparse)
+        require_memory(count or n, n_matrices + n_threads(resources.n_jobs) - 1, stays_sparse)
         if count is None:
             return self
         # Numbers are compared in plain distance, as a bounded kernel makes all far samples look alike.

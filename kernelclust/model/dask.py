@@ -1,5 +1,6 @@
 """Dask arrays as views: fit on a bounded sample, then score every chunk where it lives."""
 
+import functools
 import itertools
 import sys
 from collections.abc import Mapping, Set
@@ -11,19 +12,12 @@ import pandas as pd
 from scipy import sparse
 
 from kernelclust.cohorts.admission import Cohort, studied_rows
-from kernelclust.cohorts.correction import with_every_batch
-from kernelclust.data.batches import batch_table, batches_in
-from kernelclust.data.checks import any_precomputed
-from kernelclust.data.per_sample import PerSample
-from kernelclust.data.resources import FEWEST_LANDMARKS
-from kernelclust.data.sampling import POOL
-from kernelclust.data.table import View, Views
+from kernelclust.data.batches import batch_table
 from kernelclust.methods.settings import Settings
 from kernelclust.methods.solution import Scores
-from kernelclust.model.fitting import fit_model
 from kernelclust.model.model import Model, Results
+from kernelclust.model.sampled import Stored, fit_on_sample, some_batches
 
-_BUDGET_SHARE = 0.25  # of the memory budget, for the sample that is brought home
 _CHUNKS_SEEN = 16  # where a few will do, so that not all the data are read
 
 
@@ -95,14 +89,10 @@ def _chunk_tasks(
     chunks = zip(*(array.to_delayed().ravel() for array in arrays), strict=True)
     return [
         dask.delayed(_score_chunk)(
-            shared, wanted, start, _like(X, tables), _some(batches, slice(start, stop)), cohort, is_new
+            shared, wanted, start, _like(X, tables), some_batches(batches, slice(start, stop)), cohort, is_new
         )
         for (start, stop), tables in zip(edges, chunks, strict=True)
     ]
-
-
-def _some(batches: pd.DataFrame | None, rows: Any) -> pd.DataFrame | None:
-    return None if batches is None else batches.iloc[rows].reset_index(drop=True)
 
 
 def _fetched(X: Any, arrays: list[Any], rows: np.ndarray) -> Any:
@@ -111,10 +101,8 @@ def _fetched(X: Any, arrays: list[Any], rows: np.ndarray) -> Any:
     return _like(X, dask.compute(*(array[rows] for array in arrays)))
 
 
-def _batches(batch: Any, n_samples: int, fitted: list[str] | None = None) -> pd.DataFrame | None:
-    import dask
-
-    return batch_table(dask.compute(batch)[0] if _is_dask(batch) else batch, None, n_samples, fitted)
+def _computed(batch: Any) -> Any:
+    return batch.compute() if _is_dask(batch) else batch
 
 
 def _few_chunks(array: Any) -> np.ndarray:
@@ -151,7 +139,7 @@ def _cohort(model: Model, X: Any, arrays: list[Any], batches: pd.DataFrame | Non
         views = model.features.read(*model.features.schema.split(tables))
     except ValueError:
         return None  # the chunk at fault will say so, with its own row numbers
-    return model.features.assess(views, _some(batches, rows))
+    return model.features.assess(views, some_batches(batches, rows))
 
 
 def score_lazily(model: Model, X: Any, batch: Any, output: str) -> Any:
@@ -159,7 +147,7 @@ def score_lazily(model: Model, X: Any, batch: Any, output: str) -> Any:
     import dask.array
 
     arrays = _row_chunked(X)
-    batches = _batches(batch, len(arrays[0]), model.features.covariates)
+    batches = batch_table(_computed(batch), None, len(arrays[0]), model.features.covariates)
     cohort = _cohort(model, X, arrays, batches)
     ones = _like(X, [np.ones((1, array.shape[1])) for array in arrays])
     example = _score_chunk(model, {output}, 0, ones, None, Cohort(), True)[output]
@@ -172,51 +160,17 @@ def score_lazily(model: Model, X: Any, batch: Any, output: str) -> Any:
     )
 
 
-def fit_on_sample(X: Any, method: Any, settings: Settings, arguments: Mapping[str, Any]) -> Model:
-    """Fit on a random sample of the rows, with the labelled ones, and then score every chunk."""
+def fit(X: Any, method: Any, settings: Settings, arguments: Mapping[str, Any]) -> Model:
+    """Fit on a sample of the rows, and then score every chunk."""
     import dask
 
-    if any_precomputed(settings.kernels):
-        raise ValueError("precomputed kernels cannot be Dask arrays; pass the features, or NumPy arrays")
-    if arguments.get("groups") is not None:
-        raise ValueError(
-            "groups cannot go with Dask arrays; fit on one sample of each group, and predict the rest"
-        )
-    arrays, resources = _row_chunked(X), settings.resources
-    n, row_bytes = len(arrays[0]), sum(map(_row_bytes, arrays))
-    size = resources.rows(row_bytes, min(n, POOL), _BUDGET_SHARE)
-    if size < min(n, FEWEST_LANDMARKS):
-        raise resources.too_small("these views", FEWEST_LANDMARKS * row_bytes / _BUDGET_SHARE, "columns")
-    batches = _batches(arguments.get("batch"), n)
-    given = {key: own for key, own in arguments.items() if own is not None and key != "batch"}
-    names: list[str] = []
-    if (known := given.get("known_labels")) is not None:
-        rows_only = Views([View("rows", "numbers", np.empty((n, 0)))])
-        checked = PerSample.check(rows_only, settings.n_clusters, known_labels=known)
-        given["known_labels"] = np.full(n, -1) if checked.known_labels is None else checked.known_labels
-        names = checked.names
-    given = {key: np.asarray(own) for key, own in given.items()}
-    for key, values in given.items():
-        if values.shape != (n,):
-            raise ValueError(f"{key} has shape {values.shape}; it needs one value for each of {n} samples")
-    rng = np.random.default_rng(resources.seeds(1)[0])
-    labelled = np.flatnonzero(given.get("known_labels", np.empty(0)) >= 0)
-    rows = np.union1d(rng.choice(n, size, replace=False), rng.permutation(labelled)[: size // 10])
-    if (named := batches_in(batches)) is not None:
-        codes = np.column_stack([column.cat.codes for _, column in named.items()])
-        rows = np.sort(with_every_batch(codes, rows, len(rows)))
-    sample, own = _fetched(X, arrays, rows), {key: values[rows] for key, values in given.items()}
-    try:
-        model = fit_model(sample, method, settings, own | {"batch": _some(batches, rows)})
-    except ValueError as error:
-        raise ValueError(
-            f"{error} (rows are counted within a sample of {len(rows):,} of the {n:,})"
-        ) from None
-    del sample
-    model = attrs.evolve(model, results=attrs.evolve(model.results, names=names))
-    if len(rows) == n:
-        return model
-    wanted = frozenset(model.results.samples.keys() - {"known"})  # none for a classifier
-    chunks = dask.compute(*_chunk_tasks(model, X, arrays, wanted, batches, Cohort(), False)) if wanted else ()
-    samples = {key: np.concatenate([each[key] for each in chunks]) for key in wanted}
-    return model.extended(rows, n, None, samples, given["known_labels"] if len(labelled) else None)
+    arrays = _row_chunked(X)
+
+    def score_all(model: Model, wanted: Set[str], batches: pd.DataFrame | None) -> Scores:
+        chunks = dask.compute(*_chunk_tasks(model, X, arrays, wanted, batches, Cohort(), False))
+        return {key: np.concatenate([each[key] for each in chunks]) for key in wanted}
+
+    fetch, n = functools.partial(_fetched, X, arrays), len(arrays[0])
+    stored = Stored("Dask arrays", n, None, sum(map(_row_bytes, arrays)), fetch, score_all)
+    batch = arguments.get("batch")
+    return fit_on_sample(stored, method, settings, {**arguments, "batch": _computed(batch)})

@@ -1,4 +1,4 @@
-"""AutoCluster's accuracy and scale: `python tests/benchmarks/autocluster.py [SECTION ...]`."""
+"""AutoCluster's robustness and scale: `python tests/benchmarks/autocluster.py [SECTION ...]`."""
 
 import functools
 import itertools
@@ -6,61 +6,21 @@ import itertools
 import numpy as np
 from harness import on_all_cores, peak_bytes, public_data, run_sections, table, timed
 from scipy import sparse
-from scoreboard import SEEDS, SETS, percent, prepared
-from sklearn.cluster import KMeans, SpectralClustering
+from sklearn.cluster import KMeans
+from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
-from sklearn.preprocessing import scale
 
 import kernelclust as kc
 
-KERNEL_SETS = ["football_kernels", "yale_kernels"]
+SEEDS = range(5)
 
 
-def auto(name, n_clusters=None, **settings):
-    return kc.AutoCluster(n_clusters, kernels="precomputed" if name in KERNEL_SETS else None, **settings)
+def percent(truth, labels):
+    return 100 * kc.metrics.accuracy(truth, labels)
 
 
-def score(views, truth, name="", **settings):
-    return percent(truth, auto(name, truth.max() + 1, **settings).fit_predict(views))
-
-
-def spectral(n_clusters, seed=0):
-    return SpectralClustering(n_clusters, affinity="nearest_neighbors", random_state=seed)
-
-
-def baseline_scores(views, truth, seeds):
-    """Standardised k-means and spectral, then prepared k-means and spectral."""
-    tables = [np.hstack([prepare(view) for view in views.values()]) for prepare in (scale, prepared)]
-    methods = lambda k, seed: KMeans(k, n_init=3, random_state=seed), spectral
-    return [
-        float(np.mean([percent(truth, method(truth.max() + 1, seed).fit_predict(X)) for seed in seeds]))
-        for X, method in itertools.product(tables, methods)
-    ]
-
-
-def with_means(rows):
-    kept = []
-    for row in rows:
-        kept.append(row[1:])
-        yield row
-    yield "Mean", *np.mean(kept, axis=0).tolist()
-
-
-def accuracy():
-    """AutoCluster with the true number of clusters, over five seeds."""
-
-    def row(name):
-        scores = [score(*public_data.load(name), name, random_state=seed) for seed in SEEDS]
-        return name, float(np.mean(scores)), min(scores)
-
-    table(["set", "mean", "worst"], with_means(on_all_cores(row, SETS)))
-    table(["set", "mean", "worst"], on_all_cores(row, KERNEL_SETS))
-
-
-def baselines():
-    """scikit-learn on the views side by side, over five seeds."""
-    header = ["set", "standardised k-means", "standardised spectral", "prepared k-means", "prepared spectral"]
-    table(header, with_means((name, *baseline_scores(*public_data.load(name), SEEDS)) for name in SETS))
+def score(views, truth, **settings):
+    return percent(truth, kc.AutoCluster(truth.max() + 1, **settings).fit_predict(views))
 
 
 def useless_views():
@@ -107,14 +67,6 @@ def incomplete():
     table(header, [np.mean(on_all_cores(trial, SEEDS), axis=0).tolist()])
 
 
-def speed():
-    """mfeat, with the number of clusters given."""
-    views, _ = public_data.load("mfeat")
-    X = np.hstack([scale(view) for view in views.values()])
-    ours, theirs = timed(lambda: auto("", 10).fit(views), 3)[0], timed(lambda: spectral(10).fit(X), 3)[0]
-    table(["AutoCluster s", "SpectralClustering s", "ratio"], [(ours, theirs, ours / theirs)])
-
-
 def landmarks():
     """The landmark path against the exact one."""
 
@@ -147,13 +99,13 @@ def million():
     """A million samples in ten rings."""
     views, truth = rings(1_000_000)
     X, tenth = np.hstack(views), [view[:100_000] for view in views]
-    auto("", 10).fit(tenth)  # loads the compiled code
+    kc.AutoCluster(10).fit(tenth)  # loads the compiled code
     runs = {
-        "AutoCluster": lambda: auto("", 10).fit_predict(views),
+        "AutoCluster": lambda: kc.AutoCluster(10).fit_predict(views),
         "KMeans": lambda: KMeans(10, random_state=0).fit_predict(X),
     }
     table(["method", "seconds", "adjusted Rand index"], timed_rows(truth, runs))
-    costs = timed(lambda: auto("", 10).fit(tenth))[0], peak_bytes(runs["AutoCluster"]) / 1e6
+    costs = timed(lambda: kc.AutoCluster(10).fit(tenth))[0], peak_bytes(runs["AutoCluster"]) / 1e6
     table(["seconds for a tenth of the samples", "MB above the input for all"], [costs])
 
 
@@ -165,23 +117,41 @@ def overlapping():
             rng = np.random.default_rng(0)
             truth = rng.choice(8, n)
             X = np.eye(width)[truth] * 4 / 2**0.5 + rng.normal(size=(n, width))
-            seconds, model = timed(functools.partial(auto("", 8).fit, X))
+            seconds, model = timed(functools.partial(kc.AutoCluster(8).fit, X))
             found = model.labels_, KMeans(8, n_init=3, random_state=0).fit_predict(X)
-            chosen = auto("", None).fit(X).n_clusters_
+            chosen = kc.AutoCluster().fit(X).n_clusters_
             yield width, n, *(float(adjusted_rand_score(truth, each)) for each in found), chosen, seconds
 
     table(["features", "samples", "AutoCluster", "KMeans", "clusters with no K", "seconds"], rows())
 
 
-def fifty_thousand():
-    """50,000 samples in ten rings."""
-    views, truth = rings(50_000)
-    auto("", 10).fit(views)
-    runs = {
-        "AutoCluster": lambda: auto("", 10).fit_predict(views),
-        "SpectralClustering": lambda: spectral(10).fit_predict(np.hstack(views)),
-    }
-    table(["method", "seconds", "adjusted Rand index"], timed_rows(truth, runs))
+def sizes():
+    """Rings, on both sides of each switch to landmarks, with no number of clusters given."""
+    kc.AutoCluster().fit(rings(8000)[0])
+
+    def row(n_samples):
+        views, truth = rings(n_samples)
+        seconds, model = timed(lambda: kc.AutoCluster().fit(views), 2)
+        return (
+            n_samples,
+            model.landmarks_ is not None,
+            seconds,
+            float(adjusted_rand_score(truth, model.labels_)),
+        )
+
+    table(["samples", "landmarks", "seconds", "index"], map(row, (7000, 7100, 15_000, 16_000)))
+
+
+def many_clusters():
+    """8,000 samples of 20 features in ever more blobs, with their number given."""
+
+    def row(count):
+        X, truth = make_blobs(8000, 20, centers=count, random_state=0)
+        seconds, labels = timed(lambda: kc.AutoCluster(count).fit_predict(X))
+        return count, seconds, float(adjusted_rand_score(truth, labels))
+
+    row(10)
+    table(["clusters", "seconds", "index"], map(row, (50, 100, 200, 400)))
 
 
 def documents():
@@ -193,7 +163,7 @@ def documents():
     topics = np.array([rng.permutation(vocabulary) for _ in range(10)])
     words = np.where(rng.random(words.shape) < 0.25, topics[truth[:, None], words], words)
     cells = np.ones(words.size), (np.repeat(np.arange(n), length), words.ravel())
-    X, model = sparse.csr_array(cells, shape=(n, vocabulary)), auto("", 10)
+    X, model = sparse.csr_array(cells, shape=(n, vocabulary)), kc.AutoCluster(10)
     seconds, peak = timed(lambda: peak_bytes(lambda: model.fit(X)))
     table(
         ["seconds, traced", "MB above the input", "accuracy"],
@@ -202,7 +172,4 @@ def documents():
 
 
 if __name__ == "__main__":
-    run_sections(
-        *(accuracy, baselines, useless_views, incomplete),
-        *(speed, landmarks, million, fifty_thousand, overlapping, documents),
-    )
+    run_sections(useless_views, incomplete, landmarks, million, sizes, many_clusters, overlapping, documents)

@@ -1,5 +1,6 @@
-"""Start-up, reading, limits and streaming. Sections: start_up, wide, numbers, limits, streaming, stacking."""
+"""Start-up, reading, limits and streaming: `python tests/benchmarks/files.py [SECTION ...]`."""
 
+import functools
 import gzip
 import os
 import subprocess
@@ -17,9 +18,9 @@ import pyarrow.parquet
 import scipy.io
 from harness import run_sections, table, timed
 from scipy import sparse
+from sklearn.datasets import load_breast_cancer
 
 import kernelclust as kc
-from kernelclust.data.columns.cells import Spelling
 from kernelclust.io import read_views
 
 PROGRAM = [sys.executable, "-m", "kernelclust"]
@@ -35,6 +36,23 @@ def start_up():
     table(
         ["--help, ms", "import numpy, ms", "ratio"], [[round(1e3 * ours), round(1e3 * numpy), ours / numpy]]
     )
+
+
+def first_fit():
+    """`kernelclust fit` on 569 rows of 30 columns: with nothing compiled yet, and then again."""
+    with tempfile.TemporaryDirectory() as folder:
+        load_breast_cancer(as_frame=True).data.to_csv(Path(folder, "table.csv"), index_label="sample")
+
+        def seconds(cache):
+            command = [*PROGRAM, "fit", "table.csv", "--force", "--out", "run"]
+            variables = os.environ | {"NUMBA_CACHE_DIR": str(Path(folder, cache))}
+            run = functools.partial(
+                subprocess.run, cwd=folder, env=variables, check=True, capture_output=True
+            )
+            return timed(lambda: run(command))[0]
+
+        first, second = np.min([[seconds(cache), seconds(cache)] for cache in "abc"], axis=0).tolist()
+    table(["first, s", "second, s", "ratio"], [[first, second, first / second]])
 
 
 def _write_table(path, rows, columns):
@@ -61,21 +79,6 @@ def wide():
         ["genes", turned, theirs_turned, turned / theirs_turned],
     ]
     table(["in rows", "read_views, s", "pandas, s", "ratio"], rows)
-
-
-def numbers():
-    """Turning cells into numbers: Arrow, which the readers use, against pandas."""
-    values = np.random.default_rng(0).normal(size=500_000)
-    cells = values.astype(str).astype(object)
-    parsers = {
-        "Spelling.numbers": lambda: Spelling().numbers(cells)[0],
-        "to_numeric": lambda: pd.to_numeric(cells),
-    }
-    results = {name: timed(parse, 3) for name, parse in parsers.items()}
-    table(
-        ["parser", "s", "inexact"],
-        [[name, s, int((got != values).sum())] for name, (s, got) in results.items()],
-    )
 
 
 def limits():
@@ -159,5 +162,5 @@ def stacking():
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        run_sections(start_up, wide, numbers, limits, streaming, stacking)
+        run_sections(start_up, first_fit, wide, limits, streaming, stacking)
         os.chdir(Path(__file__).parent)

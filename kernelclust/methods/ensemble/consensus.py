@@ -17,11 +17,12 @@ def _atoms(partitions: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 @native
-def _pairs_together(partitions: np.ndarray, mass: np.ndarray) -> np.ndarray:
+def _count_pairs(
+    partitions: np.ndarray, mass: np.ndarray, width: int, table: np.ndarray, pairs: np.ndarray
+) -> None:
     """Count, for each two partitions, the ordered pairs of samples that both put together."""
-    width = partitions.max() + 1
-    table, pairs = np.zeros(width * width), np.empty((len(partitions), len(partitions)))
-    for a, first in enumerate(partitions):
+    for a in range(len(partitions)):
+        first = partitions[a]
         for b in range(a + 1):
             second, total = partitions[b], 0.0
             for node in range(len(mass)):
@@ -31,13 +32,13 @@ def _pairs_together(partitions: np.ndarray, mass: np.ndarray) -> np.ndarray:
             for node in range(len(mass)):
                 table[first[node] * width + second[node]] = 0
             pairs[a, b] = pairs[b, a] = total
-    return pairs
 
 
 def agreements(partitions: np.ndarray, mass: np.ndarray) -> np.ndarray:
     """Return the adjusted Rand index of each two rows of labels; 0 where both are trivial."""
     atoms, weights, _ = _atoms(partitions, mass)
-    pairs = _pairs_together(atoms, weights)
+    width, pairs = int(atoms.max()) + 1, np.empty((len(atoms), len(atoms)))
+    _count_pairs(atoms, weights, width, np.zeros(width * width), pairs)
     own, total = pairs.diagonal(), max(mass.sum() * (mass.sum() - 1.0), 1)
     chance = np.outer(own, own) / total
     most = (own + own[:, None]) / 2 - chance

@@ -1,6 +1,7 @@
 """A partition into any number of clusters, by a vote among graphs and centres in several geometries."""
 
 import itertools
+import threading
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
@@ -10,9 +11,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
-from kernelclust._numeric.arrays import membership
+from kernelclust._numeric.arrays import dense, membership
 from kernelclust._numeric.neighbors import NeighborSearch
-from kernelclust._numeric.threads import run_all
+from kernelclust._numeric.threads import run_all, stream_all
 from kernelclust.graphs.communities import joined, sweep
 from kernelclust.graphs.cuts import FLOOR, leakage
 from kernelclust.graphs.neighbor_graphs import Graphs, LandmarkGraphs, SampleGraphs
@@ -82,15 +83,21 @@ class Ensemble:
         self.graphs, self.seed, self.n_jobs, self.widths = graphs, seed, n_jobs, widths
         self.rows, self.mass = graphs.rows, graphs.mass
         self._done: dict[Hashable, Any] = {}
+        self._locks: dict[Hashable, threading.Lock] = {}
 
     def once(self, key: Hashable, compute: Callable[[], Result]) -> Result:
         """Return what `compute` gave when it was first called for this key."""
-        if key not in self._done:
-            self._done[key] = compute()
+        with self._locks.setdefault(key, threading.Lock()):  # members run side by side
+            if key not in self._done:
+                self._done[key] = compute()
         return self._done[key]
 
     def graph(self, n_neighbors: int) -> Matrix:
         return self.graphs.with_neighbors(n_neighbors)
+
+    @cached_property
+    def _wide_judge(self) -> sparse.csr_array:
+        return self.judge + self.graph(self.graphs.sizes[-2])
 
     @cached_property
     def scores(self) -> np.ndarray:
@@ -169,33 +176,38 @@ class Ensemble:
         )
         return np.mean([best_overlaps(labels, others, self.mass, n_clusters) for others in found], axis=0)
 
-    @cached_property
-    def _groups(self) -> np.ndarray:
-        """Small communities that stand for their nodes in a large eigenproblem."""
-        levels = sweep(self.judge, _COARSE_NODES * 0.5 ** np.arange(1, 6))
-        return levels[np.abs(np.log((levels.max(axis=1) + 1) / _COARSE_NODES)).argmin()]
+    def _groups(self, count: int) -> np.ndarray:
+        """Return about so many small communities, which stand for their nodes in a large eigenproblem."""
+
+        def find() -> np.ndarray:
+            levels = sweep(self.judge, count * 0.5 ** np.arange(1 if count == _COARSE_NODES else -1, 6))
+            return levels[np.abs(np.log((levels.max(axis=1) + 1) / count)).argmin()]
+
+        return self.once(("groups", count), find)
 
     def spectrum(
         self, kernel: BasisKernel, weighting: SpectralWeighting, count: int
     ) -> tuple[Matrix, Spectrum]:
         """Return a kernel's graph on the nodes, and its `count` leading eigenvectors."""
-        coarse = len(self.rows) > _COARSE_ABOVE and 3 * count < self._groups.max()
-        size = self._groups.max() + 1 if coarse else len(self.rows)
-        solved = min(size, max(128 if size <= _DENSE_UP_TO else 32, 1 << int(np.ceil(np.log2(count)))))
+        wanted = 1 << int(np.ceil(np.log2(count)))
+        groups = self._groups(max(_COARSE_NODES, 2 * wanted)) if len(self.rows) > _COARSE_ABOVE else None
+        coarse = groups is not None and count <= groups.max()
+        size = groups.max() + 1 if groups is not None and coarse else len(self.rows)
+        solved = min(size, max(128 if size <= _DENSE_UP_TO else 32, wanted))
 
         def solve() -> tuple[Matrix, Spectrum]:
             graph = small = self.graphs.of_kernel(kernel)
-            if coarse:
-                gather = membership(self._groups, size, np.ones(len(self.rows)))
+            if groups is not None and coarse:
+                gather = membership(groups, size)
                 small = gather @ graph @ gather.T
             return graph, fit_spectrum(
                 small, weighting, solved, solver="dense" if size <= _DENSE_UP_TO else "auto"
             )
 
-        graph, spectrum = self.once((repr(kernel), repr(weighting), coarse, solved), solve)
+        graph, spectrum = self.once((repr(kernel), repr(weighting), size, solved), solve)
         spectrum = spectrum.leading(count)
         if coarse:  # one step of a random walk tells the nodes of a group apart again
-            spectrum = attrs.evolve(spectrum, vectors=graph @ normalize(spectrum.vectors)[self._groups])
+            spectrum = attrs.evolve(spectrum, vectors=graph @ normalize(spectrum.vectors)[groups])
         return graph, spectrum
 
     def leading(self, geometry: str, n_clusters: int) -> np.ndarray:
@@ -242,13 +254,16 @@ class Ensemble:
         self, chosen: list[EnsembleMember], n_clusters: int, known: np.ndarray | None = None
     ) -> Clustering:
         """Return the vote of the members' partitions."""
-        resampled, partitions = self._resampled(n_clusters), [self.partition(m, n_clusters) for m in chosen]
+        resampled, side_by_side = self._resampled(n_clusters), len(self.rows) > _DENSE_UP_TO
+        # Among few nodes the members are mostly Python, which threads only slow.
+        partitions = [
+            *stream_all(lambda each: self.partition(each, n_clusters), chosen, None if side_by_side else 1)
+        ]
         spectra = [member.spectrum(self, n_clusters)[1] for member in chosen if hasattr(member, "spectrum")]
         embeddings, converged = [*map(spectral_embedding, spectra)], all(each.converged for each in spectra)
         labels = consensus(np.array(partitions), n_clusters, self.mass)
         embeddings = embeddings or [normalize(self.leading("distance", n_clusters))]
         embedding = np.hstack(embeddings) / np.sqrt(len(embeddings))
-        graph = self.judge + self.graphs.with_neighbors(self.graphs.sizes[-2])
         if known is not None:
             labels = around_known(self.likeness, resampled, labels, known, n_clusters)
         with_result = agreements(np.array([labels, *partitions, *resampled]), self.mass)[0, 1:]
@@ -258,7 +273,7 @@ class Ensemble:
             np.array([*map(self.leakage, [labels, *partitions])]) * (n_clusters > 1),
             with_result[: len(chosen)],
             embedding,
-            normalize(graph @ np.eye(n_clusters)[labels], "l1"),
+            normalize(dense(self._wide_judge @ membership(labels, n_clusters).T), "l1"),
             resampled,
             float(with_result[len(chosen) :].mean()) if n_clusters > 1 else 1.0,
             converged,

@@ -18,6 +18,7 @@ from kernelclust.methods.ensemble.nodes import Nodes
 from kernelclust.methods.ensemble.outliers import Reach, find_outliers
 
 _LANDMARKS, _LANDMARKS_PER_CLUSTER, _SAMPLES_PER_LANDMARK = 1000, 10, 20
+_MANY = 7  # samples for each landmark; with fewer, the graph of all of them costs little more
 _PILOTS = 100
 _VOTERS, _LANDMARK_VOTERS = 8, 3
 _WIDE_VOTERS = 20  # in many dimensions a landmark's cell is ragged, and a vote of many smooths the borders
@@ -103,15 +104,21 @@ class Placing:
         """Return the nodes, once the views have been prepared from its `rows`."""
         points = prepared.points
         assert points is not None
-        if self.count is None:
-            return self._of_samples(points, self.rows)
-        if self.undecided and self._affords_graph(sum(block.shape[1] for block in points.blocks)):
+
+        def suits_landmarks() -> bool:
+            """In a few dimensions they follow the samples closely, and are much the quicker."""
             known = points.without_nan()
-            # In a few dimensions, landmarks follow the samples closely, and are much the quicker.
-            if not _is_low_dimensional(projected(known, signal_axes(known))):
-                return self._of_samples(
-                    to_points(prepared.steps, prepared.views.take(self.order)), self.order
-                )
+            return _is_low_dimensional(projected(known, signal_axes(known)))
+
+        if self.count is None:
+            free = self.resources.n_landmarks is None and not self.resources.holds(np.inf)
+            if not (free and len(points) > _MANY * self.usual and suits_landmarks()):
+                return self._of_samples(points, self.rows)
+            self.sampler = Sampler(self.views, len(points), self.known, self.seed, self.order)
+            return self._of_landmarks(prepared, points, self.usual)
+        width = sum(block.shape[1] for block in points.blocks)
+        if self.undecided and self._affords_graph(width) and not suits_landmarks():
+            return self._of_samples(to_points(prepared.steps, prepared.views.take(self.order)), self.order)
         count = self._count_landmarks() or self.count if self.undecided else self.count
         return self._of_landmarks(prepared, points, count)
 

@@ -18,6 +18,7 @@ from kernelclust._numeric.arrays import (
     reciprocal,
     row_blocks,
     scaled_rows,
+    some_rows,
     without_nan,
 )
 from kernelclust._numeric.validators import counting
@@ -201,13 +202,15 @@ class Sequencing(NonNegative, ViewPreparation):
         names = view.columns or [""] * view.rows.shape[1]
         state["counted"] = counted = np.array([not str(name).startswith("__") for name in names], dtype=float)
         if state.get("logged"):
-            state |= _most_variable([view.rows[:_LEARNED_FROM]], counted, self.n_genes)
+            state |= _most_variable([some_rows(view.rows, slice(_LEARNED_FROM))], counted, self.n_genes)
         else:
-            counts = _counts(view.rows[:_LEARNED_FROM], state)
+            counts = _counts(some_rows(view.rows, slice(_LEARNED_FROM)), state)
             state["profile"] = column_sums(counts) * reciprocal(known_counts(counts)) * counted
             blocks = list(row_blocks(counts.shape[0], counts.size // counts.shape[0], 1 << 20))
-            depths = np.concatenate([_depths(counts[block], state) for block in blocks])
-            state |= _most_variable((_logs(counts[b], depths[b]) for b in blocks), counted, self.n_genes)
+            depths = np.concatenate([_depths(some_rows(counts, block), state) for block in blocks])
+            state |= _most_variable(
+                (_logs(some_rows(counts, b), depths[b]) for b in blocks), counted, self.n_genes
+            )
             del counts
             state["depths"] = np.linspace(np.log(depths.min()) - 1, np.log(depths.max()) + 1, _DEPTHS)
             state["expected"] = np.array(
@@ -220,12 +223,27 @@ class Sequencing(NonNegative, ViewPreparation):
     def _residuals(self, rows: Matrix, state: State) -> np.ndarray:
         if state.get("logged"):
             return dense(rows[:, state["genes"]])
+        logs, places = self._logs_and_places(rows, state)
+        logs = dense(logs)
+        logs -= places @ state["expected"]
+        return logs
+
+    def _logs_and_places(self, rows: Matrix, state: State) -> tuple[Matrix, np.ndarray]:
+        """Return the genes' logarithms, and each sample's weights on the tabulated depths."""
         counts = _counts(rows, state)
         depths = _depths(counts, state)
-        logs = dense(_logs(counts[:, state["genes"]], depths))
         place = np.interp(np.log(depths), state["depths"], np.arange(_DEPTHS))
-        logs -= (1 - np.abs(place[:, None] - np.arange(_DEPTHS))).clip(min=0) @ state["expected"]
-        return logs
+        weights = (1 - np.abs(place[:, None] - np.arange(_DEPTHS))).clip(min=0)
+        return _logs(counts[:, state["genes"]], depths), weights
+
+    def project(self, rows: Matrix, state: State, axes: np.ndarray) -> np.ndarray:
+        """Return `transform(rows, state) @ axes` for complete rows, without making sparse ones dense."""
+        axes = state["factors"][:, None] * axes
+        axes -= axes.mean(axis=0)  # which subtracts each sample's mean
+        if state.get("logged"):
+            return rows[:, state["genes"]] @ axes - state["offset"] @ axes
+        logs, places = self._logs_and_places(rows, state)
+        return logs @ axes - places @ (state["expected"] @ axes) - state["offset"] @ axes
 
     def transform(self, rows: Matrix, state: State) -> np.ndarray:
         logs = self._residuals(rows, state)

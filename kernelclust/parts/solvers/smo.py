@@ -19,7 +19,7 @@ from kernelclust._numeric.jit import brief_native, native, read_only
 from kernelclust._numeric.validators import counting, positive
 from kernelclust.protocols import Box, Chains, DualSolution, DualSolver
 
-_INDEX_BITS = 10
+_INDEX_BITS = 12
 _INDEX_MASK = (1 << _INDEX_BITS) - 1
 _SAMPLE_MASK = (1 << 20) - 1  # the low bits of a 64-bit key; no N × N kernel has more samples
 _WARM_EXTRA = 12  # bounded variables added per side; few move after one flip
