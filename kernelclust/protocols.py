@@ -250,7 +250,10 @@ class ViewPreparation(Part, Protocol):
     column (or None) and the reason, such as "negative values". `examples(n_samples, rng)` returns rows
     for the conformance checks. `unmixed(rows, state)` returns the features by which the view is weighed, if
     `transform` mixes the columns. A part that makes sparse rows dense may say `makes_dense = True`, and one
-    for counts `counts = True`, so that clusters are described at one depth.
+    for counts `counts = True`, so that clusters are described at one depth. `noted_as` is what notes call it.
+
+    The shortcut `project(rows, state, axes)` returns `transform(rows, state) @ axes` for complete sparse
+    rows, which then need not be made dense.
 
     A part that says `takes_text = True` gets the strings of a column of free text as its rows, in place of
     the counts of their words. It is used only by name, so neither `suitability` nor `fault` is called.
@@ -532,7 +535,11 @@ class Clusters:
 
 
 class Method(Part, Protocol):
-    """A whole clustering method. New samples are assigned by a vote of their nearest training samples."""
+    """A whole clustering method. A new sample gets the vote of its eight nearest training samples.
+
+    They are found in the feature space of the kernels, summed with the method's weights. `fit` is called
+    once, and not at all for one cluster. Cluster j must hold the samples that are known as j.
+    """
 
     kind: ClassVar[str] = "method"
 
@@ -589,8 +596,9 @@ class FileReader(Part, Protocol):
     """Reads the files of one format.
 
     The optional method `write_example(table, path)` writes a DataFrame of numbers in the format, for the
-    conformance checks, and `examples(n_samples, rng)` gives its numbers. `has_parts = False` refuses
-    FILE:PART.
+    conformance checks, or raises NotImplementedError if the format cannot hold it. `examples(n_samples, rng)`
+    gives its numbers. `has_parts = False` refuses FILE:PART. `max_size` is checked for the reader, on the
+    file and on the tables. A file that also ends in .gz arrives still compressed.
     """
 
     kind: ClassVar[str] = "reader"

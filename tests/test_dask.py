@@ -14,7 +14,7 @@ from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
 
 import kernelclust as kc
-from kernelclust.model import dask
+from kernelclust.model import sampled
 from kernelclust.protocols import BasisKernel
 
 pytestmark = pytest.mark.filterwarnings("ignore::kernelclust.KernelclustWarning")
@@ -54,8 +54,8 @@ def test_labels_agree_with_the_local_ones(client, name):
 
 
 def test_only_a_sample_reaches_the_client(client, monkeypatch):
-    seen, fit = [], dask.fit_model
-    monkeypatch.setattr(dask, "fit_model", lambda X, *rest: seen.append(X) or fit(X, *rest))
+    seen, fit = [], sampled.fit_model
+    monkeypatch.setattr(sampled, "fit_model", lambda X, *rest: seen.append(X) or fit(X, *rest))
     known = {0: 2, 1: 1, 2: 0}
     model = kc.WeightedKernelPCA(**SETTINGS).fit(chunked(), known_labels=known)
     assert sum(view.nbytes for view in seen[0].values()) < 1.1e6

@@ -5,6 +5,7 @@ import json
 import attrs
 import numpy as np
 import pandas as pd
+import public_data
 import pytest
 import simulated
 from helpers import peak_bytes
@@ -470,3 +471,11 @@ def test_a_tie_is_settled_by_trying_both(order, register):
     decision = prepared(typical("measurements"))[0]
     assert decision.settings["kind"] == "cubes"
     assert "than as 'scrambled'" in decision.note
+
+
+@pytest.mark.parametrize("name", ["bbc", "bbcsport"])
+def test_news_is_taken_for_words_whichever_articles_come_first(name):
+    for view in public_data.load(name)[0].values():
+        for seed in range(4):
+            rows = sparse.csr_array(np.random.default_rng(seed).permutation(view)[:200].astype(float))
+            assert kc.part("preparation", "sequencing").suitability(TrainingView(rows))[0] == 0

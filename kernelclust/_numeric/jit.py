@@ -43,7 +43,8 @@ def native(function: Callable[..., Any], nogil: bool = True) -> Any:
     """Compile on first call, release the GIL, and keep the machine code on disk where possible."""
     # Full fastmath would break the infinite sentinels; these two flags suffice to vectorise sums.
     options: dict[str, Any] = {"nogil": nogil, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
-    compiled = numba.njit(**options | {"no_cfunc_wrapper": True})(function)
+    options["no_cfunc_wrapper"] = True
+    compiled: Any = numba.njit(**options)(function)
     with contextlib.suppress(RuntimeError, OSError):  # no writable folder
         compiled._cache = _Cache(function)
     return compiled

@@ -28,11 +28,6 @@ class AutoCluster(Named, Embedding, ClusterMixin, Guided):
         A number is taken as it is. Otherwise it is chosen from the data, among those listed if any are.
     max_clusters : int or None
         The most clusters to consider when choosing freely.
-    preparation : part, dict of options, or dict from view name to either
-        "auto", or a name from `available("preparation")`. The options are `kind`, the part's own
-        parameters such as `scaling`, and `log`, `n_features`, `zeros` and `denoise`.
-    column_types : dict from column name to type, or from view name to such a dict
-        Overrules what a column is taken for: "category", "text", "describe" and so on.
     kernels : "precomputed", part, list of parts, or dict from view name to these
         A view that has kernels is seen through them, in place of a preparation.
     view_weights : list, or dict from view name to number
@@ -41,25 +36,18 @@ class AutoCluster(Named, Embedding, ClusterMixin, Guided):
         The members of the ensemble, in place of the usual ones and those that plugins offer.
     verbose : bool
         Show a progress bar, and how each view was prepared, on standard error.
-    views, scaling, memory_budget, n_landmarks, random_state, n_jobs
-        Shared by most estimators; see the manual's pages on input and scale.
+    random_state : int, generator or None
+        The seed. Here it has a default, so that a fit repeats.
 
     Attributes
     ----------
-    labels_, sample_ids_, view_names_, view_weights_, n_clusters_, landmarks_
-    levels_ : a DataFrame of up to five numbers of clusters, best first, with their evidence; see `at`.
     structure_ : "clear", "weak" or "none".
     confidence_ : for each sample, the share of its neighbourhood that is in its own cluster.
     outliers_ : True for a sample that belongs to no cluster. It has the nearest label, and no confidence.
-    preparation_, preparation_notes_ : for each view, the options that were decided on, and why.
-    columns_ : a DataFrame of what each column was taken for, its weight, and what was done to it.
     candidates_ : a DataFrame of the ensemble and its members, with their cuts and votes.
-    batch_effects_ : if `batch` was given, each view's share of variance between batches, before and after.
     markers_ : a DataFrame of the ten columns that most set each cluster apart.
-    cluster_names_ : the names that were given, and for the other clusters short ones made of their markers.
     examples_ : a DataFrame of up to five typical samples of each cluster.
     objective_ : the cut of the partition.
-    selection_ : a DataFrame of the scores of each number of clusters; None if that was given.
     recipe_ : plain parameters such that `AutoCluster(**recipe_)` gives these clusters again.
     """
 

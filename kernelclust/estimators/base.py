@@ -33,7 +33,42 @@ def _can_tell_novelty(estimator: "Estimator") -> bool:
 
 @with_parameters
 class Estimator(PartParameters):
-    """An estimator whose X is one view or several, in memory or in Dask arrays."""
+    """An estimator whose X is one view or several: tables about the same samples.
+
+    Parameters
+    ----------
+    views : dict or None
+        For one wide X, each view's columns, as names, positions or a slice.
+    column_types : dict or None
+        From a column's name to its type, such as "category" or "describe"; or a dict of those by view.
+    preparation : str, dict or None
+        "auto", a preparation's name, or its options; or a dict of those by view, where "*" stands for the
+        rest. None only scales the columns.
+    scaling : str or dict
+        "auto", "standard", "common" or "none"; or a dict of those by view.
+    memory_budget : str, int or None
+        Above this size the fit works on landmarks. None is no limit.
+    n_landmarks : int or None
+        Work on this many landmarks, whatever the budget.
+    random_state : int, generator or None
+        The seed.
+    n_jobs : int or None
+        The number of threads, which never changes a result. None is the cores that are allowed.
+
+    Attributes
+    ----------
+    labels_ : each sample's cluster, from 0.
+    sample_ids_ : the samples, in the order of `labels_`.
+    n_clusters_, cluster_names_ : the number of clusters, and their names.
+    levels_, selection_ : if the number was chosen, the best few, and all that were weighed.
+    view_names_, view_weights_ : the views, and their weights, which sum to 1.
+    kernel_names_, kernel_weights_ : the basis kernels and their coefficients, but not in `AutoCluster`.
+    preparation_, preparation_notes_, scalings_ : by view, what was done and why.
+    columns_ : each column's type and weight.
+    batch_effects_ : by view, the share of the variance between batches, before and after.
+    objective_ : the final value of the method's own objective.
+    landmarks_ : the landmarks' rows, or None after an exact fit.
+    """
 
     _method_class: ClassVar[Any]
     kernels: Any = None
@@ -153,7 +188,19 @@ class Named:
 
 @with_parameters
 class KernelClusterer(Named, ClusterMixin, Estimator):
-    """A clusterer that puts kernels on the views."""
+    """A clusterer that puts kernels on the views.
+
+    Parameters
+    ----------
+    n_clusters : int, range, list or "auto"
+        A number is taken as it is. Otherwise it is chosen from the data, among any that are listed.
+    kernels : part, list of parts, or dict from view name to either
+        The basis kernels. None is the method's own choice.
+    normalize_kernels : bool
+        Bring the basis kernels to one spread, so that their weights can be compared.
+    guard_discrete : bool
+        Give no weight to a view with few distinct values, beside a richer one.
+    """
 
     n_clusters: int | Sequence[int] | str = 2
     normalize_kernels: bool = True

@@ -14,26 +14,21 @@ class KernelKMeans(KernelClusterer):
 
     Parameters
     ----------
-    n_clusters : int, range, list or "auto"
-        A number is taken as it is. Otherwise it is chosen as in `AutoCluster`, among any that are listed.
     kernels : part, list of parts, or dict from view name to either
         By default one RBF kernel per view.
     combiner : part
+        How the basis kernels become one.
     init : "k-means++", "global", or a cluster number for each sample
-        "global" is deterministic: it adds one cluster at a time, where that lowers the variance most.
+        "k-means++", each sample's first cluster, or "global", which adds one centre at a time.
     n_init : int
         Restarts of k-means++, or the samples that "global" tries as each new centre.
     max_iter : int
         Rounds of one run, which otherwise ends when no sample moves.
-    views, preparation, scaling, normalize_kernels, guard_discrete,
-    memory_budget, n_landmarks, random_state, n_jobs
-        See the manual's pages on input and on large data.
 
     Attributes
     ----------
-    labels_, sample_ids_, view_names_, view_weights_, kernel_names_, kernel_weights_, objective_, n_iter_
-        `objective_` is the weighted mean squared distance from a sample to its centre.
-    n_clusters_, levels_ : the number of clusters and, if it was chosen, the evidence for up to five.
+    objective_ : the weighted mean squared distance from a sample to its centre.
+    n_iter_ : the number of rounds.
     """
 
     _method_class = KernelKMeansMethod
@@ -66,8 +61,6 @@ class MVKKM(KernelClusterer):
 
     Parameters
     ----------
-    n_clusters : int, range, list or "auto"
-        A number is taken as it is. Otherwise it is chosen as in `AutoCluster`, among any that are listed.
     kernels : part, list of parts, or dict from view name to either
         By default ten RBF widths for one view, and one linear kernel per view for several.
     p : float
@@ -78,16 +71,12 @@ class MVKKM(KernelClusterer):
         The fit ends when one round lowers the objective by less than the share `tol`.
     guard_noise : bool
         Leave out, with a warning, a winning view that is unrelated to the others and far less clustered.
-    views, preparation, scaling, normalize_kernels, guard_discrete,
-    memory_budget, n_landmarks, random_state, n_jobs
-        See the manual's pages on input and on large data.
 
     Attributes
     ----------
-    labels_, sample_ids_, view_names_, view_weights_, kernel_names_, kernel_weights_, objective_, n_iter_
-        `kernel_weights_` is wᵖ, scaled to sum to 1; `objective_` is Σ wᵥᵖEᵥ.
+    kernel_weights_ : wᵖ, scaled to sum to 1.
+    n_iter_ : the number of rounds.
     objective_history_ : the objective after each round.
-    n_clusters_, levels_ : the number of clusters and, if it was chosen, the evidence for up to five.
     """
 
     _method_class = MVKKMMethod
@@ -107,11 +96,8 @@ class MVSpec(KernelClusterer):
     ----------
     n_init : int
         Restarts of the k-means that groups the eigenvectors' rows.
-    n_clusters, kernels, p, max_iter, tol, guard_noise
+    kernels, p, max_iter, tol, guard_noise
         As in `MVKKM`, whose attributes it also has.
-    views, preparation, scaling, normalize_kernels, guard_discrete,
-    memory_budget, n_landmarks, random_state, n_jobs
-        See the manual's pages on input and on large data.
 
     Attributes
     ----------
@@ -134,12 +120,9 @@ class SimpleMKKM(KernelClusterer):
 
     Parameters
     ----------
-    n_clusters, kernels, n_init, max_iter, tol, guard_noise
+    kernels, n_init, max_iter, tol, guard_noise
         As in `MVSpec`, whose attributes it also has. `kernel_weights_` is w², scaled to sum to 1, and
         `objective_` is tr YᵀKY / N.
-    views, preparation, scaling, normalize_kernels, guard_discrete,
-    memory_budget, n_landmarks, random_state, n_jobs
-        See the manual's pages on input and on large data.
     """
 
     _method_class = SimpleMKKMMethod

@@ -22,9 +22,6 @@ class Clusterer(KernelClusterer):
     ----------
     method : part
         A name from `available("method")`, a dict of `name` and parameters, or an instance.
-    n_clusters, kernels, views, preparation, scaling, normalize_kernels, guard_discrete,
-    memory_budget, n_landmarks, random_state, n_jobs
-        As in the other estimators.
     """
 
     method: Any = "kernel_kmeans"

@@ -25,14 +25,10 @@ class RMKC(_Decides, Guided, KernelClusterer):
 
     Parameters
     ----------
-    n_clusters : int, range, list or "auto"
-        A number is taken as it is. Otherwise it is chosen as in `AutoCluster`, among any that are listed.
-        Above two, J is a weighted mean over the clusters, each against the rest.
     kernels : part, list of parts, or dict from view name to either
         By default ten RBF widths for one view, and one linear kernel per view for several.
     combiner, solver, label_search : part
-        A name, a dict of `name` and parameters, or an instance. The length of the search is the
-        label search's parameter `length`.
+        How the kernels become one, how the margin is solved for, and how better labels are sought.
     norm : float or None
         The p of the constraint ‖θ‖ₚ = 1, at least 1; None for no constraint.
     C : float or "auto"
@@ -47,17 +43,12 @@ class RMKC(_Decides, Guided, KernelClusterer):
         Each of those begins from the best of this many random partitions.
     max_iter, tol
         A restart ends when one round lowers J by less than the share `tol`.
-    views, preparation, scaling, normalize_kernels, guard_discrete,
-    memory_budget, n_landmarks, random_state, n_jobs
-        See the manual's pages on input and on large data.
 
     Attributes
     ----------
-    labels_, sample_ids_, view_names_, view_weights_, kernel_names_, kernel_weights_, objective_
     objective_history_ : J at the start and after each round of the restart that was kept.
     initial_labels_ : the partition that it started from; of the landmarks, if there are any.
     C_ : the cost that was used.
-    n_clusters_, levels_ : the number of clusters and, if it was chosen, the evidence for up to five.
     """
 
     _method_class = RMKCMethod
@@ -83,11 +74,8 @@ class MMC(_Decides, Guided, KernelClusterer):
         Learn the kernel weights too, rather than keep them equal.
     norm : float
         The p of the constraint ‖θ‖ₚ = 1. Unlike RMKC's, the result depends on it, and learning needs it.
-    n_clusters, kernels, combiner, solver, label_search, C, balance, n_init, n_candidates, max_iter, tol
+    kernels, combiner, solver, label_search, C, balance, n_init, n_candidates, max_iter, tol
         As in `RMKC`, whose attributes it also has.
-    views, preparation, scaling, normalize_kernels, guard_discrete,
-    memory_budget, n_landmarks, random_state, n_jobs
-        See the manual's pages on input and on large data.
     """
 
     _method_class = MMCMethod
@@ -115,11 +103,8 @@ class IterSVR(_Decides, Guided, KernelClusterer):
     balance : float
         The limit on the difference in size between two clusters, as a share of the samples. The
         published values are 0.03 for classes known to be balanced, and 0.3 otherwise.
-    n_clusters, combiner, solver, C, n_init, n_candidates, max_iter, tol
+    combiner, solver, C, n_init, n_candidates, max_iter, tol
         As in `RMKC`, whose attributes it also has.
-    views, preparation, scaling, normalize_kernels, guard_discrete,
-    memory_budget, n_landmarks, random_state, n_jobs
-        See the manual's pages on input and on large data.
     """
 
     _method_class = IterSVRMethod
@@ -140,21 +125,19 @@ class MKLClassifier(ClassifierMixin, _Decides):
     Parameters
     ----------
     objective : "margin" or "ratio"
-        The SVM objective, or RMKC's ratio of variance to margin; summed over the pairs of classes.
+        "margin" is the SVM objective, and "ratio" is RMKC's; summed over the pairs of classes.
     norm : float or None
         The p of the constraint ‖θ‖ₚ = 1, at least 1. None, for no constraint, needs the ratio.
     C : float
         The cost of a margin violation.
     max_iter, tol
         The fit ends when a step of the weights lowers the objective by less than the share `tol`.
-    kernels, combiner, solver
+    kernels, normalize_kernels, combiner, solver
         As in `RMKC`.
-    views, preparation, scaling, normalize_kernels, memory_budget, n_landmarks, random_state, n_jobs
-        See the manual's pages on input and on large data.
 
     Attributes
     ----------
-    classes_, sample_ids_, view_names_, view_weights_, kernel_names_, kernel_weights_, objective_, n_iter_
+    classes_, n_iter_ : the classes, and the number of steps.
     objective_history_ : the objective at equal weights and after each step.
     """
 

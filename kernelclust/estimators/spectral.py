@@ -15,39 +15,36 @@ class WeightedKernelPCA(Embedding, Guided, KernelClusterer):
 
     Parameters
     ----------
-    n_clusters : int, range, list or "auto"
-        A number is taken as it is. Otherwise it is chosen as in `AutoCluster`, among any that are listed.
     max_clusters : int or None
         The most clusters that "auto" considers.
     kernels : part, list of parts, or dict from view name to either
         By default `neighbors`. Parameters left unset, such as `sigma`, are chosen by `criterion`.
-    weighting, combiner : part
+    weighting : part
+        How samples with many links and with few are evened out.
+    combiner : part
+        How the basis kernels become one.
     view_weights : "auto", list, or dict from view name to number
         "auto" learns them from how the views agree, as does the default if there is a `preparation`.
         With either parameter, one graph is built on the weighted views side by side; but if `kernels` or
         `combiner` is set too, these are the views' shares of the combined kernel.
-    criterion : "modularity", "variance", "line_fit", "eigengap", or None for no selection
+    criterion : str or None
+        What picks among kernels: "modularity", "variance", "line_fit" or "eigengap". None picks nothing.
     extension : "relaxed", "scores" or "nystrom"
-        How samples are embedded: by the weighting's relaxed solution, the raw scores, or the baseline.
+        How samples are embedded: by the "relaxed" solution, the raw "scores", or "nystrom".
     center : bool
         Centre the kernel, which makes `identity` kernel PCA. The graph weightings need no centring.
     n_components : int, optional
         The width of the embedding; by default the number of clusters.
-    eigen_solver : "auto", "dense", "lanczos" or "lobpcg"
+    eigen_solver : str
+        "dense", "lanczos" or "lobpcg"; "auto" goes by the kernel's size and sparsity.
     n_init : int
         Random starts of k-means in the embedding, beside the one by pivoted QR.
-    views, preparation, scaling, normalize_kernels, guard_discrete,
-    memory_budget, n_landmarks, random_state, n_jobs
-        See the manual's pages on input and on large data.
 
     Attributes
     ----------
-    labels_, sample_ids_, view_names_, view_weights_, kernel_names_, kernel_weights_
-    n_clusters_, levels_ : the number of clusters and, if it was chosen, the evidence for up to five.
     embedding_, membership_ : `transform` and `membership` of the training samples.
     eigenvalues_ : one for each column of the embedding; `objective_` is their sum.
     kernel_selection_ : the criterion for each candidate kernel, by name.
-    selection_ : a DataFrame of the scores of each number of clusters; None if that was given.
     """
 
     _method_class = SpectralMethod

@@ -175,7 +175,11 @@ class Recipe:
         found = [
             registry.installed().identify(part) for kind, spec in specs for part in _parts_in(kind, spec)
         ]
-        return {entry.package for _, entry in filter(None, found)} - {registry.RUN_TIME}
+        # Any installed preparation may be named for a view, or chosen for it.
+        preparing = {
+            entry.package for entry in registry.installed().entries if entry.cls.kind == "preparation"
+        }
+        return ({entry.package for _, entry in filter(None, found)} | preparing) - {registry.RUN_TIME}
 
     def current_versions(self) -> dict[str, str]:
         packages = [*_LIBRARIES, *sorted(self._packages(self.build()))]

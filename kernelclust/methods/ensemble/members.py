@@ -107,7 +107,7 @@ class SmallGroups:
 
 @attrs.frozen
 class Spectral:
-    """Spectral clustering, with a kernel on the weighted views side by side."""
+    """Spectral clustering, with a `kernel` and a `weighting`, on the weighted views side by side."""
 
     kind: ClassVar[str] = "member"
     name = "spectral"

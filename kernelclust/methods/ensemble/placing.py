@@ -112,7 +112,7 @@ class Placing:
 
         if self.count is None:
             free = self.resources.n_landmarks is None and not self.resources.holds(np.inf)
-            if not (free and len(points) > _MANY * self.usual and suits_landmarks()):
+            if not (free and len(points) > _MANY * max(self.usual, _LANDMARKS) and suits_landmarks()):
                 return self._of_samples(points, self.rows)
             self.sampler = Sampler(self.views, len(points), self.known, self.seed, self.order)
             return self._of_landmarks(prepared, points, self.usual)

@@ -13,10 +13,10 @@ from kernelclust.protocols import Matrix, NeighborKernel, State
 
 @attrs.define
 class AdaptiveNeighbors(NeighborKernel):
-    """(p(x, x′) + p(x′, x)) / 2, where p(x, ·) ∝ max(r(x) − ‖x − ·‖², 0) sums to 1 (Nie et al., 2014).
+    """Links to the `n_neighbors` nearest, whose weights stay sharp in many dimensions (Nie et al., 2014).
 
-    r(x) is the squared distance to the first training sample beyond the `n_neighbors` nearest. Only
-    differences of distances count, so the weights stay sharp in many dimensions.
+    It is (p(x, x′) + p(x′, x)) / 2, where p(x, ·) ∝ max(r(x) − ‖x − ·‖², 0) sums to 1, and r(x) is the
+    squared distance to the first training sample beyond those.
     """
 
     name = "adaptive_neighbors"

@@ -93,7 +93,7 @@ class Laplacian(UnitDiagonal, BasisKernel):
 
 @attrs.define
 class RBFBank(UnitDiagonal, BasisKernel):
-    """Several RBF kernels, each with its own weight, at even steps over the range of distances."""
+    """`n_widths` RBF kernels, each with its own weight, at even steps over the range of distances."""
 
     name = "rbf_bank"
     n_widths: int = attrs.field(default=10, validator=counting)

@@ -42,7 +42,7 @@ _LOG_RANGE = 2.0, 25.0  # of the largest value: no library has 2²⁵ reads of a
 _DROPOUT = 0.1  # the share of zeros that tells logged counts from other logarithms
 _UNEVEN = 0.1  # the variation in rows' totals that shows a difference in depth
 _RARE, _COMMON = 0.1, 0.9  # of the samples that have a gene
-_BURSTY = 0.15  # a rare gene is met twice in under 5 % of the cells that have it, a rare word in over 20 %
+_BURSTY = 0.15  # a rare gene is met twice in up to this share of its cells, a rare word in 0.13 to 0.28
 _GENOME_WIDE = 500  # columns; among so many, equal totals mean TPM or CPM, and not a composition
 _FAINT = 0.5  # of the median; logged counts reach down towards zero, and logged intensities do not
 _TREND_GENES = 30  # a gene's variance is compared with that of the nearest one in this many, by mean
@@ -105,10 +105,10 @@ def _mean_count(seen: Glimpse) -> float:
 
 
 def _against_words(counts: Matrix) -> tuple[float, str]:
-    """A rare word comes in bursts, and a rare gene does not; and some genes are in every cell."""
+    """A rare word comes in bursts, and some genes are in every cell. Neither sign alone tells them apart."""
     shares = (counts > 0).sum(axis=0) / counts.shape[0]
     rare = cells(counts[:, shares < _RARE])
-    if np.sum(rare > 1.5) <= _BURSTY * np.sum(rare > 0):
+    if np.sum(rare > 1.5) <= _BURSTY * shares.max() * np.sum(rare > 0):
         return DISTINCT, "the values are sparse counts whose rare columns seldom exceed 1"
     return (LIKELY, "the values are sparse counts") if shares.max() > _COMMON else UNSUITED
 

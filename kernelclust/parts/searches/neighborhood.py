@@ -37,7 +37,7 @@ def _kick(objective: LabelObjective, limit: int, fixed: np.ndarray, rng: np.rand
 
 @attrs.define
 class Neighborhood(LabelSearch):
-    """Iterated local search: moves a sample's whole neighbourhood, mends the border, keeps any gain."""
+    """Moves a sample's neighbourhood `kicks` times, and mends the border by chains of `length` moves."""
 
     name = "neighborhood"
     kicks: int = attrs.field(default=10, validator=counting)
