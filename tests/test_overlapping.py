@@ -46,3 +46,13 @@ def test_nearly_as_good_as_the_true_centres(n, settings, tmp_path):
 def test_global_k_means_does_not_strand_its_centres_on_single_samples():
     X, truth = gaussians(900, 150)
     assert ari(truth, kc.MVKKM(6, scaling="common").fit(X).labels_) > 0.5
+
+
+@pytest.mark.parametrize("n_apart", [0, 200])
+def test_a_few_landmarks_are_a_cluster_only_if_they_stand_apart(n_apart):
+    rng = np.random.default_rng(4 if n_apart else 0)
+    X = np.eye(100)[rng.choice(8, 100_000)] * 4 / 2**0.5 + rng.normal(size=(100_000, 100))
+    X[:n_apart] = rng.normal(size=(n_apart, 100)) - 7.5 * np.eye(100)[9]
+    sizes = np.sort(np.bincount(kc.AutoCluster().fit_predict(X)))
+    assert (sizes[-8:] > 11_000).all()
+    assert sizes[:-8] == pytest.approx([n_apart] if n_apart else [], abs=10)

@@ -478,4 +478,4 @@ def test_news_is_taken_for_words_whichever_articles_come_first(name):
     for view in public_data.load(name)[0].values():
         for seed in range(4):
             rows = sparse.csr_array(np.random.default_rng(seed).permutation(view)[:200].astype(float))
-            assert kc.part("preparation", "sequencing").suitability(TrainingView(rows))[0] == 0
+            assert kc.part("preparation", "sequencing").suitability(TrainingView(rows, rows))[0] == 0

@@ -73,6 +73,24 @@ def _rival(levels: list[Level], mass: np.ndarray) -> Rival | None:
     return None
 
 
+def _n_sound(found: Clustering, mass: np.ndarray) -> int:
+    """Return how many of the clusters keep most of their links."""
+    kept = found.memberships[np.arange(len(mass)), found.labels]
+    return int(np.sum(np.bincount(found.labels, mass * (kept - 0.5)) > 0))
+
+
+def _best(tried: dict[int, Level], mass: np.ndarray) -> int:
+    """Return the count that scores best, unless it only adds unsound clusters to a smaller one.
+
+    The index hardly notices a few samples, so chance would decide between such twins.
+    """
+    found = [level.clustering for level in tried.values()]
+    counts, sound = np.array([*tried]), np.array([_n_sound(each, mass) for each in found])
+    twins = agreements(np.array([each.labels for each in found]), mass) >= DISTINCT
+    padded = (twins & (counts < counts[:, None]) & (sound >= sound[:, None])).any(axis=1)
+    return max(counts[~padded].tolist(), key=lambda count: tried[count].score)
+
+
 def _levels(ensemble: Ensemble, counts: Sequence[int], cluster: Cluster, test: NoiseTest) -> Survey:
     """Return the level that scores best, and then the distinct ones that add most to it."""
     pool = Pool(ensemble, counts)
@@ -85,13 +103,13 @@ def _levels(ensemble: Ensemble, counts: Sequence[int], cluster: Cluster, test: N
     curve = {count: (np.nan, *test.cuts(labels, count)) for count, labels in pool.typical.items()}
     pool.admit_small_groups(max((cluster(count).labels for count in pool.proposals), key=pool.score))
     tried = {count: level(count) for count in pool.proposals}
-    first = max(tried, key=lambda count: tried[count].score)
+    first = _best(tried, ensemble.mass)
     # Beside a clear level, an alternative must beat noise.
     least = _ABOVE_NOISE if tried[first].above_noise >= CLEAR else 0
     able = [count for count, (_, cut, noise_cut) in curve.items() if noise_cut > least * cut]
     others = list(itertools.islice(pool.alternatives(tried[first].clustering.labels, able), MOST_LEVELS - 1))
     tried |= {count: level(count) for count in others}
-    levels = [max(tried.values(), key=lambda each: each.score)]
+    levels = [tried[_best(tried, ensemble.mass)]]
     for each in (tried[count] for count in (first, *others)):
         partitions = np.array([own.clustering.labels for own in (each, *levels)])
         if each.above_noise > least and (agreements(partitions, ensemble.mass)[0, 1:] < DISTINCT).all():
