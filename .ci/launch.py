@@ -1,8 +1,8 @@
 """Set up .venv with nothing but Python, then run the demo or the tests in it.
 
 python3 .ci/launch.py demo
-python3 .ci/launch.py test [pytest arguments]
-python3 .ci/launch.py pandas3 [pytest arguments]    the readers and matching, on pandas 3
+python3 .ci/launch.py test [pytest arguments]       on pandas 3, which a plain installation gets
+python3 .ci/launch.py pandas2 [pytest arguments]    the readers and matching, on pandas 2
 """
 
 import hashlib
@@ -55,12 +55,12 @@ if __name__ == "__main__":
     commands = {
         "demo": ["kernelclust", "demo"],
         "test": ["pytest", "-n", "2", "--dist", "loadfile", "--no-loadscope-reorder"],
-        "pandas3": ["pytest", "-m", "pandas3", "tests/files"],
+        "pandas2": ["pytest", "-m", "pandas2", "tests/files"],
     }
     if len(sys.argv) < 2 or sys.argv[1] not in commands:
         sys.exit(__doc__)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process would compile those modules again
     set_up("demo" if sys.argv[1] == "demo" else "test")
-    variables = with_pandas_3() if sys.argv[1] == "pandas3" else None
+    variables = with_pandas_3() if sys.argv[1] == "test" else None
     command = [PYTHON, "-m", *commands[sys.argv[1]], *sys.argv[2:]]
     sys.exit(subprocess.run(command, cwd=ROOT, env=variables).returncode)

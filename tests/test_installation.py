@@ -85,7 +85,7 @@ def test_install_fit_and_plugins(tmp_path, pytestconfig):
     )
     assert not (programs / "kernelclust").exists()
     pip("install", f"git+{source.as_uri()}")
-    assert "adaptive_neighbors" in run("kernelclust", "plugins")
+    assert "3 clusters" in run("kernelclust", "fit", "table.csv", "--no-report", "--out", "b")
     (package,) = programs.parent.glob("lib/*/site-packages/kernelclust")
     with zipfile.ZipFile(*wheels.glob("kernelclust-*.whl")) as wheel:  # the very files that ran above
         names = [name for name in wheel.namelist() if name.startswith("kernelclust/")]

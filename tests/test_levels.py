@@ -212,6 +212,14 @@ def test_a_rare_group_is_found(sizes, n_features):
     assert ari(truth, kc.AutoCluster().fit_predict(X)) == 1
 
 
+def test_a_rare_group_that_modularity_overlooks_is_found_by_the_other_members():
+    truth, centres = np.repeat(range(4), [2000, 1500, 200, 30]), 12 * np.eye(4, 30)
+    centres[3] = centres[2] + 5 * np.eye(30)[5]
+    labels = kc.AutoCluster().fit_predict(centres[truth] + np.random.default_rng(0).normal(size=(3730, 30)))
+    assert labels.max() == 3
+    assert kc.metrics.accuracy(truth[-230:], labels[-230:]) > 0.9
+
+
 @pytest.mark.parametrize(("n_conditions", "n_replicates"), [(3, 3), (2, 5)])
 def test_a_tiny_study_is_found(n_conditions, n_replicates):
     rng, truth = np.random.default_rng(0), np.repeat(np.arange(n_conditions), n_replicates)

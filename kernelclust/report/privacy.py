@@ -104,7 +104,7 @@ class Privacy:
         """Return the rows of `columns_` but those that name a sample, or a very rare flag."""
 
         def is_rare(column: dict[str, Any]) -> bool:
-            table = pd.DataFrame(self.data.views.get(column["view"]))
+            table = pd.DataFrame(self.data.views.get(column["view"]), copy=False)
             values = table.loc[:, table.columns.astype(str) == str(column["column"])]
             return bool(values.size and values.value_counts().min() < FEWEST)
 

@@ -11,7 +11,7 @@ import kernelclust as kc
 from kernelclust.io.dataset.loading import Reading
 from kernelclust.io.dataset.streaming import NewSamples
 
-pytestmark = pytest.mark.pandas3
+pytestmark = pytest.mark.pandas2
 
 
 @pytest.fixture(autouse=True)

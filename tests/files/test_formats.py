@@ -29,7 +29,7 @@ def assert_views(data, *expected):
         np.testing.assert_allclose(dense(view) if sparse.issparse(view) else np.asarray(view), values)
 
 
-@pytest.mark.pandas3
+@pytest.mark.pandas2
 def test_a_workbook_has_a_view_on_each_sheet(study):
     tables, kinds = study
     with pd.ExcelWriter("study.xlsx") as book:
@@ -47,7 +47,7 @@ def test_a_workbook_has_a_view_on_each_sheet(study):
         read_views("study.xlsx:lipid")
 
 
-@pytest.mark.pandas3
+@pytest.mark.pandas2
 def test_spreadsheet_cells_are_read_as_shown():
     book = openpyxl.Workbook()
     for row in ["id", "x"], [7, 1.234], [12, "2.5"], ["NA", True]:
@@ -65,7 +65,7 @@ def test_spreadsheet_cells_are_read_as_shown():
     "ids", [[f"s{i}" for i in range(12)], range(100, 112), [7 * i % 12 for i in range(12)]]
 )
 @pytest.mark.parametrize("as_index", [True, False])
-@pytest.mark.pandas3
+@pytest.mark.pandas2
 def test_parquet_identifiers_are_text_as_in_a_csv_file(ids, as_index):
     frame = pd.DataFrame(A, pd.Index(ids, name="patient")).add_prefix("x")
     (frame if as_index else frame.reset_index()).to_parquet("t.parquet")
@@ -74,7 +74,7 @@ def test_parquet_identifiers_are_text_as_in_a_csv_file(ids, as_index):
     assert data.sample_ids.tolist() == list(map(str, ids))
 
 
-@pytest.mark.pandas3
+@pytest.mark.pandas2
 def test_parquet_categories_and_gaps():
     columns = {"id": list("abc"), "site": pd.Categorical(["u", None, "v"]), "n": pd.array([1, None, 1])}
     pd.DataFrame(columns).to_parquet("t.parquet")
@@ -85,7 +85,7 @@ def test_parquet_categories_and_gaps():
     ]
 
 
-@pytest.mark.pandas3
+@pytest.mark.pandas2
 def test_numpy_and_matrix_market():
     np.save("a.npy", A)
     np.save("y.npy", Y)
@@ -118,7 +118,7 @@ def cell(*items):
         {"study": {"first": A, "second": B, "labels": np.eye(3)[Y]}},
     ],
 )
-@pytest.mark.pandas3
+@pytest.mark.pandas2
 def test_matlab_layouts(variables):
     scipy.io.savemat("t.mat", variables, do_compression=True)
     data = read_views("t.mat")

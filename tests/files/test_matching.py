@@ -43,14 +43,14 @@ def test_samples_missing_from_a_view(cli, clusters, study):
     assert kc.metrics.accuracy(kinds[5:50], clusters("b")) == 1
 
 
-@pytest.mark.pandas3
+@pytest.mark.pandas2
 def test_nothing_in_common_shows_examples(study):
     study[0]["lipids"].rename(index="q{}".format).to_csv("lipids.csv")
     with pytest.raises(ValueError, match=r"no sample identifier in common.*'p0'.*'qp0'"):
         read_views("genes.csv", "lipids.csv")
 
 
-@pytest.mark.pandas3
+@pytest.mark.pandas2
 def test_a_file_without_identifiers_is_matched_only_where_the_order_is_plain(study):
     tables, _ = study
     tables["genes"].to_csv("bare.csv", index=False)
@@ -74,7 +74,7 @@ def test_an_array_follows_the_table_beside_it(cli, clusters, study):
 
 
 @pytest.mark.parametrize("given", ["kind", "kinds.csv", "clinic.csv:kind", "with.csv:kind"])
-@pytest.mark.pandas3
+@pytest.mark.pandas2
 def test_labels_are_matched_and_are_no_feature(study, given):
     tables, kinds = study
     kinds[::-1].to_csv("kinds.csv")
@@ -87,7 +87,7 @@ def test_labels_are_matched_and_are_no_feature(study, given):
     assert [view.shape[1] for view in data.views.values()] == [4, 5]
 
 
-@pytest.mark.pandas3
+@pytest.mark.pandas2
 def test_doubtful_columns_are_named(study):
     tables, kinds = study
     tables["genes"].assign(label=pd.factorize(kinds)[0]).to_csv("genes.csv")
@@ -107,7 +107,7 @@ def test_known_labels_name_the_clusters_now_and_later(cli, clusters, study):
     assert "-k must be" in cli("fit genes.csv -k 2 --known-labels known.csv --out c", status=2).stderr
 
 
-@pytest.mark.pandas3
+@pytest.mark.pandas2
 def test_predict_finds_views_and_columns_by_name(cli, clusters, study):
     tables, _ = study
     cli("fit genes.csv lipids.csv -k 3 -m rmkc --set preparation=None --no-report --out a")
@@ -120,7 +120,7 @@ def test_predict_finds_views_and_columns_by_name(cli, clusters, study):
     assert "'g2'" in cli("predict a/model.kcm x.csv genes2.csv --out c", status=2).stderr
 
 
-@pytest.mark.pandas3
+@pytest.mark.pandas2
 @pytest.mark.parametrize("wide", [False, True])
 def test_columns_that_new_files_lack_are_gaps(cli, clusters, study, wide):
     tables, kinds = study

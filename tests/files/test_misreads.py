@@ -25,7 +25,7 @@ from kernelclust.data.convert import as_numbers
 from kernelclust.io import read_views
 from kernelclust.io.formats import parquet
 
-pytestmark = pytest.mark.pandas3
+pytestmark = pytest.mark.pandas2
 FRAME = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 4)), columns=list("abcd"))
 IDS = pd.Index([f"s{i}" for i in range(12)], name="id")
 

@@ -49,6 +49,8 @@ MIGRATED = {
 def recorded(path):
     """Return what a released model returned, with the changes that the changelog lists."""
     record = recording.read_returned(path.parent)[path.stem]
+    if document(path)["version"] >= 4:
+        return record
     record.pop("plots", None)
     parameters, attributes = record["parameters"], record["attributes"]
     if path.stem.startswith("AutoCluster"):
@@ -170,8 +172,8 @@ def document(path):
 
 
 def test_the_fixtures_cover_every_estimator_and_sparse_nodes():
-    kept = {node.get("type") for path in RELEASED for node in document(path)["objects"]}
-    assert ESTIMATORS.keys() - kept == {"Clusterer"}  # no release has had it yet
+    kept = {document(path)["estimator"] for path in RELEASED if document(path)["version"] == 4}
+    assert kept == ESTIMATORS.keys()
     model = kc.load(make_models.FOLDER / "0.1.0-sparse-nodes" / "AutoCluster-sparse.kcm")
     assert any(map(sparse.issparse, model_of(model).solution.nodes.points.blocks))
 

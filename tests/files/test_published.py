@@ -16,7 +16,7 @@ from published import COUNTS, FORMATS, GENES, KINDS, SAMPLES, r_factor, r_frame,
 import kernelclust as kc
 from kernelclust.io import read_views
 
-pytestmark = [pytest.mark.pandas3, pytest.mark.filterwarnings("ignore::kernelclust.KernelclustWarning")]
+pytestmark = [pytest.mark.pandas2, pytest.mark.filterwarnings("ignore::kernelclust.KernelclustWarning")]
 
 
 def assert_study(view, expected=COUNTS):

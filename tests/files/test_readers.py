@@ -19,7 +19,7 @@ from kernelclust.data.convert import is_sparse_frame
 from kernelclust.io import read_views
 from kernelclust.protocols import FileReader
 
-pytestmark = [pytest.mark.pandas3, pytest.mark.filterwarnings("ignore::kernelclust.KernelclustWarning")]
+pytestmark = [pytest.mark.pandas2, pytest.mark.filterwarnings("ignore::kernelclust.KernelclustWarning")]
 
 IDS = pd.Index(["p1-a", "p2-a", "p3-a"])
 NUMBERS = pd.DataFrame({"ldl": [2.5, 1.5, -999], "hdl": [0.5, 1.25, 2.0]}, IDS)

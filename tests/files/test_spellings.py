@@ -10,7 +10,7 @@ import kernelclust as kc
 from kernelclust.io import read_views
 from kernelclust.io.dataset.spellings import as_r_writes
 
-pytestmark = pytest.mark.pandas3
+pytestmark = pytest.mark.pandas2
 PATIENTS = [f"TCGA-AB-{number:04}" for number in range(12)]
 
 

@@ -15,7 +15,7 @@ from kernelclust.io import read_views
 
 pytestmark = [
     pytest.mark.usefixtures("cli"),
-    pytest.mark.pandas3,
+    pytest.mark.pandas2,
     pytest.mark.filterwarnings("ignore::kernelclust.KernelclustWarning"),
 ]
 

@@ -15,7 +15,7 @@ from kernelclust import KernelclustWarning
 from kernelclust.io import read_views
 from kernelclust.io.formats import grid
 
-pytestmark = pytest.mark.pandas3
+pytestmark = pytest.mark.pandas2
 CLEAN = "id,a,b,c\ns1,1.5,-2,1200.25\ns2,0.25,4,3\ns3,7,,0.001\ns4,2.75,4,8\n"
 VALUES = [[1.5, -2, 1200.25], [0.25, 4, 3], [7, np.nan, 0.001], [2.75, 4, 8]]
 IDS = ["s1", "s2", "s3", "s4"]

@@ -11,7 +11,7 @@ import kernelclust as kc
 from kernelclust.io import read_views
 from kernelclust.io.formats import grid
 
-pytestmark = [pytest.mark.pandas3, pytest.mark.filterwarnings("ignore::kernelclust.KernelclustWarning")]
+pytestmark = [pytest.mark.pandas2, pytest.mark.filterwarnings("ignore::kernelclust.KernelclustWarning")]
 WRITERS = {"csv": pd.DataFrame.to_csv, "xlsx": pd.DataFrame.to_excel, "parquet": pd.DataFrame.to_parquet}
 
 

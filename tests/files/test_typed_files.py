@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import kernelclust as kc
 
-pytestmark = [pytest.mark.pandas3, pytest.mark.filterwarnings("ignore::kernelclust.KernelclustWarning")]
+pytestmark = [pytest.mark.pandas2, pytest.mark.filterwarnings("ignore::kernelclust.KernelclustWarning")]
 
 N = 90
 GROUPS = np.arange(N) % 3

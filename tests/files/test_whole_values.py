@@ -33,7 +33,7 @@ def assert_counts(view, expected=COUNTS):
     np.testing.assert_array_equal(view, expected)
 
 
-@pytest.mark.pandas3
+@pytest.mark.pandas2
 @pytest.mark.parametrize("save", ["to_csv", "to_parquet", "to_excel", "to_stata"])
 def test_long_tables_are_pivoted(save):
     name = "long." + {"to_excel": "xlsx", "to_stata": "dta"}.get(save, save[3:])
@@ -182,7 +182,7 @@ def test_a_categorical_assay():
     assert_counts(only(saved("arms.txt", published.in_rows("ENTITY_STABLE_ID", states, NAME="arm"))), states)
 
 
-@pytest.mark.pandas3
+@pytest.mark.pandas2
 @pytest.mark.parametrize(
     ("first", "second", "count"),
     [

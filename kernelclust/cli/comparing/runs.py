@@ -87,7 +87,7 @@ def _on_one_view(data: Dataset, view: str, plan: Recipe, n_jobs: int | None) -> 
     """Return the clusters of one view. Samples that it lacks join the largest."""
     present, table = data.rows[view] >= 0, data.views[view]
     if isinstance(table, pd.DataFrame | np.ndarray) and not is_sparse_frame(table):
-        present &= pd.DataFrame(table).notna().any(axis=1).to_numpy()[data.rows[view]]
+        present &= pd.DataFrame(table, copy=False).notna().any(axis=1).to_numpy()[data.rows[view]]
     fit = Training.of(data.only([view], present)).fit(plan, n_jobs)
     labels = np.full(len(present), np.bincount(fit.labels).argmax())
     labels[present] = fit.labels

@@ -37,7 +37,7 @@ def as_frame(name: str, table: Any) -> pd.DataFrame:
     return (
         sparse_frame(values, pd.RangeIndex(values.shape[0]))
         if sparse.issparse(values)
-        else pd.DataFrame(values)
+        else pd.DataFrame(values, copy=False)
     )
 
 

@@ -190,7 +190,7 @@ def _as_table(data: Any) -> pd.DataFrame | NamedMatrix:
     if is_sparse_frame(data):
         return NamedMatrix(sparse.csr_array(data.sparse.to_coo()), data.index, data.columns)
     if isinstance(data, np.ndarray):
-        return pd.DataFrame(data)
+        return pd.DataFrame(data, copy=False)
     return data if isinstance(data, pd.DataFrame | NamedMatrix) else data.take(np.arange(data.shape[0]))
 
 

@@ -50,7 +50,7 @@ class Spool:
             self._file.seek(self._start + int(rows[start]) * numbers[0].nbytes)
             self._file.readinto(numbers[start:stop])  # type: ignore[attr-defined]
         texts = self._texts.iloc[rows].set_axis(np.flatnonzero(~self._numeric), axis=1)
-        frame = pd.DataFrame(numbers, texts.index, np.flatnonzero(self._numeric))
+        frame = pd.DataFrame(numbers, texts.index, np.flatnonzero(self._numeric), copy=False)
         return pd.concat([frame, texts], axis=1).sort_index(axis=1).set_axis(self.columns, axis=1)
 
 

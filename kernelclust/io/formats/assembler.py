@@ -60,7 +60,7 @@ def _joined(
     index: pd.Index,
     names: np.ndarray | list[str],
 ) -> pd.DataFrame:
-    frame = pd.DataFrame(numbers, columns=np.flatnonzero(~is_text))
+    frame = pd.DataFrame(numbers, columns=np.flatnonzero(~is_text), copy=False)
     if is_text.any():
         text = pd.DataFrame(texts, columns=np.flatnonzero(is_text), dtype=object)
         frame = pd.concat([frame, text], axis=1).sort_index(axis=1)

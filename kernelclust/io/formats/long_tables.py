@@ -90,7 +90,7 @@ def pivoted(place: str, body: "Body[Any]", roles: Roles, request: Request) -> pd
     what = "a pair that it does not list is a gap" if value.size else "1 marks a gene with any mutation"
     note(f"{place} has a row for each sample and feature, so it is pivoted: {what}")
     index = pd.Index(samples, dtype=object, name=body.headings[roles.sample])
-    frame = pd.DataFrame(cells, index, pd.Index(features, dtype=object), dtype=cells.dtype)
+    frame = pd.DataFrame(cells, index, pd.Index(features, dtype=object), dtype=cells.dtype, copy=False)
     for j in about:
         groups = long.groupby("sample", sort=False)[j]
         frame[body.headings[j]] = groups.first().where(groups.nunique() == 1).astype(object).to_numpy()

@@ -81,7 +81,9 @@ def _with_ids(view: Any, ids: pd.Index | None, is_kernel: bool) -> Any:
         return view
     if sparse.issparse(view):
         return sparse_frame(view, ids)
-    return pd.DataFrame(view, index=ids, columns=ids if is_kernel and len(ids) == view.shape[1] else None)
+    return pd.DataFrame(
+        view, index=ids, columns=ids if is_kernel and len(ids) == view.shape[1] else None, copy=False
+    )
 
 
 def tables_of(path: Path, variables: Mapping[str, Any], request: Request) -> Iterator[Table]:

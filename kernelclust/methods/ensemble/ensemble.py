@@ -72,6 +72,14 @@ class Clustering:
     def n_clusters(self) -> int:
         return self.memberships.shape[1]
 
+    def sound(self, mass: np.ndarray) -> np.ndarray:
+        """Return a mask of the clusters that keep most of their links."""
+        kept = self.memberships[np.arange(len(mass)), self.labels]
+        return np.bincount(self.labels, mass * (kept - 0.5)) > 0
+
+
+Cluster = Callable[[int], Clustering]
+
 
 class Ensemble:
     """The nodes, and all that partitions into different numbers of clusters share."""

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import attrs
 import numpy as np
@@ -11,14 +11,12 @@ from scipy.optimize import linear_sum_assignment
 
 from kernelclust.graphs.noise_test import CLEAR, NoiseTest
 from kernelclust.methods.ensemble.consensus import agreements
-from kernelclust.methods.ensemble.ensemble import Clustering, Ensemble
+from kernelclust.methods.ensemble.ensemble import Cluster, Clustering, Ensemble
 from kernelclust.methods.ensemble.pool import DISTINCT, Pool
 
 MOST_LEVELS = 5
 _TIE, _DIFFERENT = 0.95, 0.25  # of the best score, as much as resampling moves it; and of the samples
 _ABOVE_NOISE = 1.2  # about what two draws of noise differ by
-
-Cluster = Callable[[int], Clustering]
 
 
 @attrs.frozen(eq=False)
@@ -73,19 +71,13 @@ def _rival(levels: list[Level], mass: np.ndarray) -> Rival | None:
     return None
 
 
-def _n_sound(found: Clustering, mass: np.ndarray) -> int:
-    """Return how many of the clusters keep most of their links."""
-    kept = found.memberships[np.arange(len(mass)), found.labels]
-    return int(np.sum(np.bincount(found.labels, mass * (kept - 0.5)) > 0))
-
-
 def _best(tried: dict[int, Level], mass: np.ndarray) -> int:
     """Return the count that scores best, unless it only adds unsound clusters to a smaller one.
 
     The index hardly notices a few samples, so chance would decide between such twins.
     """
     found = [level.clustering for level in tried.values()]
-    counts, sound = np.array([*tried]), np.array([_n_sound(each, mass) for each in found])
+    counts, sound = np.array([*tried]), np.array([each.sound(mass).sum() for each in found])
     twins = agreements(np.array([each.labels for each in found]), mass) >= DISTINCT
     padded = (twins & (counts < counts[:, None]) & (sound >= sound[:, None])).any(axis=1)
     return max(counts[~padded].tolist(), key=lambda count: tried[count].score)
@@ -101,7 +93,7 @@ def _levels(ensemble: Ensemble, counts: Sequence[int], cluster: Cluster, test: N
         return _judged(found := cluster(count), test, pool.score(found.labels))
 
     curve = {count: (np.nan, *test.cuts(labels, count)) for count, labels in pool.typical.items()}
-    pool.admit_small_groups(max((cluster(count).labels for count in pool.proposals), key=pool.score))
+    pool.admit_small_groups(max((cluster(count).labels for count in pool.proposals), key=pool.score), cluster)
     tried = {count: level(count) for count in pool.proposals}
     first = _best(tried, ensemble.mass)
     # Beside a clear level, an alternative must beat noise.

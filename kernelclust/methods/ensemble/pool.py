@@ -7,7 +7,7 @@ import numpy as np
 
 from kernelclust.graphs.resampling import RESOLUTIONS
 from kernelclust.methods.ensemble.consensus import agreements, best_overlaps
-from kernelclust.methods.ensemble.ensemble import Ensemble
+from kernelclust.methods.ensemble.ensemble import Cluster, Ensemble
 from kernelclust.methods.ensemble.gaps import FEWEST, across_no_valley, beside
 
 DISTINCT = 0.9  # two partitions with a higher index are one level
@@ -90,29 +90,29 @@ class Pool:
         self.proposals = sorted(self.typical, key=lambda k: -scores[sized[k]])[:_PROPOSED]
         """The counts that are most likely to score best."""
 
-    def _rare_groups(self, count: int) -> np.ndarray:
-        """Return 1, 2, … for the groups that peel off, one by one, as the communities go beyond `count`."""
+    def _rare_groups(self, count: int, cluster: Cluster) -> np.ndarray:
+        """Return 1, 2, … for the groups that peel off, one by one, as the clusters go beyond `count`."""
         nodes, mass = self._ensemble, self._mass
-        coarse, groups = nodes.communities("distance", count), np.zeros(len(mass), dtype=int)
+        coarse, groups = cluster(count).labels, np.zeros(len(mass), dtype=int)
         for finer in takewhile(self._allowed.__contains__, range(count + 1, 2 * count + 1)):
-            labels = nodes.communities("distance", finer)
+            labels = (found := cluster(finer)).labels
             new = labels == best_overlaps(labels, [coarse], mass, finer).argmin()
             parent = coarse == np.bincount(coarse[new], mass[new], 1).argmax()
             if not 2 * FEWEST <= mass[new].sum() < min(_RARE * mass.sum(), _UNEVEN * mass[parent].sum()):
                 break
-            if _across_no_valley(nodes, labels).max() < labels.max():
+            if not found.sound(mass)[labels[new][0]] or _across_no_valley(nodes, labels).max() < labels.max():
                 break
             coarse, groups = labels, np.where(new, groups.max() + 1, groups)
         return groups
 
-    def admit_small_groups(self, labels: np.ndarray) -> None:
+    def admit_small_groups(self, labels: np.ndarray, cluster: Cluster) -> None:
         """Give the voters the groups that are too small for modularity, and propose `labels` with them.
 
         Groups that stand apart are the classes if they hold most samples, and else knots within classes.
         """
         groups = self._ensemble.small_groups
         if self._mass[groups > 0].sum() <= self._mass.sum() / 2:
-            groups = self._rare_groups(labels.max() + 1)
+            groups = self._rare_groups(labels.max() + 1, cluster)
         self._voters = np.array([beside(groups, each, self._mass) for each in self._voters])
         if (count := _count(beside(groups, labels, self._mass), self._mass)) in self._allowed:
             self.proposals.append(count)
