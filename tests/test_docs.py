@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("plugins/*/README.md"))]
+PATTERNS = "README.md", "docs/*.md", "plugins/*/README.md", "tests/benchmarks/README.md"
+PAGES = [page for pattern in PATTERNS for page in sorted(ROOT.glob(pattern))]
 # A server imports the libraries once, and forks a fresh process for each page.
 PROCESSES = multiprocessing.get_context("spawn" if os.name == "nt" else "forkserver")
 PROCESSES.set_forkserver_preload(["kernelclust.cli.fitting", "kernelclust.report.page", "sklearn.datasets"])

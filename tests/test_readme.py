@@ -1,11 +1,13 @@
 """The README's figures are those of their sources: the demo itself, and the pages of benchmarks."""
 
 import re
+import warnings
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
+import kernelclust as kc
 from kernelclust.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -34,25 +36,22 @@ def tables(text):
     return found
 
 
-def figures(text):
-    return set(re.findall(r"\d+(?:[.,]\d+)*", text))
+(SCORES,) = tables(section(README, "how-well-it-does"))
 
 
-MEASURED = section(README, "how-well-it-does")
-SCORES, OTHERS = tables(MEASURED)
+@pytest.mark.parametrize("given", SCORES, ids=lambda given: re.search(LINK, given)[1])
+def test_each_score_is_the_same_cell_in_the_benchmarks(given):
+    row, found = SCORES[given], tables(source(re.search(LINK, given)[2]))
+    score, peer = row["The best other peer"].split(", ")
+    shown = {"AutoCluster": row["AutoCluster"].strip("*"), "k-means": row["k-means"], peer: score}
+    rows = ({name: cell.strip("*") for name, cell in own.items()} for each in found for own in each.values())
+    assert any(shown.items() <= own.items() for own in rows)
 
 
-@pytest.mark.parametrize("sets", SCORES)
-def test_each_score_is_the_same_cell_in_the_benchmarks(sets):
-    with_no_number = tables(source(re.search(LINK, MEASURED)[2]))[0]
-    assert SCORES[sets].items() <= with_no_number[sets].items()
-
-
-@pytest.mark.parametrize("subject", OTHERS, ids=lambda subject: re.search(LINK, subject)[2])
-def test_each_other_figure_is_in_the_section_that_it_links_to(subject):
-    words, target = re.search(LINK, subject).groups()
-    assert figures(OTHERS[subject]["Result"])
-    assert figures(f"{words} {OTHERS[subject]['Result']}") <= figures(source(target))
+def test_the_example_gives_no_warning(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with warnings.catch_warnings(action="error", category=kc.KernelclustWarning):
+        exec(re.search(r"```python\n(.*?)```", README, re.S)[1], {})
 
 
 def test_the_demo_prints_the_lines_that_are_shown():

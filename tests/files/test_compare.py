@@ -139,7 +139,7 @@ def test_bad_requests(cli, sets, line, message):
 
 
 def test_the_manuals_command_on_six_public_sets(cli):
-    page = (Path(__file__).parents[2] / "docs/comparing.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/benchmarks.md").read_text("utf-8")
     (line,) = re.findall(r"^kernelclust (compare --each .*)", page, re.M)
     for file in re.findall(r"\S+\.npz", line):
         shutil.copy(public_data.data_path(file), file)
