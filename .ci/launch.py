@@ -61,6 +61,6 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process would compile those modules again
     set_up("demo" if sys.argv[1] == "demo" else "test")
-    variables = with_pandas_3() if sys.argv[1] == "test" else None
+    variables = with_pandas_3() if sys.argv[1] == "test" else os.environ | {"KERNELCLUST_PANDAS": "2"}
     command = [PYTHON, "-m", *commands[sys.argv[1]], *sys.argv[2:]]
     sys.exit(subprocess.run(command, cwd=ROOT, env=variables).returncode)

@@ -14,6 +14,7 @@ from sklearn.metrics import adjusted_rand_score
 import kernelclust as kc
 from kernelclust.graphs.resampling import RESOLUTIONS
 from kernelclust.methods.ensemble import candidates
+from kernelclust.methods.ensemble.levels import Level, _best
 from kernelclust.methods.ensemble.members import Communities, Mixture, Shapes, SmallGroups, Spectral
 from kernelclust.methods.ensemble.pool import Pool
 from kernelclust.model.model import model_of
@@ -85,7 +86,7 @@ def on_nodes(name):
     return (
         ensemble,
         len(set(truth)),
-        lambda count: ensemble.cluster(candidates.default(ensemble, len(truth), count), count).labels,
+        lambda count: ensemble.cluster(candidates.default(ensemble, len(truth), count), count),
         lambda labels: adjusted_rand_score(truth, nodes.training_labels(model.results.samples, labels)),
     )
 
@@ -105,7 +106,7 @@ def members():
 
     def of_set(name):
         _, count, cluster, score = on_nodes(name)
-        return under_each(MEMBERS, lambda: score(cluster(count)))
+        return under_each(MEMBERS, lambda: score(cluster(count).labels))
 
     report(MEMBERS, of_set)
 
@@ -119,8 +120,12 @@ def number():
 
         def chosen():
             pool = Pool(ensemble, range(2, len(ensemble.rows) + 1))
-            pool.admit_small_groups(max(map(cluster, pool.proposals), key=pool.score))
-            return score(max(map(cluster, pool.proposals), key=pool.score))
+            likeliest = max((cluster(count).labels for count in pool.proposals), key=pool.score)
+            pool.admit_small_groups(likeliest, cluster)
+            tried = {
+                k: Level(cluster(k), pool.score(cluster(k).labels), np.nan, np.nan) for k in pool.proposals
+            }
+            return score(cluster(_best(tried, ensemble.mass)).labels)
 
         return under_each(NUMBER, chosen)
 

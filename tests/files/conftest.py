@@ -8,7 +8,7 @@ from helpers import two_views
 
 from kernelclust.cli import main
 
-# A run that is meant for pandas 3 must not pass on pandas 2.
+# A run that is meant for one version of pandas must not pass on another.
 assert pd.__version__.startswith(os.environ.get("KERNELCLUST_PANDAS", ""))
 
 
