@@ -1,6 +1,8 @@
 """AutoCluster with no number of clusters: the levels, their evidence, and the parts that find them."""
 
+import copy
 import itertools
+import pickle
 import re
 
 import numpy as np
@@ -17,6 +19,9 @@ from kernelclust._numeric.neighbors import NeighborSearch
 from kernelclust.features.prepare import PreparedView
 from kernelclust.graphs.communities import joined, sweep
 from kernelclust.methods.ensemble.consensus import agreements, best_overlaps, consensus
+from kernelclust.methods.ensemble.ensemble import Ensemble
+from kernelclust.model.levels import level_labels
+from kernelclust.model.model import model_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::kernelclust.protocols.KernelclustWarning")
 
@@ -97,6 +102,31 @@ def test_both_levels_of_nested_groups_are_found(nested):
     assert (levels.loc[[3, 9], "above_noise"] > 2).all()
     assert (ari(group // 3, model.at(3).labels_), ari(group, model.at(9).labels_)) == (1, 1)
     assert model.structure_ == "clear"
+
+
+def test_later_levels_are_voted_on_once_and_only_when_asked_for(monkeypatch):
+    X, counts, vote = load_wine().data, [], Ensemble.cluster
+    monkeypatch.setattr(Ensemble, "cluster", lambda *given: counts.append(given[2]) or vote(*given))
+    model = kc.AutoCluster().fit(X)
+    model.predict(X), model.markers_, model.confidence_, model.cluster_names_
+    in_fit = set(counts)
+    assert set(model.levels_["n_clusters"]) - in_fit
+    assert set(model.levels_["n_clusters"]) <= set(counts)
+    counts.clear()
+    assert set(model.levels_["n_clusters"]) <= set(model.selection_.index)
+    assert not counts
+
+
+def test_a_copy_that_is_made_before_the_later_levels_finds_the_same(tmp_path):
+    model = kc.AutoCluster().fit(load_wine().data)
+    copies = [pickle.loads(pickle.dumps(model)), copy.deepcopy(model)]
+    kc.save(copy.deepcopy(model), tmp_path / "model.kcm")
+    assert len(model.levels_) > 1
+    for other in (*copies, kc.load(tmp_path / "model.kcm")):
+        pd.testing.assert_frame_equal(other.levels_, model.levels_)
+        pd.testing.assert_frame_equal(other.selection_, model.selection_)
+    for count, labels in level_labels(model_of(model)).items():
+        np.testing.assert_array_equal(labels, model.at(count).labels_)
 
 
 @pytest.mark.parametrize("count", [3, 5])
@@ -184,7 +214,6 @@ def rings_among_noisy_columns():
     return X @ np.linalg.qr(rng.normal(size=(8, 2)))[0].T + rng.normal(0, 0.03, (800, 8)), truth
 
 
-@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     "data",
     [

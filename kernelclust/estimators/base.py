@@ -19,11 +19,11 @@ from kernelclust.features.pipeline import older_model
 from kernelclust.methods.settings import Settings
 from kernelclust.model import backed, dask
 from kernelclust.model.fitting import fit_model
-from kernelclust.model.model import model_of
+from kernelclust.model.model import first_level_of
 
 
 def _can_tell_novelty(estimator: "Estimator") -> bool:
-    if estimator.__sklearn_is_fitted__() and "novel" not in (model := model_of(estimator)).outputs:
+    if estimator.__sklearn_is_fitted__() and "novel" not in (model := first_level_of(estimator)).outputs:
         problem = "this model sees only kernels or objects, and keeps no features to judge novelty by"
         raise AttributeError(
             problem if model.features.reference else older_model("no samples to judge novelty by")
@@ -105,7 +105,7 @@ class Estimator(PartParameters):
 
     def _score(self, X: Any, output: str, diagonals: Any, batch: Any, covariates: Any) -> Any:
         """Return one of the model's scores for new samples; lazily if they are in Dask arrays."""
-        model, batch = model_of(self), with_covariates(batch, covariates)
+        model, batch = first_level_of(self), with_covariates(batch, covariates)
         if dask.holds_dask(X):
             return dask.score_lazily(model, X, batch, output)
         with using(self.n_jobs):
@@ -148,7 +148,8 @@ class Estimator(PartParameters):
             if name == "sample_ids_":
                 return model.results.sample_ids
             if name[:-1] in (attributes := model.attributes):
-                return attributes[name[:-1]]
+                waits = name in ("levels_", "selection_")
+                return (model.whole.attributes if waits else attributes)[name[:-1]]
         return object.__getattribute__(self, name)  # for its own error, which may say more
 
     def __dir__(self) -> list[str]:
@@ -178,7 +179,7 @@ class Named:
 
     @property
     def cluster_names_(self) -> np.ndarray:
-        return np.array(model_of(self).cluster_names, dtype=object)
+        return np.array(first_level_of(self).cluster_names, dtype=object)
 
     def predict_names(self, X: Any, **arguments: Any) -> np.ndarray:
         """Return the entry of `cluster_names_` for each new sample. The arguments are those of `predict`."""

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Protocol
 
+import attrs
 import numpy as np
-from scipy import stats
+from scipy import sparse, stats
 from scipy.cluster.hierarchy import single, ward
 from scipy.spatial.distance import squareform
 
@@ -117,6 +118,19 @@ def _unpaired(rows: np.ndarray) -> np.ndarray:
     return ~(close & close[partner] & (partner < np.arange(len(rows))))
 
 
+@attrs.frozen(eq=False)
+class Probe:
+    """The graph of the samples that are tested, and the node of each."""
+
+    graph: sparse.csr_array
+    homes: np.ndarray
+
+    def cut(self, labels: np.ndarray, noise_cut: float) -> float:
+        """Return the leakage of the nodes' labels, or `noise_cut` if these samples are all in one cluster."""
+        own = labels[self.homes]
+        return leakage(self.graph, own) if own.min() < own.max() else noise_cut
+
+
 class NoiseTest:
     """Compares up to `PROBE` samples, which are in random order, with draws from one population."""
 
@@ -139,6 +153,10 @@ class NoiseTest:
         return _Cloud(self._population.rows, self._rng)
 
     @property
+    def probe(self) -> Probe:
+        return Probe(self._data.graph, self._homes)
+
+    @property
     def is_possible(self) -> bool:
         """Are there samples enough for two clusters, and do they differ?"""
         return len(self._homes) >= 2 * SMALLEST and bool(np.ptp(self._population.rows, axis=0).any())
@@ -151,9 +169,8 @@ class NoiseTest:
 
     def cuts(self, labels: np.ndarray, count: int) -> tuple[float, float]:
         """Return the leakage of the nodes' labels on the probe, and of one population cut into `count`."""
-        own = labels[self._homes]
         noise = float(np.exp(np.mean([cloud.log_cut(count) for cloud in self._draws(_DRAWS[0])])))
-        return leakage(self._data.graph, own) if own.min() < own.max() else noise, noise
+        return self.probe.cut(labels, noise), noise
 
     def best_ratio(self) -> float:
         """Return how many times less the data leak than the draws, at the count where they lead most."""

@@ -11,7 +11,7 @@ from kernelclust.cohorts.admission import Cohort
 from kernelclust.data.annotated import is_annotated, is_multimodal
 from kernelclust.io.formats.annotated import chosen_matrices
 from kernelclust.model import backed
-from kernelclust.model.model import model_of, score_columns
+from kernelclust.model.model import first_level_of, score_columns
 
 Results = dict[str, np.ndarray]
 """A row for each cell under "cluster", and under "confidence" and "embedding" if the model has them."""
@@ -30,7 +30,7 @@ def _results(model: Any, scores: Results, rows: np.ndarray) -> Results:
 
 
 def _predicted(model: Any, X: Any, names: pd.Index, batch: Any, are_new: bool = True) -> Results:
-    own = model_of(model)
+    own = first_level_of(model)
     cohort = None if are_new or batch is not None else Cohort()
     if backed.is_backed(X):
         return _results(model, backed.score(own, X, batch, own.described, cohort), np.arange(len(names)))
@@ -45,7 +45,7 @@ def _gathered(model: Any, X: Any, names: pd.Index, batch: Any) -> Results:
     """The fit's own results for the cells that it saw, and predictions for the others."""
     if not hasattr(model, "labels_"):
         return _predicted(model, X, names, batch)
-    results = model_of(model).results
+    results = first_level_of(model).results
     rows = pd.Index(results.ids_among(names.to_numpy())).get_indexer(names)
     seen = rows >= 0
     fitted = _results(model, results.samples, rows[seen])
@@ -90,7 +90,7 @@ def annotate(
         results = _gathered(model, X, adata.obs_names, batch)
     # As text, which is how scanpy's own functions expect clusters.
     adata.obs[key] = pd.Categorical(results["cluster"]).rename_categories(
-        str if hasattr(model, "classes_") else dict(enumerate(model_of(model).titles))
+        str if hasattr(model, "classes_") else dict(enumerate(first_level_of(model).titles))
     )
     for place, name, result in [
         (adata.obs, f"{key}_confidence", "confidence"),

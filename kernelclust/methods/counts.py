@@ -142,8 +142,12 @@ def _warn_of_doubts(survey: Survey, keeps_partitions: bool) -> None:
         warn(Advised.of(problem, f"levels_ compares them, and {python}", command_line))
 
 
-def chosen(survey: Survey, keeps_partitions: bool) -> tuple[int, dict[str, Any]]:
-    """Return the best number of clusters and the attributes with its evidence, and warn of doubts."""
+def evidence(survey: Survey) -> dict[str, Any]:
+    """Return the fitted attributes that list a whole survey's levels, and all the numbers that it weighed."""
+    return {"levels": levels_table(survey), "selection": _selection_table(survey)}
+
+
+def chosen(survey: Survey, keeps_partitions: bool) -> int:
+    """Return the best number of clusters, and warn of doubts."""
     _warn_of_doubts(survey, keeps_partitions)
-    evidence = {"levels": levels_table(survey), "selection": _selection_table(survey)}
-    return survey.levels[0].clustering.n_clusters, evidence
+    return survey.levels[0].clustering.n_clusters

@@ -127,7 +127,8 @@ class KernelTraining:
         if self.given.classes is not None:
             return len(self.given.classes), {}
         if (count := counts.fixed_count(self.settings.n_clusters)) is None:
-            return counts.chosen(survey_sample(self, allowed), keeps_partitions=False)
+            found = survey_sample(self, allowed)
+            return counts.chosen(found, keeps_partitions=False), counts.evidence(found)
         if self.sampling is not None and len(self.sampling.landmarks) < count:
             raise ValueError(f"n_landmarks={len(self.sampling.landmarks)} is too few for n_clusters={count}")
         return count, {"selection": None}

@@ -286,4 +286,4 @@ def fit_model(X: Any, method: Any, settings: Settings, arguments: Mapping[str, A
     for name, text in model.attributes.get("preparation_notes", {}).items() if settings.verbose else ():
         print(f"{name}: {text}", file=sys.stderr)
     named = {model.results.sample_ids[row]: name for row, name in answers.items()}
-    return refine(model, named, (), ()) if named else model
+    return refine(model.whole, named, (), ()) if named else model

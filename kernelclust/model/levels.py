@@ -48,7 +48,8 @@ def at(model: Model, n_clusters: int, candidates: Any, n_jobs: int | None) -> Mo
     weights = dict(zip(model.features.schema.names, attributes["view_weights"], strict=True))
     problem = NodeProblem(vote.nodes, model.results.samples, candidates, weights, n_jobs)
     with single_threaded():
-        found = problem.cluster(problem.possible([n_clusters], free=False)[0])
+        _, cluster = problem.voting()
+        found = cluster(problem.possible([n_clusters], free=False)[0])
         solved = problem.solved(found, vote.levels.labels, vote.levels.excerpt, attributes["recipe"])
     markers = vote.levels.excerpt.markers(problem.numbers(found)[found.labels])
     results = attrs.evolve(

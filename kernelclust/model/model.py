@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Set
+from functools import cached_property
 from typing import Any
 
 import attrs
@@ -18,6 +19,7 @@ from kernelclust.data.table import Views
 from kernelclust.explain.names import automatic_names, distinct, titles
 from kernelclust.features.pipeline import Features
 from kernelclust.graphs.kmeans import with_known
+from kernelclust.methods.ensemble.method import LaterLevels
 from kernelclust.methods.solution import Scores, Solution
 
 COLUMNS = ("confidence", "membership", "novel")
@@ -85,13 +87,31 @@ class Results:
         return self.sample_ids if positions is None else np.asarray(names)[positions]
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, slots=False)
 class Model:
     """The steps from tables to features, a method's solution on those, and the results of the fit."""
 
     features: Features
     solution: Solution
     results: Results
+
+    @cached_property
+    def _with_later_levels(self) -> "Model":
+        labels, evidence = self.results.attributes["levels"].find()
+        vote: Any = self.solution
+        results = attrs.evolve(self.results, attributes=self.results.attributes | evidence)
+        return Model(
+            self.features, attrs.evolve(vote, levels=attrs.evolve(vote.levels, labels=labels)), results
+        )
+
+    @property
+    def whole(self) -> "Model":
+        """The model with the levels that a fit leaves until they are asked for."""
+        return (
+            self._with_later_levels
+            if isinstance(self.results.attributes.get("levels"), LaterLevels)
+            else self
+        )
 
     @property
     def attributes(self) -> dict[str, Any]:
@@ -199,10 +219,15 @@ class Model:
         return views if (np.diff(rows) == 1).all() else views.take(rows)
 
 
-def model_of(estimator: Any) -> Model:
-    """Return a fitted estimator's model."""
+def first_level_of(estimator: Any) -> Model:
+    """Return a fitted estimator's model, for uses that need none of its other levels."""
     check_is_fitted(estimator)
     return estimator._model
+
+
+def model_of(estimator: Any) -> Model:
+    """Return a fitted estimator's whole model."""
+    return first_level_of(estimator).whole
 
 
 def with_model(estimator: Any, model: Model) -> Any:

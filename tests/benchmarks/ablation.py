@@ -14,7 +14,7 @@ from sklearn.metrics import adjusted_rand_score
 import kernelclust as kc
 from kernelclust.graphs.resampling import RESOLUTIONS
 from kernelclust.methods.ensemble import candidates
-from kernelclust.methods.ensemble.levels import Level, _best
+from kernelclust.methods.ensemble.levels import contenders
 from kernelclust.methods.ensemble.members import Communities, Mixture, Shapes, SmallGroups, Spectral
 from kernelclust.methods.ensemble.pool import Pool
 from kernelclust.model.model import model_of
@@ -51,7 +51,10 @@ NUMBER = {
     "Votes ignore whether a partition recurs": ("methods.ensemble.pool._INSISTENCE", 0),
     "Only one count is tried": ("methods.ensemble.pool._PROPOSED", 1),
     "Pieces of thin shapes not joined": ("methods.ensemble.pool.across_no_valley", lambda *given: given[2]),
-    "No small groups for the voters": ("methods.ensemble.pool.Pool.admit_small_groups", lambda *given: None),
+    "No small groups for the voters": (
+        "methods.ensemble.pool.Pool.admit_small_groups",
+        lambda *given: [],
+    ),
 }
 
 
@@ -120,12 +123,7 @@ def number():
 
         def chosen():
             pool = Pool(ensemble, range(2, len(ensemble.rows) + 1))
-            likeliest = max((cluster(count).labels for count in pool.proposals), key=pool.score)
-            pool.admit_small_groups(likeliest, cluster)
-            tried = {
-                k: Level(cluster(k), pool.score(cluster(k).labels), np.nan, np.nan) for k in pool.proposals
-            }
-            return score(cluster(_best(tried, ensemble.mass)).labels)
+            return score(contenders(pool, cluster)[0].labels)
 
         return under_each(NUMBER, chosen)
 

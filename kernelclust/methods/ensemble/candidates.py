@@ -109,6 +109,6 @@ def scoreboard(found: Clustering) -> pd.DataFrame:
             "cut": found.cuts,
             "agreement": np.append(1.0, found.agreements),
             "chosen": np.arange(len(found.cuts)) == 0,
-            "vote": [np.nan] + [1 / len(found.members)] * len(found.members),
+            "vote": np.append(np.nan, found.voted / found.voted.sum()),
         }
     )

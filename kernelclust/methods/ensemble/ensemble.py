@@ -15,13 +15,13 @@ from kernelclust._numeric.arrays import dense, membership
 from kernelclust._numeric.neighbors import NeighborSearch
 from kernelclust._numeric.threads import run_all, stream_all
 from kernelclust.graphs.communities import joined, sweep
-from kernelclust.graphs.cuts import FLOOR, leakage
+from kernelclust.graphs.cuts import FLOOR, following_gaps, leakage
 from kernelclust.graphs.neighbor_graphs import Graphs, LandmarkGraphs, SampleGraphs
 from kernelclust.graphs.resampling import Replicate, resampled_communities
 from kernelclust.methods.ensemble import geometries
 from kernelclust.methods.ensemble.answers import Likeness, around_known
 from kernelclust.methods.ensemble.consensus import agreements, best_overlaps, consensus
-from kernelclust.methods.ensemble.gaps import beside, is_flat, small_groups
+from kernelclust.methods.ensemble.gaps import beside, flatness, small_groups
 from kernelclust.methods.spectral.spectrum import Spectrum, fit_spectrum
 from kernelclust.protocols import (
     BasisKernel,
@@ -58,6 +58,8 @@ class Clustering:
     members: list[EnsembleMember]
     cuts: np.ndarray
     """The leakage of the result, then of each member's own partition."""
+    voted: np.ndarray
+    """A mask of the members that had a vote."""
     agreements: np.ndarray
     """The adjusted Rand index of each member with the result."""
     embedding: np.ndarray
@@ -115,7 +117,7 @@ class Ensemble:
     @cached_property
     def flat(self) -> bool:
         """Do the nodes lie in a space so small that density can be read directly?"""
-        return len(self.rows) < 2 or is_flat(self.rows)
+        return len(self.rows) < 2 or flatness(self.rows) >= 0.999
 
     @cached_property
     def judge(self) -> sparse.csr_array:
@@ -269,7 +271,9 @@ class Ensemble:
         ]
         spectra = [member.spectrum(self, n_clusters)[1] for member in chosen if hasattr(member, "spectrum")]
         embeddings, converged = [*map(spectral_embedding, spectra)], all(each.converged for each in spectra)
-        labels = consensus(np.array(partitions), n_clusters, self.mass)
+        cuts, voted = following_gaps(self.judge, partitions)
+        voted |= not self.flat  # in many dimensions the cheapest cut often parts a few stray knots
+        labels = consensus(np.array(partitions)[voted], n_clusters, self.mass)
         embeddings = embeddings or [normalize(self.leading("distance", n_clusters))]
         embedding = np.hstack(embeddings) / np.sqrt(len(embeddings))
         if known is not None:
@@ -278,7 +282,8 @@ class Ensemble:
         return Clustering(
             labels,
             chosen,
-            np.array([*map(self.leakage, [labels, *partitions])]) * (n_clusters > 1),
+            np.append(self.leakage(labels), cuts) * (n_clusters > 1),
+            voted,
             with_result[: len(chosen)],
             embedding,
             normalize(dense(self._wide_judge @ membership(labels, n_clusters).T), "l1"),

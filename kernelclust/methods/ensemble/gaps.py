@@ -21,9 +21,10 @@ FEWEST = 5  # samples in a group; fewer are outliers
 _APART = 2.0  # standard errors, or sums of two groups' deviations; slices of one Gaussian do not get there
 _SMALL = 0.05  # of the samples; modularity sees a larger group by itself
 _CHEAP = 0.1  # of the links; cutting a round cloud of many dimensions costs more
+_THIN = 0.85  # of the variance, in a few directions
 
-Recurs = Callable[[np.ndarray], bool]
-"""Does any of the clusters 1, 2, … come back in the resamples?"""
+Recurs = Callable[[np.ndarray, float], bool]
+"""Does any of the clusters 1, 2, … come back in the resamples, with at least this Jaccard index?"""
 
 
 def separation(first: np.ndarray, second: np.ndarray) -> float:
@@ -94,10 +95,10 @@ def _has_valley(rows: np.ndarray, mass: np.ndarray, second: np.ndarray, border: 
     return bool(peak - pass_ >= _APART * np.sqrt(peak + pass_) and pass_ <= _SHALLOW * peak)
 
 
-def is_flat(rows: np.ndarray, noise: float = 0.0) -> bool:
-    """Do a few directions hold the variance, but for the share `noise`?"""
+def flatness(rows: np.ndarray) -> float:
+    """Return the share of the variance that a few directions hold."""
     variances = linalg.eigvalsh(np.atleast_2d(np.cov(rows.T)))
-    return bool(variances[-FLAT:].sum() >= (0.999 - noise) * variances.sum())
+    return float(variances[-FLAT:].sum() / variances.sum()) if variances.any() else 1.0
 
 
 def across_no_valley(
@@ -106,7 +107,8 @@ def across_no_valley(
     """Merge clusters that no valley parts.
 
     Unless the data are `flat`, real clusters overlap without one. Then only the pieces of a thin shape that
-    stands alone are merged, and only if resamples cut it in other places.
+    stands alone are merged, and only if resamples cut it in other places. The thinner it is, the better even
+    a chance gap recurs, so a piece must come back more exactly than the shape is flat.
     """
     n, (first, second), (rows, mass, homes) = labels.max() + 1, graphs.touching, graphs.samples
     crossing, own = labels[first] < labels[second], labels[homes]
@@ -124,9 +126,8 @@ def across_no_valley(
     def is_thin(inside: np.ndarray) -> bool:
         within = links[np.ix_(inside, inside)]
         alone = links[inside].sum() - within.sum() < _CHEAP * (within.sum() - np.trace(within))
-        return (
-            alone and is_flat(rows[inside[own]], 1.5 * _CHEAP) and not recurs(inside[labels] * (labels + 1))
-        )
+        share = flatness(rows[inside[own]]) if alone else 0.0
+        return share >= _THIN and not recurs(inside[labels] * (labels + 1), share)
 
     joinable = np.array([flat or is_thin(groups == group) for group in range(count)])
     groups = np.where(joinable[groups], groups, count + np.arange(n))

@@ -2,17 +2,17 @@
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import attrs
 import numpy as np
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
-from kernelclust.graphs.noise_test import CLEAR, NoiseTest
+from kernelclust.graphs.noise_test import CLEAR, NoiseTest, Probe
 from kernelclust.methods.ensemble.consensus import agreements
 from kernelclust.methods.ensemble.ensemble import Cluster, Clustering, Ensemble
-from kernelclust.methods.ensemble.pool import DISTINCT, Pool
+from kernelclust.methods.ensemble.pool import DISTINCT, Pool, Voters
 
 MOST_LEVELS = 5
 _TIE, _DIFFERENT = 0.95, 0.25  # of the best score, as much as resampling moves it; and of the samples
@@ -46,67 +46,120 @@ class Rival:
 
 
 @attrs.frozen(eq=False)
+class Alternatives:
+    """The numbers of clusters that would add most to the first level, and what their levels are judged by."""
+
+    typical: dict[int, np.ndarray]
+    """A resampled partition for each, which stands in for it until the members have voted."""
+    least: float
+    """The lead over noise that a level needs."""
+    probe: Probe
+    voters: Voters
+
+
+@attrs.frozen(eq=False)
 class Survey:
+    """The first level. The others cost a vote each, so most wait until the survey is asked to be `whole`."""
+
     levels: list[Level]
     curve: dict[int, tuple[float, float, float]] = attrs.field(factory=dict)
     """For each number of clusters that the resamples met: its score or NaN, its cut and that of noise."""
     structure: str = "none"
     """How much structure the data have: "clear", "weak" or "none"."""
-
     rival: Rival | None = None
+    waiting: Alternatives | None = None
+
+    @property
+    def partitions(self) -> np.ndarray:
+        """The labels of the levels, and stand-ins for those that wait."""
+        others = () if self.waiting is None else self.waiting.typical.values()
+        return np.array([*(level.clustering.labels for level in self.levels), *others])
+
+    def whole(self, cluster: Cluster) -> "Survey":
+        """Return it with the waiting levels that turn out distinct, and beat noise if they must."""
+        if (waiting := self.waiting) is None:
+            return self
+        levels, curve = list(self.levels), dict(self.curve)
+        for count in waiting.typical:
+            found, noise_cut = cluster(count), curve[count][2]
+            curve[count] = (
+                waiting.voters.score(found.labels),
+                waiting.probe.cut(found.labels, noise_cut),
+                noise_cut,
+            )
+            partitions = np.array([found.labels, *(each.clustering.labels for each in levels)])
+            distinct = (agreements(partitions, waiting.voters.mass)[0, 1:] < DISTINCT).all()
+            if (level := Level(found, *curve[count])).above_noise > waiting.least and distinct:
+                levels.append(level)
+        return attrs.evolve(self, levels=levels[:MOST_LEVELS], curve=curve, waiting=None)
 
 
 def _judged(found: Clustering, test: NoiseTest, score: float = np.nan) -> Level:
     return Level(found, score, *test.cuts(found.labels, found.n_clusters))
 
 
-def _rival(levels: list[Level], mass: np.ndarray) -> Rival | None:
-    for level in sorted(levels[1:], key=lambda each: -each.score):
-        pair = levels[0].clustering.labels, level.clustering.labels
-        table = sparse.coo_array((mass / mass.sum(), pair)).toarray()
+def _rival(first: Level, others: Iterable[tuple[int, float, np.ndarray]], mass: np.ndarray) -> Rival | None:
+    """Return the best near tie among the `others`, which are counts with their scores and labels."""
+    for count, score, labels in sorted(others, key=lambda each: -each[1]):
+        table = sparse.coo_array((mass / mass.sum(), (first.clustering.labels, labels))).toarray()
         moved = 1 - table[linear_sum_assignment(table, maximize=True)].sum()
-        if level.score >= _TIE * levels[0].score > 0 and moved >= _DIFFERENT:
+        if score >= _TIE * first.score > 0 and moved >= _DIFFERENT:
             nested = max(table.max(axis=0).sum(), table.max(axis=1).sum()) >= DISTINCT
-            return Rival(level.clustering.n_clusters, float(moved), bool(nested))
+            return Rival(count, float(moved), bool(nested))
     return None
 
 
-def _best(tried: dict[int, Level], mass: np.ndarray) -> int:
-    """Return the count that scores best, unless it only adds unsound clusters to a smaller one.
+def _with_rival(found: Survey, cluster: Cluster) -> Survey:
+    """Return the survey with any near tie. Only if a stand-in suggests one must the other levels be found."""
+    if (waiting := found.waiting) is None:
+        return found
+    stand_ins = ((k, waiting.voters.score(labels), labels) for k, labels in waiting.typical.items())
+    if _rival(found.levels[0], stand_ins, waiting.voters.mass) is None:
+        return found
+    first, *rest = (found := found.whole(cluster)).levels
+    others = ((each.clustering.n_clusters, each.score, each.clustering.labels) for each in rest)
+    return attrs.evolve(found, rival=_rival(first, others, waiting.voters.mass))
+
+
+def _best(found: list[Clustering], voters: Voters) -> Clustering:
+    """Return the partition that scores best, unless it only adds unsound clusters to a coarser one.
 
     The index hardly notices a few samples, so chance would decide between such twins.
     """
-    found = [level.clustering for level in tried.values()]
-    counts, sound = np.array([*tried]), np.array([each.sound(mass).sum() for each in found])
-    twins = agreements(np.array([each.labels for each in found]), mass) >= DISTINCT
+    counts, sound = np.array([(each.n_clusters, each.sound(voters.mass).sum()) for each in found]).T
+    twins = agreements(np.array([each.labels for each in found]), voters.mass) >= DISTINCT
     padded = (twins & (counts < counts[:, None]) & (sound >= sound[:, None])).any(axis=1)
-    return max(counts[~padded].tolist(), key=lambda count: tried[count].score)
+    return max(itertools.compress(found, ~padded), key=lambda each: voters.score(each.labels))
+
+
+def contenders(pool: Pool, cluster: Cluster) -> list[Clustering]:
+    """Return the members' votes at the counts that could come first, the best first.
+
+    Their vote seldom agrees with the resamples better than the best resample of that count does.
+    """
+    found, score = list[Clustering](), pool.voters.score
+    for count in pool.proposals:
+        if all(score(pool.typical[count]) >= score(each.labels) for each in found):
+            found.append(cluster(count))
+    found += map(cluster, pool.admit_small_groups(max((each.labels for each in found), key=score), cluster))
+    return [_best(found, pool.voters), *found]
 
 
 def _levels(ensemble: Ensemble, counts: Sequence[int], cluster: Cluster, test: NoiseTest) -> Survey:
-    """Return the level that scores best, and then the distinct ones that add most to it."""
     pool = Pool(ensemble, counts)
     if not pool.typical:
         return Survey([_judged(cluster(counts[0]), test)])
-
-    def level(count: int) -> Level:
-        return _judged(found := cluster(count), test, pool.score(found.labels))
-
+    first, *tried = (
+        _judged(each, test, pool.voters.score(each.labels)) for each in contenders(pool, cluster)
+    )
     curve = {count: (np.nan, *test.cuts(labels, count)) for count, labels in pool.typical.items()}
-    pool.admit_small_groups(max((cluster(count).labels for count in pool.proposals), key=pool.score), cluster)
-    tried = {count: level(count) for count in pool.proposals}
-    first = _best(tried, ensemble.mass)
     # Beside a clear level, an alternative must beat noise.
-    least = _ABOVE_NOISE if tried[first].above_noise >= CLEAR else 0
+    least = _ABOVE_NOISE if first.above_noise >= CLEAR else 0
     able = [count for count, (_, cut, noise_cut) in curve.items() if noise_cut > least * cut]
-    others = list(itertools.islice(pool.alternatives(tried[first].clustering.labels, able), MOST_LEVELS - 1))
-    tried |= {count: level(count) for count in others}
-    levels = [tried[_best(tried, ensemble.mass)]]
-    for each in (tried[count] for count in (first, *others)):
-        partitions = np.array([own.clustering.labels for own in (each, *levels)])
-        if each.above_noise > least and (agreements(partitions, ensemble.mass)[0, 1:] < DISTINCT).all():
-            levels.append(each)
-    return Survey(levels, curve | {count: (x.score, x.cut, x.noise_cut) for count, x in tried.items()})
+    others = itertools.islice(pool.alternatives(first.clustering.labels, able), MOST_LEVELS - 1)
+    waiting = Alternatives({k: pool.typical[k] for k in others}, least, test.probe, pool.voters)
+    curve |= {each.clustering.n_clusters: (each.score, each.cut, each.noise_cut) for each in tried}
+    return Survey([first], curve, waiting=waiting if waiting.typical else None)
 
 
 def survey(ensemble: Ensemble, allowed: Sequence[int], cluster: Cluster, test: NoiseTest) -> Survey:
@@ -118,10 +171,11 @@ def survey(ensemble: Ensemble, allowed: Sequence[int], cluster: Cluster, test: N
         found = _levels(ensemble, counts, cluster, test)
     else:
         found = Survey([_judged(cluster(counts[0]), test)])
-    levels, labels = found.levels, found.levels[0].clustering.labels
+    labels = found.levels[0].clustering.labels
     if (structure := test.verdict(labels)) == "none":  # a random probe may have missed a rare group
         structure = test.including(labels).verdict(labels)
-    rival = None if structure == "none" else _rival(levels[:MOST_LEVELS], ensemble.mass)
-    if structure == "none" and allowed[0] == 1:
-        levels = [Level(cluster(1), np.nan, 1.0, 1.0), *levels]
-    return Survey(levels[:MOST_LEVELS], found.curve, structure, rival)
+    if structure != "none":
+        return _with_rival(attrs.evolve(found, structure=structure), cluster)
+    if allowed[0] == 1:
+        return attrs.evolve(found, levels=[Level(cluster(1), np.nan, 1.0, 1.0), *found.levels])
+    return found

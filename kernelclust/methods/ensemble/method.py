@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from kernelclust import registry
 from kernelclust._messages import warn
-from kernelclust._numeric.threads import single_threaded
+from kernelclust._numeric.threads import single_threaded, using
 from kernelclust.data.checks import all_precomputed
 from kernelclust.data.resources import Resources
 from kernelclust.data.table import Views
@@ -25,7 +25,7 @@ from kernelclust.features.population import Population
 from kernelclust.graphs.noise_test import NoiseTest
 from kernelclust.methods import counts
 from kernelclust.methods.ensemble import candidates
-from kernelclust.methods.ensemble.ensemble import Clustering, Ensemble
+from kernelclust.methods.ensemble.ensemble import Cluster, Clustering, Ensemble
 from kernelclust.methods.ensemble.levels import Survey, survey
 from kernelclust.methods.ensemble.nodes import Levels, Nodes, NodeVote
 from kernelclust.methods.ensemble.placing import Placed
@@ -36,7 +36,7 @@ from kernelclust.protocols import Needs
 _EXCERPT = 2000  # samples from which the markers of other levels come
 
 
-@attrs.frozen(eq=False, slots=False)
+@attrs.frozen(eq=False)
 class NodeProblem:
     """The nodes and the training samples' places among them, from which any number of clusters can be had."""
 
@@ -47,25 +47,27 @@ class NodeProblem:
     weights: dict[str, float]
     n_jobs: int | None
 
-    @cached_property
-    def ensemble(self) -> Ensemble:
-        return self.nodes.ensemble(self.n_jobs)
-
     def possible(self, allowed: Sequence[int], free: bool) -> Sequence[int]:
         """Return those of the counts that the known labels and the distinct samples leave room for."""
         room = len(self.nodes.points), "landmark" if self.nodes.on_landmarks else "distinct sample"
         used, known = [name for name, weight in self.weights.items() if weight], self.samples.get("known")
         return counts.feasible_counts(allowed, free, known, *room, used, len(self.samples["homes"]))
 
-    def cluster(self, n_clusters: int) -> Clustering:
+    def voting(self) -> tuple[Ensemble, Cluster]:
+        """Return the nodes' ensemble, and the function that takes its members' vote."""
+        ensemble, given = self.nodes.ensemble(self.n_jobs), candidates.resolve_all(self.candidates)
         n = len(self.samples["homes"]) if self.nodes.on_landmarks else len(self.nodes.points)
-        members = candidates.resolve_all(self.candidates) or candidates.default(self.ensemble, n, n_clusters)
-        return self.ensemble.cluster(members, n_clusters, self.nodes.known)
+        return ensemble, lambda count: ensemble.cluster(
+            given or candidates.default(ensemble, n, count), count, self.nodes.known
+        )
 
     def numbers(self, found: Clustering) -> np.ndarray:
         """Return each cluster's number: in the order of the samples, unless known labels name them."""
         every, first = np.arange(found.n_clusters), found.labels[self.samples["homes"][:, 0]]
         return every if "known" in self.samples else np.argsort(pd.unique(np.append(first, every)))
+
+    def level_labels(self, found: Survey) -> np.ndarray:
+        return np.array([self.numbers(each.clustering)[each.clustering.labels] for each in found.levels])
 
     def solved(
         self, found: Clustering, level_labels: np.ndarray, excerpt: Excerpt, recipe: dict[str, Any]
@@ -89,6 +91,20 @@ class NodeProblem:
         }
         samples = self.samples | {"labels": labels, "confidence": confidence}
         return Solved(vote, samples, np.array([*self.weights.values()]), attributes)
+
+
+@attrs.frozen(eq=False)
+class LaterLevels:
+    """Stands for the attributes "levels" and "selection" until someone asks for them."""
+
+    problem: NodeProblem
+    survey: Survey
+
+    def find(self) -> tuple[np.ndarray, dict[str, Any]]:
+        """Return the nodes' labels at each level, and the attributes."""
+        with using(self.problem.n_jobs), single_threaded():
+            whole = self.survey.whole(self.problem.voting()[1])
+        return self.problem.level_labels(whole), counts.evidence(whole)
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -150,12 +166,14 @@ class NodeTraining:
             possible = self.problem.possible(
                 allowed, counts.is_auto(self.settings.n_clusters) and len(allowed) > 1
             )
-            return survey(self.problem.ensemble, possible, self.problem.cluster, self.noise_test)
+            ensemble, cluster = self.problem.voting()
+            return survey(ensemble, possible, cluster, self.noise_test)
 
     def choose_count(self, allowed: Sequence[int]) -> tuple[int, dict[str, Any]]:
         """As `KernelTraining.choose_count`, but a number that was given gets its evidence too."""
         if counts.fixed_count(self.settings.n_clusters) is None:
-            return counts.chosen(self.survey, keeps_partitions=True)
+            later = dict.fromkeys(("levels", "selection"), LaterLevels(self.problem, self.survey))
+            return counts.chosen(self.survey, keeps_partitions=True), later
         return allowed[0], {"levels": counts.levels_table(self.survey), "selection": None}
 
     def solve(self, method: Any, n_clusters: int) -> Solved:
@@ -200,20 +218,14 @@ class EnsembleMethod:
         return all(map(candidates.is_sparse, candidates.resolve_all(self.candidates)))
 
     def fit(self, data: NodeTraining, n_clusters: int, resources: Resources) -> Solved:
-        problem, rows, found = (
-            data.problem,
-            data.placed.rows,
-            [level.clustering for level in data.survey.levels],
-        )
-        level_labels = np.array([problem.numbers(each)[each.labels] for each in found])
+        problem, rows, found = data.problem, data.placed.rows, data.survey
         marked = rows if problem.nodes.on_landmarks else slice(None)
         gauged = gauges(data.steps, data.views.take(marked))
-        own = next(each for each in found if each.n_clusters == n_clusters)
+        own = found.levels[0].clustering
         homes = data.placed.homes[:_EXCERPT]
-        excerpt = Excerpt.of(data.views.take(rows[:_EXCERPT]), homes, level_labels, gauged)
-        solved = problem.solved(own, level_labels, excerpt, data.recipe())
+        excerpt = Excerpt.of(data.views.take(rows[:_EXCERPT]), homes, found.partitions, gauged)
+        solved = problem.solved(own, problem.level_labels(found), excerpt, data.recipe())
         assert solved.samples is not None
-        problem.nodes.likeness(problem.ensemble)
         solved.attributes["markers"] = markers(
             data.views.take(marked), solved.samples["labels"][marked], gauged
         )

@@ -21,8 +21,9 @@ from kernelclust.methods.ensemble.floor import projected
 from kernelclust.methods.ensemble.landmarks import Districts, nearest_landmarks
 from kernelclust.methods.solution import Scores
 
-# Beside the nodes and not in them, so that it is neither saved nor sent to a worker.
+# Beside the nodes and not in them, so that they are neither saved nor sent to a worker.
 _LIKENESSES: "WeakKeyDictionary[Nodes, Likeness]" = WeakKeyDictionary()
+_LATEST: "WeakKeyDictionary[Nodes, Ensemble]" = WeakKeyDictionary()
 
 
 @attrs.frozen(eq=False)
@@ -54,17 +55,25 @@ class Nodes:
         return 4 * (sum(widths) + 48)  # several times the need, so that a block stays in cache
 
     def ensemble(self, n_jobs: int | None) -> Ensemble:
+        """Return their ensemble. The latest is kept for further votes, as one for every model is too much."""
+        if (found := _LATEST.get(self)) is None:
+            _LATEST.clear()
+            found = _LATEST[self] = self._new_ensemble()
+        found.n_jobs = n_jobs
+        return found
+
+    def _new_ensemble(self) -> Ensemble:
         rows = self.points.matrix()
         if grid := 1e-7 * float(np.float32(rows.std())):  # or rounding errors would break ties in distance
             rows = np.rint(rows / grid) * grid
         widths = [block.shape[1] for block in self.points.blocks if isinstance(block, np.ndarray)]
         graphs = SampleGraphs(rows, self.mass) if self.sample is None else LandmarkGraphs(rows, self.sample)
-        return Ensemble(graphs, self.seed, n_jobs, widths)
+        return Ensemble(graphs, self.seed, None, widths)
 
-    def likeness(self, ensemble: Ensemble | None = None) -> Likeness:
-        """Return what answers travel along. It is made once, from their `ensemble` if that is at hand."""
+    def likeness(self) -> Likeness:
+        """Return what answers travel along, which is made once."""
         if self not in _LIKENESSES:
-            _LIKENESSES[self] = (ensemble or self.ensemble(None)).likeness
+            _LIKENESSES[self] = self.ensemble(None).likeness
         return _LIKENESSES[self]
 
     def features(self, block: Views) -> Points:

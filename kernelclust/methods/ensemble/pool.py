@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
+import attrs
 import numpy as np
 
 from kernelclust.graphs.resampling import RESOLUTIONS
@@ -21,8 +22,8 @@ _RARE, _UNEVEN = 0.02, 0.25  # of all samples, and of its cluster; the index har
 def _across_no_valley(ensemble: Ensemble, labels: np.ndarray) -> np.ndarray:
     """Merge what no valley parts. A second round can remove a valley that chance made."""
 
-    def recurs(pieces: np.ndarray) -> bool:
-        return bool(np.nanmax(ensemble.recurrence(pieces)[1:]) >= DISTINCT)
+    def recurs(pieces: np.ndarray, least: float) -> bool:
+        return bool(np.nanmax(ensemble.recurrence(pieces)[1:]) >= max(least, DISTINCT))
 
     once = across_no_valley(ensemble.graphs, ensemble.judge, labels, ensemble.flat, recurs)
     if not 0 < once.max() < labels.max():
@@ -35,6 +36,19 @@ def _count(labels: np.ndarray, mass: np.ndarray) -> int:
     """Return the number of clusters, less any slivers."""
     sizes = np.bincount(labels, mass)
     return int(np.sum(sizes >= min(FEWEST, np.median(sizes))))
+
+
+@attrs.frozen(eq=False)
+class Voters:
+    """Partitions of nodes that have these masses, and each one's share of the vote."""
+
+    labels: np.ndarray
+    shares: np.ndarray
+    mass: np.ndarray
+
+    def score(self, labels: np.ndarray) -> float:
+        """Return a partition's mean adjusted Rand index with them."""
+        return float(agreements(np.vstack([labels, self.labels]), self.mass)[0, 1:] @ self.shares)
 
 
 class Pool:
@@ -86,9 +100,9 @@ class Pool:
         """The best partition of each count that is allowed."""
         self._central = {count: among[row] for count, row in central.items()}
         self._breadth, self._mass = times_drawn(RESOLUTIONS <= 2), mass
-        self._ensemble, self._allowed, self._shares, self._voters = ensemble, allowed, weights, voters
+        self._ensemble, self._allowed, self.voters = ensemble, allowed, Voters(voters, weights, mass)
         self.proposals = sorted(self.typical, key=lambda k: -scores[sized[k]])[:_PROPOSED]
-        """The counts that are most likely to score best."""
+        """The counts that are most likely to score best, the likeliest first."""
 
     def _rare_groups(self, count: int, cluster: Cluster) -> np.ndarray:
         """Return 1, 2, … for the groups that peel off, one by one, as the clusters go beyond `count`."""
@@ -105,7 +119,7 @@ class Pool:
             coarse, groups = labels, np.where(new, groups.max() + 1, groups)
         return groups
 
-    def admit_small_groups(self, labels: np.ndarray, cluster: Cluster) -> None:
+    def admit_small_groups(self, labels: np.ndarray, cluster: Cluster) -> list[int]:
         """Give the voters the groups that are too small for modularity, and propose `labels` with them.
 
         Groups that stand apart are the classes if they hold most samples, and else knots within classes.
@@ -113,13 +127,10 @@ class Pool:
         groups = self._ensemble.small_groups
         if self._mass[groups > 0].sum() <= self._mass.sum() / 2:
             groups = self._rare_groups(labels.max() + 1, cluster)
-        self._voters = np.array([beside(groups, each, self._mass) for each in self._voters])
-        if (count := _count(beside(groups, labels, self._mass), self._mass)) in self._allowed:
-            self.proposals.append(count)
-
-    def score(self, labels: np.ndarray) -> float:
-        """Return a partition's mean adjusted Rand index with the voters."""
-        return float(agreements(np.vstack([labels, self._voters]), self._mass)[0, 1:] @ self._shares)
+        given = np.array([beside(groups, each, self._mass) for each in self.voters.labels])
+        self.voters = attrs.evolve(self.voters, labels=given)
+        count = _count(beside(groups, labels, self._mass), self._mass)
+        return [count] if count in self._allowed else []
 
     def _reach(self, count: int) -> np.ndarray:
         """Return how well about this many clusters stand for each partition in the pool."""

@@ -97,7 +97,7 @@ def survey_sample(data: "KernelTraining", allowed: Sequence[int]) -> Survey:
         def cluster(count: int) -> Clustering:
             return ensemble.cluster(candidates.default(ensemble, len(nodes), count), count)
 
-        return survey(ensemble, possible, cluster, NoiseTest(population, homes, seed))
+        return survey(ensemble, possible, cluster, NoiseTest(population, homes, seed)).whole(cluster)
 
 
 def divided(
