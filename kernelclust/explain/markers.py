@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.utils.extmath import safe_sparse_dot
 
 from kernelclust._numeric.arrays import (
     column_moments,
@@ -19,6 +20,7 @@ from kernelclust._numeric.arrays import (
     without_nan,
 )
 from kernelclust._numeric.scales import magnified
+from kernelclust._numeric.threads import stream_all
 from kernelclust.data.table import View, Views
 from kernelclust.protocols import Matrix
 
@@ -53,11 +55,14 @@ class Gauge:
         present = np.flatnonzero(view.present)
         filled = self.zeros_are_gaps or (view.shift is not None and view.shift.of_columns)
         entries = view.data.shape[1] if filled else view.row_entries
-        for block in row_blocks(len(present), entries, _BLOCK):
+
+        def read(block: slice) -> tuple[np.ndarray, Matrix]:
             rows = view.take(present[block]).read()
             if self.zeros_are_gaps:
                 rows = np.where((rows := dense(rows)) == 0, np.nan, rows)
-            yield present[block], rows if self.to_one_depth is None else self.to_one_depth(rows)
+            return present[block], rows if self.to_one_depth is None else self.to_one_depth(rows)
+
+        return stream_all(read, [*row_blocks(len(present), entries, _BLOCK)])
 
     def table(self, view: View, columns: np.ndarray) -> np.ndarray:
         """Some columns for every sample, with NaN where it is absent."""
@@ -122,7 +127,7 @@ def contrast(view: View, partitions: list[np.ndarray], gauges: Gauges = None) ->
         own, ones, thin = members[:, samples].tocsr(), np.ones(len(samples)), sparse.issparse(values)
         others += ones @ mapped(values, lambda each: (each < 0) | ((each > 0) & (each != 1)))
         if gauge.log_of_base is not None:
-            above += dense(own @ mapped(values, lambda each: each > 0).astype(float))
+            above += safe_sparse_dot(own, mapped(values, lambda each: 1.0 * (each > 0)), dense_output=True)
         if origin is None:  # or a large mean would swamp the variance
             origin = 0.0 if thin else column_moments(values[:100])[0]
             enlarged = magnified(values)[1]  # or the squares of a tiny column would underflow
@@ -133,7 +138,7 @@ def contrast(view: View, partitions: list[np.ndarray], gauges: Gauges = None) ->
             term_counts += dense(terms[samples].T @ mapped(values, np.isnan).astype(float))
         if has_gaps(values):
             counts, values = counts - dense(own @ mapped(values, np.isnan).astype(float)), without_nan(values)
-        sums += dense(own @ values)
+        sums += safe_sparse_dot(own, values, dense_output=True)
         if enlarged.max() > 1:
             values = values @ sparse.diags_array(enlarged) if thin else values * enlarged
         squares += ones @ mapped(values, np.square)

@@ -108,11 +108,9 @@ def without_blanks(view: View) -> View:
 
 def _n_filled(rows: Matrix, columns: np.ndarray) -> int:
     """Return the number of cells in a mask of columns that are not zero."""
-    return int(
-        np.count_nonzero((rows.data != 0) & columns[rows.indices])
-        if sparse.issparse(rows)
-        else (rows != 0).sum(axis=0)[columns].sum()
-    )
+    if sparse.issparse(rows):
+        return int(np.count_nonzero((rows.data != 0) & columns[rows.indices]))
+    return sum(int(np.count_nonzero((rows[block] != 0) & columns)) for block in row_blocks(*rows.shape))
 
 
 @attrs.frozen(eq=False)
@@ -314,7 +312,10 @@ class PreparedView:
         rows, zeros = training.rows, inputs.options.zeros
         empty = np.isnan(rows).all(axis=1) if zeros == "missing" else zero_rows(rows)
         others = np.flatnonzero(~empty)[:_GLIMPSE]
-        filled = (rows[: others.max(initial=0) + 1] != 0).sum(axis=1)[others].sum()
+        every = np.ones(rows.shape[1], dtype=bool)
+        filled = sum(
+            _n_filled(rows[others[some]], every) for some in row_blocks(len(others), len(every), _BLOCK)
+        )
         full = rows.shape[1] >= _FULL_ROW and filled > 0.9 * len(others) * rows.shape[1]
         absent = not empty.all() and (bool(part.relative or full) if zeros == "auto" else zeros != "measured")
         if absent and empty.any():

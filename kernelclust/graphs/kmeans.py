@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
-from kernelclust._numeric.arrays import reciprocal, row_blocks, squared_norms
+from kernelclust._numeric.arrays import membership, reciprocal, row_blocks, squared_norms
 from kernelclust._numeric.threads import run_all
 from kernelclust.graphs.variance import indicators, variance_from_sums
 
@@ -78,9 +78,12 @@ class KMeans:
         products = self._kernel_rows(self.matrix[samples])
         return np.maximum(self.diagonal[samples, None] + self.diagonal - 2 * products, 0.0)
 
-    def _members(self, labels: np.ndarray, samples: np.ndarray, n_clusters: int) -> sparse.csr_array:
-        cells = (labels[samples], samples)
-        return sparse.csr_array((self.weights[samples], cells), shape=(n_clusters, len(labels)))
+    def _changes(self, labels: np.ndarray, target: np.ndarray, n_clusters: int) -> sparse.csc_array:
+        """Return the clusters × samples weights that are gained and lost on the way to the `target`."""
+        moved = labels != target
+        places = np.column_stack([target[moved], labels[moved]]).ravel(), np.append(0, 2 * np.cumsum(moved))
+        values = np.outer(self.weights[moved], [1, -1]).ravel()
+        return sparse.csc_array((values, *places), shape=(n_clusters, len(labels)))
 
     def _fill_empty(
         self, labels: np.ndarray, distances: np.ndarray, n_clusters: int, free: np.ndarray | bool = True
@@ -101,7 +104,7 @@ class KMeans:
         n_clusters, free = n_clusters or self.n_clusters, True if known is None else known < 0
         labels, everyone = with_known(np.array(start, dtype=np.intp), known), np.arange(len(start))
         self._fill_empty(labels, self.diagonal, n_clusters, free)
-        sums = self._members(labels, everyone, n_clusters) @ self.matrix
+        sums = membership(labels, n_clusters, self.weights) @ self.matrix
         tie, n_iter = _TIE * np.abs(self.diagonal).mean(), 0
         while True:
             products = self._kernel_rows(sums)
@@ -115,12 +118,10 @@ class KMeans:
             target = labels.copy()
             target[improvable] = scores[:, improvable].argmin(axis=0)
             self._fill_empty(target, self.diagonal + scores[target, everyone], n_clusters, free)
-            moved = np.flatnonzero(target != labels)
-            if not len(moved) or n_iter == self.max_iter:
+            if (settled := np.array_equal(target, labels)) or n_iter == self.max_iter:
                 variance = variance_from_sums(self.weights @ self.diagonal, within[filled], sizes[filled])
-                return KMeansRun(labels, variance, self.diagonal + own, max(n_iter, 1), not len(moved))
-            change = self._members(target, moved, n_clusters) - self._members(labels, moved, n_clusters)
-            sums += change @ self.matrix
+                return KMeansRun(labels, variance, self.diagonal + own, max(n_iter, 1), settled)
+            sums += self._changes(labels, target, n_clusters) @ self.matrix
             labels, n_iter = target, n_iter + 1
 
     def from_centers(self, centers: np.ndarray) -> KMeansRun:
@@ -142,9 +143,9 @@ class KMeans:
         """Rerun k-means around the known labels, which are held. Cluster c is their class c."""
         return self.refine(self.guided(labels, known), known=known)
 
-    def _gains(self, candidates: np.ndarray | slice, distances: np.ndarray) -> np.ndarray:
+    def _gains(self, to_candidates: np.ndarray, distances: np.ndarray) -> np.ndarray:
         """Return the least by which a new centre at each candidate lowers the summed squared distances."""
-        return np.maximum(distances - self._distances_from(candidates), 0.0) @ self.weights
+        return np.maximum(distances - to_candidates, 0.0) @ self.weights
 
     def from_seed(self, seed: int) -> KMeansRun:
         """Run k-means once, from greedy k-means++ centres."""
@@ -155,7 +156,8 @@ class KMeans:
             odds = self.weights * distances
             if odds.any():
                 tried = rng.choice(n, 2 + int(np.log(self.n_clusters)), p=odds / odds.sum())
-                to_new = self._distances_from(tried[[self._gains(tried, distances).argmax()]])[0]
+                to_tried = self._distances_from(tried)
+                to_new = to_tried[self._gains(to_tried, distances).argmax()]
                 labels[to_new < distances] = cluster
                 distances = np.minimum(distances, to_new)
         return self.refine(labels)
@@ -172,7 +174,8 @@ class KMeans:
         n = len(self.weights)
         partition = self.refine(np.zeros(n, dtype=np.intp), 1)
         for cluster in range(1, self.n_clusters):
-            gains = [self._gains(block, partition.distances) for block in row_blocks(n, n, 1 << 16)]
+            blocks = map(self._distances_from, row_blocks(n, n, 1 << 16))
+            gains = [self._gains(block, partition.distances) for block in blocks]
             tried = np.argsort(-np.concatenate(gains), kind="stable")[:n_tries]
             add = functools.partial(self._with_center_at, partition, cluster)
             partition = lowest_variance(run_all(add, tried, n_jobs))

@@ -110,6 +110,7 @@ class LandmarkGraphs:
 
     rows: np.ndarray
     points: np.ndarray
+    _spreads: dict[int, sparse.csr_array] = attrs.field(factory=dict, init=False)
     sizes = 3, 4, 6, 8
     usual = 4
 
@@ -132,7 +133,15 @@ class LandmarkGraphs:
         return nearest.matrix(weights * (distances[:, : weights.shape[1]] <= reach))
 
     def _spread(self, n_neighbors: int) -> sparse.csr_array:
-        return self._links(self.nearest, tapered(self.nearest.distances, n_neighbors))
+        if n_neighbors not in self._spreads:
+            weights = tapered(self.nearest.distances, n_neighbors)
+            self._spreads[n_neighbors] = self._links(self.nearest, weights)
+        return self._spreads[n_neighbors]
+
+    @cached_property
+    def _founders(self) -> np.ndarray:
+        """The first point of each landmark."""
+        return np.unique(self.nearest.indices[:, 0], return_index=True)[1]
 
     def with_neighbors(self, n_neighbors: int) -> sparse.csr_array:
         links = self._spread(n_neighbors)
@@ -151,7 +160,7 @@ class LandmarkGraphs:
     def resample(self, n_neighbors: int, rng: np.random.Generator) -> Resample:
         # Each landmark keeps a point, or it would be a community by itself.
         kept = rng.random(len(self.points)) < RESAMPLED
-        kept[np.unique(self.nearest.indices[:, 0], return_index=True)[1]] = True
+        kept[self._founders] = True
         links = self._spread(n_neighbors)[kept]
         graph = sparse.csr_array(links.T @ links)
         # A landmark on a stray sample is linked mostly to itself, which would make it a community.

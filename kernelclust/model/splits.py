@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import attrs
 import numpy as np
 import pandas as pd
-from sklearn.metrics import adjusted_rand_score
 
 from kernelclust._numeric.threads import single_threaded
 from kernelclust.features.pipeline import older_model
 from kernelclust.graphs.communities import merges
 from kernelclust.graphs.noise_test import PROBE, NoiseTest, Unimodal
+from kernelclust.methods.ensemble.consensus import agreements
 from kernelclust.methods.ensemble.ensemble import Ensemble
 from kernelclust.methods.ensemble.nodes import Levels, NodeVote
 from kernelclust.model.model import Model
@@ -43,7 +43,7 @@ def _above_noise(rows: np.ndarray, sides: np.ndarray, seed: int) -> float:
 def _stability(sides: np.ndarray, resampled: np.ndarray) -> float:
     """Return the mean index between the sides and each resample, whose clusters go to their larger side."""
     each = ((np.bincount(own, 2 * sides - 1) > 0)[own] for own in resampled)
-    return float(np.mean([adjusted_rand_score(sides, found) for found in each]))
+    return float(agreements(np.array([sides, *each]), np.ones(len(sides)))[0, 1:].mean())
 
 
 def _view_shares(model: Model, difference: np.ndarray) -> dict[str, float]:

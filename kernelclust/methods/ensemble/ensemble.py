@@ -156,6 +156,8 @@ class Ensemble:
         )
         seeds = np.random.default_rng(self.seed).integers(1 << 31, size=count)
         jobs = [(*next(kinds), seed) for seed in seeds]
+        for graphs, _, _ in jobs:
+            _ = graphs.nearest  # on all the threads now, or one would search while the others wait
         found = run_all(resampled_communities, jobs, self.n_jobs)
         return [Replicate(graphs, *each) for (graphs, _, _), each in zip(jobs, found, strict=True)]
 
@@ -264,8 +266,8 @@ class Ensemble:
         self, chosen: list[EnsembleMember], n_clusters: int, known: np.ndarray | None = None
     ) -> Clustering:
         """Return the vote of the members' partitions."""
-        resampled, side_by_side = self._resampled(n_clusters), len(self.rows) > _DENSE_UP_TO
-        # Among few nodes the members are mostly Python, which threads only slow.
+        resampled, side_by_side = self._resampled(n_clusters), len(self.graphs.samples[0]) > _DENSE_UP_TO
+        # Among few samples the members are mostly Python, which threads only slow.
         partitions = [
             *stream_all(lambda each: self.partition(each, n_clusters), chosen, None if side_by_side else 1)
         ]

@@ -58,13 +58,16 @@ def small_groups(graphs: Graphs, graph: sparse.csr_array) -> np.ndarray:
             (links.diagonal() * reciprocal(links.sum(axis=1))) ** 2,
         )
         centres = membership(own, count, np.ones(len(own))) @ rows * reciprocal(sizes)[:, None]
-        able = np.flatnonzero(sizes >= FEWEST)
+        able, members = (
+            np.flatnonzero(sizes >= FEWEST),
+            np.split(rows[np.argsort(own, kind="stable")], np.cumsum(sizes)),
+        )
         small = (np.bincount(own, mass, count) < _SMALL * mass.sum()) & (closed > 0.5)
         for group in able[small[able]]:
             others = able[able != group]
             rivals = others[np.argsort(squared_norms(centres[others] - centres[group]))[:FLAT]]
-            apart = (separation(rows[own == group], rows[own == rival]) for rival in rivals)
-            if not groups[labels == group].any() and closed[group] * min(apart, default=0) > _APART:
+            apart = (closed[group] * separation(members[group], members[rival]) > _APART for rival in rivals)
+            if rivals.size and not groups[labels == group].any() and all(apart):
                 groups[labels == group] = groups.max() + 1
     return groups
 

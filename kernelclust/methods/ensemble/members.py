@@ -20,6 +20,8 @@ from kernelclust.methods.ensemble.mixtures import SHAPED, mixture_labels, studen
 from kernelclust.methods.spectral.spectrum import Spectrum
 from kernelclust.protocols import EnsembleMember, EnsembleNodes, Matrix, describe
 
+_SKETCH = 64  # random directions, which keep distances well enough to place first centres
+
 
 def spectral_labels(spectrum: Spectrum, n_clusters: int, mass: np.ndarray, seed: int) -> np.ndarray:
     """Return k-means' clusters of the embedding, started by pivoted QR (Damle et al., 2019) or at random."""
@@ -28,7 +30,11 @@ def spectral_labels(spectrum: Spectrum, n_clusters: int, mass: np.ndarray, seed:
     left, _, right = linalg.svd(vectors[pivots].T)
     problem = KMeans(spectral_embedding(spectrum), n_clusters, mass, factored=True)
     start = np.abs(vectors @ (left @ right)).argmax(axis=1)
-    return lowest_variance([problem.refine(start), problem.from_seed(seed)]).labels
+    seeded = problem
+    if (width := problem.matrix.shape[1]) > 2 * _SKETCH:  # or seeding would be quadratic in the clusters
+        sketch = problem.matrix @ np.random.default_rng(seed).standard_normal((width, _SKETCH))
+        seeded = KMeans(sketch, n_clusters, mass, factored=True)
+    return lowest_variance([*map(problem.refine, (start, seeded.from_seed(seed).labels))]).labels
 
 
 @attrs.frozen

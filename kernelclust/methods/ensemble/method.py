@@ -226,8 +226,7 @@ class EnsembleMethod:
         excerpt = Excerpt.of(data.views.take(rows[:_EXCERPT]), homes, found.partitions, gauged)
         solved = problem.solved(own, problem.level_labels(found), excerpt, data.recipe())
         assert solved.samples is not None
-        solved.attributes["markers"] = markers(
-            data.views.take(marked), solved.samples["labels"][marked], gauged
-        )
+        labels = solved.samples["labels"][marked]
+        solved.attributes["markers"] = markers(data.views.take(marked), labels, gauged)
         solved.attributes["structure"] = data.survey.structure
         return solved

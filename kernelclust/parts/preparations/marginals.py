@@ -31,8 +31,10 @@ def _body(values: np.ndarray) -> np.ndarray:
 
 
 def _skewness(values: np.ndarray) -> float:
-    varies = len(values) >= 10 and values[-1] > 1.001 * values[0]
-    return float(stats.skew(values / values[-1])) if varies else 0.0
+    if len(values) < 10 or not values[-1] > 1.001 * values[0]:
+        return 0.0
+    centred = (values - values.mean()) / values[-1]  # SciPy's `skew` spends far longer on its arguments
+    return float(np.mean(centred**2 * centred) / np.mean(centred**2) ** 1.5)
 
 
 def log_width(values: np.ndarray) -> float:
