@@ -13,6 +13,8 @@ from sklearn.neighbors import kneighbors_graph
 
 import kernelclust as kc
 from kernelclust.data.resources import budget_bytes
+from kernelclust.features.points import Points
+from kernelclust.methods.ensemble.landmarks import place_landmarks
 
 CLUSTERERS = ["RMKC", "WeightedKernelPCA", "KernelKMeans", "MMC", "IterSVR", "MVKKM", "MVSpec", "SimpleMKKM"]
 BLOBS, TRUTH = make_blobs(6000, centers=9 * np.eye(2, 6), random_state=0)
@@ -122,6 +124,13 @@ def test_margin_methods_start_from_more_than_the_landmarks():
     model = kc.MMC(5, kernels="linear", n_landmarks=80, random_state=0).fit(X)
     best = X[model.landmarks_, :5].argmax(axis=1)  # the rule of one who knows the centres
     assert kc.metrics.accuracy(best, model.initial_labels_) > 0.9
+
+
+def test_a_few_landmarks_do_not_take_most_samples_in_many_dimensions():
+    points = Points.complete([np.random.default_rng(0).standard_t(5, size=(4000, 50))])
+    landmarks, homes = place_landmarks(points, np.empty(0, dtype=int), 200, 2)
+    assert 190 <= len(landmarks) <= 200
+    assert np.sort(np.bincount(homes))[-20:].sum() < 0.23 * len(homes)
 
 
 def test_landmarks_even_out_noise_in_many_dimensions():

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import linalg
-from sklearn.manifold import TSNE
 from sklearn.metrics import silhouette_samples
 from sklearn.utils.validation import check_is_fitted
 
@@ -69,6 +68,8 @@ class Facts(Profiles):
         """Two coordinates for each of `rows`, and how they were found."""
         points = self._coordinates[:, :100] - self._coordinates[:, :100].mean(axis=0)
         if self.model.labels_.max() >= _FLAT and len(points) > 50 and points.shape[1] > 2:
+            from sklearn.manifold import TSNE  # slow to load
+
             tsne = TSNE(perplexity=min(20, len(points) / 5), max_iter=350, angle=0.8, random_state=0)
             return np.asarray(tsne.fit_transform(points)), "t-SNE"
         left, values, _ = linalg.svd(points, full_matrices=False)

@@ -8,6 +8,7 @@ from kernelclust._numeric.neighbors import Nearest, NeighborSearch
 from kernelclust.features.points import Points
 
 _ROUNDS = 3
+_FEWEST = 4  # points for a landmark, if there are enough; the mean of fewer is mostly noise
 _DISTRICTS = 16
 _USUAL = 0.995  # of the samples
 _WELL_SAMPLED = 15  # points per landmark
@@ -35,6 +36,21 @@ def _centres(points: Points, nearest: np.ndarray, least: int) -> Points:
     return points.means(members[members.sum(axis=1) >= least])
 
 
+def _halved(points: Points, nearest: np.ndarray, count: int, least: int) -> np.ndarray:
+    """Return the groups with the largest cut in two, so that up to `count` have `least` members.
+
+    In many dimensions a few centres draw most points, and would leave a rare cluster a single landmark.
+    """
+    sizes, groups, rows = np.bincount(nearest), nearest.copy(), points.matrix()
+    members = np.split(np.argsort(nearest, kind="stable"), np.cumsum(sizes))
+    largest = np.argsort(-sizes, kind="stable")[: max(count - np.sum(sizes >= least), 0)]
+    for new, group in enumerate(largest, len(sizes)):
+        if len(own := members[group]) >= 2 * _FEWEST:
+            places = rows[own] @ (rows[own[0]] - rows[own[1]])
+            groups[own[places > np.median(places)]] = new
+    return groups
+
+
 def place_landmarks(
     points: Points, remote: np.ndarray, count: int, at_least: int
 ) -> tuple[Points, np.ndarray]:
@@ -49,10 +65,9 @@ def place_landmarks(
     for _ in range(_ROUNDS):
         nearest = nearest_landmarks(points, landmarks, 1).indices[:, 0]
         # A landmark that only an outlier is near to would be a cluster of its own.
-        least = int(np.clip(len(points) // (4 * count), 1, 4))
-        landmarks = _centres(
-            points, nearest, least if (np.bincount(nearest) >= least).sum() >= at_least else 1
-        )
+        least = int(np.clip(len(points) // (4 * count), 1, _FEWEST))
+        least = least if (np.bincount(nearest) >= least).sum() >= at_least else 1
+        landmarks = _centres(points, _halved(points, nearest, count, least), least)
     return landmarks, nearest_landmarks(points, landmarks, 1).indices[:, 0]
 
 

@@ -6,7 +6,6 @@ import attrs
 import numpy as np
 from scipy import linalg
 from scipy.sparse.csgraph import connected_components
-from sklearn import cluster, mixture
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
@@ -144,6 +143,8 @@ class Spectral:
 
 def sklearn_clusterers() -> dict[str, type]:
     """Return scikit-learn's own clusterers and mixtures, by name."""
+    from sklearn import cluster, mixture  # slow to load, and no default fit needs them
+
     exported = {name: getattr(module, name) for module in (cluster, mixture) for name in module.__all__}
     return {name: cls for name, cls in exported.items() if hasattr(cls, "fit_predict")}
 
@@ -166,6 +167,8 @@ class ScikitLearn(EnsembleMember):
         return clone(model).set_params(**self.parameters or {})
 
     def partition(self, nodes: EnsembleNodes, n_clusters: int) -> np.ndarray:
+        from sklearn import mixture
+
         model = self._unfitted()
         own = model.get_params()
         counts = [key for key in own if key.endswith("n_clusters") and own[key] is not None]
