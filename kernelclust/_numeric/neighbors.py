@@ -18,6 +18,7 @@ _CACHED_ENTRIES = 1 << 18  # a block of products that is still in cache when it 
 SMOOTHING = 4.0  # times the nearest squared distance; a farther neighbour lies across a gap
 _LANES = 64  # a row is scanned in a multiple of this many lanes, over two for each neighbour
 _SCREENED_FROM = 600  # columns × neighbours after the first; below this a plain scan is quicker
+_SMALL = 1 << 20  # pairs; so few are scanned in double precision, which spares compiling the scan twice
 _LEAST_ROWS = 256  # fewer would make the product itself slow
 _TREE_DIMENSIONS, _TREE_POINTS = 5, 2000  # in more dimensions or among fewer points, a scan is as quick
 
@@ -199,7 +200,10 @@ class NeighborSearch:
                 products += term
             if others_only:
                 np.fill_diagonal(products[:, block], np.inf)
-            indices[block], values[block] = k_smallest(products, k, self.halves)
+            offsets = self.halves
+            if n * n_columns <= _SMALL:
+                products, offsets = (products + offsets).astype(float), np.zeros(n_columns)
+            indices[block], values[block] = k_smallest(products, k, offsets)
 
         deque(stream_all(scan, [*row_blocks(n, n_columns, max(_CACHED_ENTRIES, _LEAST_ROWS * n_columns))]), 0)
         return indices, 2 * values + norms

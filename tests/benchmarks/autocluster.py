@@ -91,7 +91,7 @@ def rings(n_samples):
 
 def timed_rows(truth, runs):
     for name, run in runs.items():
-        seconds, labels = timed(run)
+        seconds, labels = timed(run, repeats=3)
         yield name, seconds, float(adjusted_rand_score(truth, labels))
 
 
