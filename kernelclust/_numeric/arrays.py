@@ -231,6 +231,11 @@ def membership(labels: np.ndarray, n_clusters: int, mass: np.ndarray | None = No
     return sparse.csc_array(cells, shape=(n_clusters, len(labels))).tocsr()
 
 
+def members_of(labels: np.ndarray) -> list[np.ndarray]:
+    """Return the samples of each label from 0 to the highest, in rising order."""
+    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
+
+
 def reciprocal(values: np.ndarray, negligible: float | np.ndarray = 1e-290) -> np.ndarray:
     """Return 1 / values, with 0 where a value is negligible."""
     return np.divide(1.0, values, out=np.zeros(np.shape(values)), where=np.abs(values) > negligible)

@@ -201,7 +201,7 @@ class NeighborSearch:
             if others_only:
                 np.fill_diagonal(products[:, block], np.inf)
             offsets = self.halves
-            if n * n_columns <= _SMALL:
+            if products.dtype != float and n * n_columns <= _SMALL:
                 products, offsets = (products + offsets).astype(float), np.zeros(n_columns)
             indices[block], values[block] = k_smallest(products, k, offsets)
 

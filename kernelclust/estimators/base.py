@@ -16,6 +16,7 @@ from kernelclust.data.checks import all_precomputed, any_precomputed
 from kernelclust.data.resources import Resources
 from kernelclust.estimators.parameters import PartParameters, with_parameters
 from kernelclust.features.pipeline import older_model
+from kernelclust.methods.ensemble.method import LaterLevels
 from kernelclust.methods.settings import Settings
 from kernelclust.model import backed, dask
 from kernelclust.model.fitting import fit_model
@@ -148,8 +149,8 @@ class Estimator(PartParameters):
             if name == "sample_ids_":
                 return model.results.sample_ids
             if name[:-1] in (attributes := model.attributes):
-                waits = name in ("levels_", "selection_")
-                return (model.whole.attributes if waits else attributes)[name[:-1]]
+                value = attributes[name[:-1]]
+                return model.whole.attributes[name[:-1]] if isinstance(value, LaterLevels) else value
         return object.__getattribute__(self, name)  # for its own error, which may say more
 
     def __dir__(self) -> list[str]:

@@ -66,7 +66,7 @@ def _of_numbers(frame: pd.DataFrame, places: list[int]) -> dict[int, Column]:
     special, coded, n_coded = {}, {}, 0
     for place in places if len(places) <= _MOST_SEARCHED else places[:1]:
         series = frame.iloc[:, place]
-        values = np.ascontiguousarray(series.to_numpy(float, na_value=np.nan))
+        values = np.ascontiguousarray(series.to_numpy(float, na_value=np.nan))  # it is read several times
         ends = np.fmin.reduce(values), np.fmax.reduce(values)
         if not np.isfinite(ends).all():
             continue

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 
-from kernelclust._numeric.arrays import membership, reciprocal, squared_norms
+from kernelclust._numeric.arrays import members_of, membership, reciprocal, squared_norms
 from kernelclust.graphs.communities import sweep
 from kernelclust.graphs.cuts import flows
 from kernelclust.graphs.neighbor_graphs import FLAT, Graphs
@@ -58,10 +58,7 @@ def small_groups(graphs: Graphs, graph: sparse.csr_array) -> np.ndarray:
             (links.diagonal() * reciprocal(links.sum(axis=1))) ** 2,
         )
         centres = membership(own, count, np.ones(len(own))) @ rows * reciprocal(sizes)[:, None]
-        able, members = (
-            np.flatnonzero(sizes >= FEWEST),
-            np.split(rows[np.argsort(own, kind="stable")], np.cumsum(sizes)),
-        )
+        able, members = np.flatnonzero(sizes >= FEWEST), [rows[each] for each in members_of(own)]
         small = (np.bincount(own, mass, count) < _SMALL * mass.sum()) & (closed > 0.5)
         for group in able[small[able]]:
             others = able[able != group]

@@ -3,7 +3,7 @@
 import attrs
 import numpy as np
 
-from kernelclust._numeric.arrays import membership, squared_distances
+from kernelclust._numeric.arrays import members_of, membership, squared_distances
 from kernelclust._numeric.neighbors import Nearest, NeighborSearch
 from kernelclust.features.points import Points
 
@@ -42,7 +42,7 @@ def _halved(points: Points, nearest: np.ndarray, count: int, least: int) -> np.n
     In many dimensions a few centres draw most points, and would leave a rare cluster a single landmark.
     """
     sizes, groups, rows = np.bincount(nearest), nearest.copy(), points.matrix()
-    members = np.split(np.argsort(nearest, kind="stable"), np.cumsum(sizes))
+    members = members_of(nearest)
     largest = np.argsort(-sizes, kind="stable")[: max(count - np.sum(sizes >= least), 0)]
     for new, group in enumerate(largest, len(sizes)):
         if len(own := members[group]) >= 2 * _FEWEST:

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 
 import attrs
 import numpy as np
@@ -59,7 +59,7 @@ class Alternatives:
 
 @attrs.frozen(eq=False)
 class Survey:
-    """The first level. The others cost a vote each, so most wait until the survey is asked to be `whole`."""
+    """The levels that are known so far. Each costs a vote, so those after the first wait for `whole`."""
 
     levels: list[Level]
     curve: dict[int, tuple[float, float, float]] = attrs.field(factory=dict)
@@ -98,12 +98,13 @@ def _judged(found: Clustering, test: NoiseTest, score: float = np.nan) -> Level:
     return Level(found, score, *test.cuts(found.labels, found.n_clusters))
 
 
-def _rival(first: Level, others: Iterable[tuple[int, float, np.ndarray]], mass: np.ndarray) -> Rival | None:
-    """Return the best near tie among the `others`, which are counts with their scores and labels."""
-    for count, score, labels in sorted(others, key=lambda each: -each[1]):
-        table = sparse.coo_array((mass / mass.sum(), (first.clustering.labels, labels))).toarray()
+def _rival(first: Level, others: Mapping[int, np.ndarray], voters: Voters) -> Rival | None:
+    """Return the best near tie among the `others`, which are labels by their number of clusters."""
+    scores, mass = {count: voters.score(labels) for count, labels in others.items()}, voters.mass
+    for count in sorted(others, key=lambda each: -scores[each]):
+        table = sparse.coo_array((mass / mass.sum(), (first.clustering.labels, others[count]))).toarray()
         moved = 1 - table[linear_sum_assignment(table, maximize=True)].sum()
-        if score >= _TIE * first.score > 0 and moved >= _DIFFERENT:
+        if scores[count] >= _TIE * first.score > 0 and moved >= _DIFFERENT:
             nested = max(table.max(axis=0).sum(), table.max(axis=1).sum()) >= DISTINCT
             return Rival(count, float(moved), bool(nested))
     return None
@@ -111,14 +112,12 @@ def _rival(first: Level, others: Iterable[tuple[int, float, np.ndarray]], mass: 
 
 def _with_rival(found: Survey, cluster: Cluster) -> Survey:
     """Return the survey with any near tie. Only if a stand-in suggests one must the other levels be found."""
-    if (waiting := found.waiting) is None:
+    first, waiting = found.levels[0], found.waiting
+    if waiting is None or _rival(first, waiting.typical, waiting.voters) is None:
         return found
-    stand_ins = ((k, waiting.voters.score(labels), labels) for k, labels in waiting.typical.items())
-    if _rival(found.levels[0], stand_ins, waiting.voters.mass) is None:
-        return found
-    first, *rest = (found := found.whole(cluster)).levels
-    others = ((each.clustering.n_clusters, each.score, each.clustering.labels) for each in rest)
-    return attrs.evolve(found, rival=_rival(first, others, waiting.voters.mass))
+    whole = found.whole(cluster)
+    others = {each.clustering.n_clusters: each.clustering.labels for each in whole.levels[1:]}
+    return attrs.evolve(whole, rival=_rival(first, others, waiting.voters))
 
 
 def _best(found: list[Clustering], voters: Voters) -> Clustering:
@@ -135,23 +134,24 @@ def _best(found: list[Clustering], voters: Voters) -> Clustering:
 def contenders(pool: Pool, cluster: Cluster) -> list[Clustering]:
     """Return the members' votes at the counts that could come first, the best first.
 
-    Their vote seldom agrees with the resamples better than the best resample of that count does.
+    A count gets no vote if its best resampled partition scores below an earlier vote, since its own vote
+    would seldom score higher.
     """
     found, score = list[Clustering](), pool.voters.score
     for count in pool.proposals:
         if all(score(pool.typical[count]) >= score(each.labels) for each in found):
             found.append(cluster(count))
     found += map(cluster, pool.admit_small_groups(max((each.labels for each in found), key=score), cluster))
-    return [_best(found, pool.voters), *found]
+    best = _best(found, pool.voters)
+    return [best, *(each for each in found if each.n_clusters != best.n_clusters)]
 
 
 def _levels(ensemble: Ensemble, counts: Sequence[int], cluster: Cluster, test: NoiseTest) -> Survey:
     pool = Pool(ensemble, counts)
     if not pool.typical:
         return Survey([_judged(cluster(counts[0]), test)])
-    first, *tried = (
-        _judged(each, test, pool.voters.score(each.labels)) for each in contenders(pool, cluster)
-    )
+    tried = [_judged(each, test, pool.voters.score(each.labels)) for each in contenders(pool, cluster)]
+    first = tried[0]
     curve = {count: (np.nan, *test.cuts(labels, count)) for count, labels in pool.typical.items()}
     # Beside a clear level, an alternative must beat noise.
     least = _ABOVE_NOISE if first.above_noise >= CLEAR else 0

@@ -12,7 +12,7 @@ from sklearn.utils.validation import has_fit_parameter
 from kernelclust import registry
 from kernelclust.data.checks import check_choice
 from kernelclust.graphs.communities import joined
-from kernelclust.graphs.kmeans import KMeans, lowest_variance
+from kernelclust.graphs.kmeans import KMeans, KMeansRun, lowest_variance
 from kernelclust.methods.ensemble.ensemble import Ensemble, spectral_embedding
 from kernelclust.methods.ensemble.geometries import GEOMETRIES
 from kernelclust.methods.ensemble.mixtures import SHAPED, mixture_labels, student_labels, ward_labels
@@ -22,6 +22,15 @@ from kernelclust.protocols import EnsembleMember, EnsembleNodes, Matrix, describ
 _SKETCH = 64  # random directions, which keep distances well enough to place first centres
 
 
+def _from_seed(problem: KMeans, seed: int) -> KMeansRun:
+    """Run k-means at random. Wide rows start on a sketch, or seeding would be quadratic in the clusters."""
+    if (width := problem.matrix.shape[1]) <= 2 * _SKETCH:
+        return problem.from_seed(seed)
+    sketch = problem.matrix @ np.random.default_rng(seed).standard_normal((width, _SKETCH))
+    rough = KMeans(sketch, problem.n_clusters, problem.weights, factored=True).from_seed(seed)
+    return problem.refine(rough.labels)
+
+
 def spectral_labels(spectrum: Spectrum, n_clusters: int, mass: np.ndarray, seed: int) -> np.ndarray:
     """Return k-means' clusters of the embedding, started by pivoted QR (Damle et al., 2019) or at random."""
     vectors = spectrum.vectors[:, :n_clusters]
@@ -29,11 +38,7 @@ def spectral_labels(spectrum: Spectrum, n_clusters: int, mass: np.ndarray, seed:
     left, _, right = linalg.svd(vectors[pivots].T)
     problem = KMeans(spectral_embedding(spectrum), n_clusters, mass, factored=True)
     start = np.abs(vectors @ (left @ right)).argmax(axis=1)
-    seeded = problem
-    if (width := problem.matrix.shape[1]) > 2 * _SKETCH:  # or seeding would be quadratic in the clusters
-        sketch = problem.matrix @ np.random.default_rng(seed).standard_normal((width, _SKETCH))
-        seeded = KMeans(sketch, n_clusters, mass, factored=True)
-    return lowest_variance([*map(problem.refine, (start, seeded.from_seed(seed).labels))]).labels
+    return lowest_variance([problem.refine(start), _from_seed(problem, seed)]).labels
 
 
 @attrs.frozen

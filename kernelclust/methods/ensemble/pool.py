@@ -120,8 +120,9 @@ class Pool:
         return groups
 
     def admit_small_groups(self, labels: np.ndarray, cluster: Cluster) -> list[int]:
-        """Give the voters the groups that are too small for modularity, and propose `labels` with them.
+        """Give the voters the groups that are too small for modularity.
 
+        Return the number of clusters that `labels` has with those groups, in a list, if it is allowed.
         Groups that stand apart are the classes if they hold most samples, and else knots within classes.
         """
         groups = self._ensemble.small_groups
